@@ -1,0 +1,49 @@
+//! Names the function that a call instruction calls, which a tail call hides from the stack.
+
+use std::collections::HashMap;
+
+use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
+
+use super::{Binary, Elf, FileAddress};
+use crate::arch::{self, CallTarget};
+
+const LONGEST_CALL: u64 = 8;
+
+impl Binary {
+    pub fn call_before(&self, return_address: FileAddress) -> Option<CallTarget> {
+        let code = self.bytes_at(FileAddress(return_address.0.checked_sub(LONGEST_CALL)?))?;
+        arch::call_before(code.get(..LONGEST_CALL as usize)?, return_address.0)
+    }
+
+    /// The symbol called by the instruction before `return_address`.
+    pub fn callee_before(&self, return_address: FileAddress) -> Option<&'static str> {
+        let slot = match self.call_before(return_address)? {
+            CallTarget::Computed => return None,
+            CallTarget::Slot(slot) => slot,
+            CallTarget::Direct(target) => {
+                let target = FileAddress(target);
+                match arch::stub_slot(self.bytes_at(target)?, target.0) {
+                    Some(slot) => slot,
+                    None => return self.function_at(target).map(|function| function.name),
+                }
+            }
+        };
+        let imports = self.imports.get_or_init(|| imports(&self.elf));
+        imports.get(&FileAddress(slot)).copied()
+    }
+}
+
+/// The symbol whose address the loader puts in each slot.
+fn imports(elf: &Elf) -> HashMap<FileAddress, &'static str> {
+    let symbols = elf.dynamic_symbol_table();
+    let relocations = elf.dynamic_relocations().into_iter().flatten();
+    relocations
+        .filter_map(|(slot, relocation)| {
+            let RelocationTarget::Symbol(index) = relocation.target() else {
+                return None;
+            };
+            let symbol = symbols.as_ref()?.symbol_by_index(index).ok()?;
+            Some((FileAddress(slot), symbol.name().ok()?))
+        })
+        .collect()
+}

@@ -1,0 +1,238 @@
+//! The host's process tree, and what `/proc` tells about one process.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io, iter};
+
+use procfs::process::StatFlags;
+use snapshot::Pid;
+
+/// The parent of every process whose own parent can't be seen.
+pub(super) const ROOT: Pid = Pid(0);
+
+pub(super) struct Process {
+    pub pid: Pid,
+    pub parent: Pid,
+    /// The kernel's name for it, of at most 15 bytes.
+    pub name: String,
+    pub owner: u32,
+    /// It still runs its parent's program.
+    pub is_fork: bool,
+    /// Its folder in `/proc`, or a live thread's if the main thread has exited.
+    folder: PathBuf,
+}
+
+/// What a process's mappings show, the strongest sign of a rank first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Linkage {
+    Mpi,
+    Static,
+    Other,
+}
+
+/// Every live process but the kernel's own.
+pub(super) struct ProcessTree {
+    processes: HashMap<Pid, Process>,
+    children: HashMap<Pid, Vec<Pid>>,
+}
+
+impl ProcessTree {
+    pub fn read() -> Self {
+        let listed = procfs::process::all_processes().into_iter().flatten();
+        Self::of(listed.filter_map(|entry| Process::read(&entry.ok()?)))
+    }
+
+    /// At least `tops` and their descendants, at a cost that the rest of the host doesn't raise.
+    pub fn read_families(tops: &[Pid]) -> Self {
+        if !Path::new("/proc/thread-self/children").exists() {
+            return Self::read();
+        }
+        let mut seen: HashSet<Pid> = tops.iter().copied().collect();
+        let mut unread: Vec<Pid> = seen.iter().copied().collect();
+        Self::of(
+            iter::from_fn(|| {
+                let Ok(entry) = procfs::process::Process::new(unread.pop()?.0) else {
+                    return Some(None);
+                };
+                let threads = entry.tasks().into_iter().flatten().flatten();
+                let children = threads.flat_map(|thread| thread.children().unwrap_or_default());
+                unread.extend(
+                    children
+                        .map(|pid| Pid(pid as i32))
+                        .filter(|&pid| seen.insert(pid)),
+                );
+                Some(Process::read(&entry))
+            })
+            .flatten(),
+        )
+    }
+
+    fn of(found: impl Iterator<Item = Process>) -> Self {
+        let mut processes: HashMap<Pid, Process> =
+            found.map(|process| (process.pid, process)).collect();
+        let mut pids: Vec<Pid> = processes.keys().copied().collect();
+        pids.sort_unstable();
+        let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
+        for process in processes.values_mut() {
+            if pids.binary_search(&process.parent).is_err() {
+                process.parent = ROOT;
+            }
+        }
+        for pid in pids {
+            let siblings = children.entry(processes[&pid].parent).or_default();
+            siblings.push(pid);
+        }
+        Self {
+            processes,
+            children,
+        }
+    }
+
+    pub fn get(&self, pid: Pid) -> Option<&Process> {
+        self.processes.get(&pid)
+    }
+
+    pub fn children(&self, parent: Pid) -> impl Iterator<Item = &Process> {
+        let pids = self.children.get(&parent).into_iter().flatten();
+        pids.filter_map(|&pid| self.get(pid))
+    }
+
+    /// A process, its parent and so on. Bounded, since a PID reused during the scan can form a loop.
+    pub fn lineage(&self, pid: Pid) -> impl Iterator<Item = &Process> {
+        iter::successors(self.get(pid), |process| self.get(process.parent))
+            .take(self.processes.len())
+    }
+
+    /// A process and its descendants, generation by generation.
+    pub fn family(&self, top: Pid) -> Vec<&Process> {
+        let mut pids = vec![top];
+        let mut next = 0;
+        while let Some(pid) = pids.get(next) {
+            let children = self.children.get(pid).into_iter().flatten();
+            pids.extend(children.filter(|&&child| child != top));
+            next += 1;
+        }
+        pids.into_iter().filter_map(|pid| self.get(pid)).collect()
+    }
+}
+
+impl Process {
+    fn read(entry: &procfs::process::Process) -> Option<Self> {
+        let stat = entry.stat().ok()?;
+        let flags = StatFlags::from_bits_retain(stat.flags);
+        if flags.contains(StatFlags::PF_KTHREAD) {
+            return None;
+        }
+        let mut folder = PathBuf::from(format!("/proc/{}", stat.pid));
+        if stat.state == 'Z' {
+            let mut threads = entry.tasks().ok()?.flatten();
+            let live = threads.find(|thread| thread.tid != stat.pid)?;
+            folder.push(format!("task/{}", live.tid));
+        }
+        Some(Self {
+            pid: Pid(stat.pid),
+            parent: Pid(stat.ppid),
+            name: stat.comm,
+            owner: entry.uid().ok()?,
+            is_fork: flags.contains(StatFlags::PF_FORKNOEXEC),
+            folder,
+        })
+    }
+
+    pub fn environment(&self) -> io::Result<Vec<u8>> {
+        fs::read(self.folder.join("environ"))
+    }
+
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let text = self.text_of("environ");
+        let mut entries = text.split('\0');
+        let value = entries.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
+        value.map(String::from)
+    }
+
+    pub fn executable(&self) -> Option<String> {
+        let path = fs::read_link(self.folder.join("exe")).ok()?;
+        let path = path.to_string_lossy();
+        Some(path.trim_end_matches(" (deleted)").to_owned())
+    }
+
+    /// Its executable, or the script if that is Python.
+    pub fn program(&self) -> Option<String> {
+        let executable = self.executable()?;
+        let script = crate::binary::is_interpreter(executable.as_ref())
+            .then(|| crate::python::program_of(self.text_of("cmdline").split('\0').skip(1)));
+        script.flatten().or(Some(executable))
+    }
+
+    pub fn arguments(&self) -> Vec<String> {
+        self.text_of("cmdline")
+            .split('\0')
+            .map(String::from)
+            .collect()
+    }
+
+    /// The values that follow the given options on its command line.
+    pub fn option_values(&self, options: &[&str]) -> Vec<String> {
+        let text = self.text_of("cmdline");
+        let pairs = text.split('\0').zip(text.split('\0').skip(1));
+        pairs
+            .filter(|(option, _)| options.contains(option))
+            .map(|(_, value)| value.to_owned())
+            .collect()
+    }
+
+    /// Costs a read of `maps`, which is slow for an MPI process.
+    pub fn linkage(&self) -> Linkage {
+        linkage(&self.text_of("maps"))
+    }
+
+    fn text_of(&self, file: &str) -> String {
+        let bytes = fs::read(self.folder.join(file)).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
+
+fn linkage(maps: &str) -> Linkage {
+    let code = maps.lines().filter(|line| line.contains(" r-xp "));
+    let files: Vec<&str> = code
+        .filter_map(|line| Some(line.rsplit_once('/')?.1))
+        .collect();
+    let is_mpi = |file: &&str| {
+        let starts = ["libmpi.", "libmpi_", "libmpi-", "libmpich"];
+        starts.iter().any(|start| file.starts_with(start))
+    };
+    if files.iter().any(is_mpi) {
+        Linkage::Mpi
+    } else if files.len() == 1 {
+        Linkage::Static
+    } else {
+        Linkage::Other
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_mpi_library_mapped_as_code_counts() {
+        let with = |mode: &str, file: &str| {
+            linkage(&format!(
+                "1000-2000 r-xp 0 fe:00 7 /bin/app\n3000-4000 {mode} 0 fe:00 8 /lib/{file}\n"
+            ))
+        };
+        for file in [
+            "libmpi.so.40.30.4",
+            "libmpi.so.40 (deleted)",
+            "libmpi_abi.so.1",
+            "libmpich.so.12",
+            "libmpi_gnu_123.so.12",
+        ] {
+            assert_eq!(with("r-xp", file), Linkage::Mpi, "{file}");
+        }
+        assert_eq!(with("r-xp", "libmpir.so.23"), Linkage::Other);
+        assert_eq!(with("r-xp", "libmpi.so/libc.so.6"), Linkage::Other);
+        assert_eq!(with("r--p", "libmpi.so.40"), Linkage::Static);
+        assert_eq!(linkage(""), Linkage::Other);
+    }
+}

@@ -1,0 +1,123 @@
+//! From the part of a job that shows on this host, to the rest of it.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use nix::unistd::geteuid;
+
+use super::daemons::DaemonCommand;
+use super::placement::Placement;
+use super::processes::{Process, ProcessTree};
+use super::{FoundJob, Selector, launch, open_mpi_hosts, selector};
+use crate::process::connections::connected_hosts;
+use crate::remote::{Reach, Via};
+use crate::{hosts, slurm};
+
+/// The job's other hosts, and the way there. This host is among them only if `job` has no ranks,
+/// since Slurm may run some here that don't descend from the launcher.
+///
+/// `None` if the job is all on this host, or its launcher has reached no other yet.
+pub fn reach_of(job: &FoundJob) -> Option<Reach> {
+    if !job.ranks.is_empty() && job.ranks.len() >= job.size as usize {
+        return None;
+    }
+    let tree = ProcessTree::read();
+    let launcher = job.launcher.as_ref().and_then(|it| tree.get(it.pid));
+    let mut reach = match launcher {
+        Some(srun) if srun.name == launch::SRUN => step_of(srun, None),
+        Some(mpirun) if launch::is_launcher(mpirun) => from_launcher(&tree, job, mpirun),
+        _ => from_slurm_node(&tree, job),
+    }?;
+    if let Some(rank) = job.ranks.first().and_then(|rank| tree.get(rank.pid)) {
+        let node = rank.variable("SLURMD_NODENAME");
+        (reach.hosts).retain(|host| !hosts::is_this_host(host) && node.as_ref() != Some(host));
+    }
+    Some(reach).filter(|reach| !reach.hosts.is_empty())
+}
+
+/// The exact name of a job, from its ranks or else from its launcher. `None` if it has none.
+pub fn selector_of(job: &FoundJob) -> Option<Selector> {
+    name_in(&ProcessTree::read(), job)
+}
+
+pub(super) fn name_in(tree: &ProcessTree, job: &FoundJob) -> Option<Selector> {
+    selector::of_ranks(tree, job).or_else(|| {
+        let launcher = tree.get(job.launcher.as_ref()?.pid)?;
+        let mut commands = tree.children(launcher.pid).map(Process::arguments);
+        commands
+            .find_map(|words| DaemonCommand::new(&words).selector())
+            .or_else(|| open_mpi_hosts::job_in_session(launcher))
+    })
+}
+
+fn step_of(srun: &Process, job: Option<u32>) -> Option<Reach> {
+    let (job, step) = slurm::step_started_by(srun.pid, job)?;
+    let step = Some(step);
+    slurm::Target { job, step }.reach().ok()
+}
+
+/// On a node where Slurm started the ranks, or their daemon.
+fn from_slurm_node(tree: &ProcessTree, job: &FoundJob) -> Option<Reach> {
+    let selector = selector::of_ranks(tree, job)?;
+    let place = Placement::of(tree, job.ranks.first()?.pid)?;
+    let reach = slurm::job(place.job)?.reach(Some(place.step)).ok()?;
+    Some(Reach { selector, ..reach })
+}
+
+fn from_launcher(tree: &ProcessTree, job: &FoundJob, launcher: &Process) -> Option<Reach> {
+    let selector = name_in(tree, job)?;
+    let allocation = Placement::of(tree, launcher.pid).map(|place| place.job);
+    if let Some(srun) = launch::daemon_sruns(tree, launcher.pid).next() {
+        let reach = step_of(srun, allocation)?;
+        return Some(Reach { selector, ..reach });
+    }
+    // A launcher that no host has answered is what there is to diagnose.
+    if connected_hosts(launcher.pid) == 0 {
+        return None;
+    }
+    let commands = tree.children(launcher.pid).map(Process::arguments);
+    let shells = commands.filter_map(launch::RemoteShell::new).collect_vec();
+    let mut hosts = shells.iter().map(|shell| shell.host.clone()).collect_vec();
+    if matches!(selector, Selector::OpenMpi { .. }) {
+        let command = shells.first().map(|it| DaemonCommand::new(&it.arguments));
+        hosts = all_open_mpi_hosts(launcher, command, hosts);
+    }
+    hosts.retain(|host| hosts::is_name(host));
+    let via = match allocation.filter(|&job| holds_all(job, &hosts)) {
+        Some(job) => Via::Slurm { job },
+        // Another user's command is not ours to run.
+        None => Via::Shell(match shells.first() {
+            Some(shell) if launcher.owner == geteuid().as_raw() => shell.command().to_vec(),
+            _ => vec!["ssh".into()],
+        }),
+    };
+    Some(Reach {
+        hosts: hosts.into_iter().unique().collect(),
+        via,
+        selector,
+    })
+}
+
+fn all_open_mpi_hosts(
+    launcher: &Process,
+    command: Option<DaemonCommand>,
+    mut known: Vec<String>,
+) -> Vec<String> {
+    if command.as_ref().and_then(DaemonCommand::count) == Some(known.len()) {
+        return known;
+    }
+    let all = (command.and_then(|command| command.listed_hosts()))
+        .or_else(|| open_mpi_hosts::in_rank_table(launcher))
+        .unwrap_or_else(|| open_mpi_hosts::offered_to(launcher));
+    // Open MPI starts at most a few dozen shells itself.
+    let is_new = |host: &String| !known.iter().any(|other| hosts::same(host, other));
+    let new = all.into_iter().filter(is_new).collect_vec();
+    known.extend(new.into_iter().filter(|host| !hosts::is_this_host(host)));
+    known
+}
+
+fn holds_all(allocation: u32, hosts: &[String]) -> bool {
+    let nodes = slurm::job(allocation).and_then(|job| hosts::parse_list(&job.nodes).ok());
+    let nodes: HashSet<String> = nodes.into_iter().flatten().collect();
+    hosts.iter().all(|host| nodes.contains(host))
+}

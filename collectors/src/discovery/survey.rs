@@ -1,0 +1,332 @@
+//! Sorts processes into jobs and ranks.
+//!
+//! Environments are inherited, so a rank's variables also show in its wrappers, in its children and
+//! in any job that it launches. What counts is where in the process tree they first appear: the
+//! parent of that process launched the rank, and the launch nearest to a process is its own.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::ErrorKind;
+
+use snapshot::{Launcher, Pid, Rank};
+
+use super::conventions::{self, CONVENTIONS, Claim, Claims, Naming};
+use super::launch::is_daemon;
+use super::placement::Placement;
+use super::processes::{Linkage, Process, ProcessTree, ROOT};
+use super::{FoundJob, FoundRank, Selector};
+
+/// Programs that often stand before or beside a rank. They may map MPI through `LD_PRELOAD`.
+const WRAPPERS: &[&str] = &[
+    "bash", "busybox", "cat", "csh", "dash", "gdb", "ksh", "perf", "sh", "strace", "tcsh", "tee",
+    "time", "timeout", "xterm", "zsh",
+];
+
+/// Where a claim first appeared in a process's lineage.
+#[derive(Clone, Copy)]
+struct Origin {
+    depth: usize,
+    /// The parent of the first process to carry it.
+    starter: Pid,
+}
+
+#[derive(Default)]
+struct Heritage {
+    depth: usize,
+    claims: Claims,
+    origins: [Option<Origin>; CONVENTIONS.len()],
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct JobKey {
+    /// The launcher, or whichever process adopted the ranks when it died.
+    top: Pid,
+    convention: usize,
+    id: Vec<String>,
+    /// The values of the proxy's job options, if a proxy started the ranks.
+    proxy_job: Option<Vec<String>>,
+}
+
+#[derive(Default)]
+struct Members<'t> {
+    size: u32,
+    /// The processes that carry each rank's variables, parents first.
+    candidates: BTreeMap<Rank, Vec<&'t Process>>,
+}
+
+/// A job, with every process that belongs to one of its ranks.
+pub(super) struct SurveyedJob {
+    pub job: FoundJob,
+    pub members: Vec<Pid>,
+    pub selector: Option<Selector>,
+}
+
+pub(super) struct Survey<'t> {
+    tree: &'t ProcessTree,
+    heritage: HashMap<Pid, Heritage>,
+    proxy_jobs: HashMap<Pid, Vec<String>>,
+    launched: BTreeMap<JobKey, Members<'t>>,
+    unclaimed: Vec<&'t Process>,
+    /// Processes whose environment the kernel would not show.
+    pub refused: Vec<&'t Process>,
+}
+
+impl<'t> Survey<'t> {
+    /// Looks at those of `top` and its descendants that are `wanted`.
+    pub fn of_family(tree: &'t ProcessTree, top: Pid, wanted: impl Fn(&Process) -> bool) -> Self {
+        let mut survey = Self::of_ancestors(tree, top);
+        let ourselves = Pid(nix::unistd::getpid().as_raw());
+        for process in tree.family(top).into_iter().filter(|&found| wanted(found)) {
+            if !survey.trace_heritage(process) {
+                survey.refused.push(process);
+            } else if process.pid != ourselves {
+                survey.enrol(process);
+            }
+        }
+        survey
+    }
+
+    /// The process whose family holds the whole of any job that `target` is part of.
+    pub fn scope(tree: &'t ProcessTree, target: &Process) -> Pid {
+        let mut survey = Self::of_ancestors(tree, target.pid);
+        survey.trace_heritage(target);
+        if let Some((key, _)) = survey.membership(target) {
+            return key.top;
+        }
+        if CONVENTIONS.iter().any(|rules| rules.is_proxy(&target.name)) {
+            return target.parent;
+        }
+        if target.is_fork && target.linkage() == Linkage::Mpi {
+            let original = tree.lineage(target.pid).find(|process| !process.is_fork);
+            return original.map_or(ROOT, |process| process.pid);
+        }
+        target.pid
+    }
+
+    /// The name that the job of `rank` has on all of its hosts.
+    pub fn selector_of(tree: &'t ProcessTree, rank: &Process) -> Option<Selector> {
+        let mut survey = Self::of_ancestors(tree, rank.pid);
+        survey.trace_heritage(rank);
+        let (key, _) = survey.membership(rank)?;
+        key.selector(tree, rank)
+    }
+
+    fn of_ancestors(tree: &'t ProcessTree, pid: Pid) -> Self {
+        let mut survey = Self {
+            tree,
+            heritage: HashMap::new(),
+            proxy_jobs: HashMap::new(),
+            launched: BTreeMap::new(),
+            unclaimed: Vec::new(),
+            refused: Vec::new(),
+        };
+        // An ancestor without a claim passes none on, so those above it don't matter.
+        let has_claim = |process: &&Process| {
+            let environment = process.environment().unwrap_or_default();
+            conventions::claims(&environment)
+                .iter()
+                .any(Option::is_some)
+        };
+        let ancestors: Vec<_> = tree.lineage(pid).skip(1).take_while(has_claim).collect();
+        for ancestor in ancestors.into_iter().rev() {
+            survey.trace_heritage(ancestor);
+        }
+        survey
+    }
+
+    /// Records a process's claims and their origins, after its parent's. False if refused.
+    fn trace_heritage(&mut self, process: &Process) -> bool {
+        let environment = process.environment();
+        let claims = conventions::claims(environment.as_deref().unwrap_or_default());
+        let nothing = Heritage::default();
+        let parent = self.heritage.get(&process.parent).unwrap_or(&nothing);
+        let parent_name = self.name_of(process.parent);
+        let depth = parent.depth + 1;
+        let origins = std::array::from_fn(|index| {
+            claims[index].as_ref()?;
+            // A proxy's variables name no job, so it may set the very values that it inherited.
+            if claims[index] == parent.claims[index] && !CONVENTIONS[index].is_proxy(parent_name) {
+                return parent.origins[index];
+            }
+            let starter = process.parent;
+            Some(Origin { depth, starter })
+        });
+        let heritage = Heritage {
+            depth,
+            claims,
+            origins,
+        };
+        self.heritage.insert(process.pid, heritage);
+        !environment.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+    }
+
+    fn membership(&mut self, process: &Process) -> Option<(JobKey, Claim)> {
+        let heritage = self.heritage.get(&process.pid)?;
+        let origins = heritage.origins.iter().enumerate();
+        let (convention, origin) = origins
+            .filter_map(|(index, origin)| Some((index, (*origin)?)))
+            .min_by_key(|(_, origin)| std::cmp::Reverse(origin.depth))?;
+        let claim = heritage.claims[convention].clone()?;
+        let mut key = JobKey {
+            top: origin.starter,
+            convention,
+            id: claim.job.clone(),
+            proxy_job: None,
+        };
+        let rules = &CONVENTIONS[convention];
+        if let (Some(proxy), Some(starter)) = (&rules.proxy, self.tree.get(origin.starter))
+            && starter.name == proxy.name
+        {
+            let job = self.proxy_jobs.entry(starter.pid);
+            let job = job.or_insert_with(|| starter.option_values(proxy.job_options));
+            key.proxy_job = Some(job.clone());
+            if rules.is_launcher(self.name_of(starter.parent)) {
+                key.top = starter.parent;
+            }
+        }
+        Some((key, claim))
+    }
+
+    fn enrol(&mut self, process: &'t Process) {
+        let Some((key, claim)) = self.membership(process) else {
+            return self.unclaimed.push(process);
+        };
+        let members = self.launched.entry(key).or_default();
+        members.size = members.size.max(claim.size);
+        let candidates = members.candidates.entry(claim.rank).or_default();
+        candidates.push(process);
+    }
+
+    fn name_of(&self, pid: Pid) -> &'t str {
+        self.tree.get(pid).map_or("", |process| &process.name)
+    }
+
+    pub fn jobs(&self) -> Vec<SurveyedJob> {
+        let mut above_a_job = HashSet::new();
+        for key in self.launched.keys() {
+            for process in self.tree.lineage(key.top) {
+                if !above_a_job.insert(process.pid) {
+                    break;
+                }
+            }
+        }
+        let launched = self.launched.iter();
+        let mut jobs: Vec<SurveyedJob> = launched
+            .filter(|(_, members)| !members.only_carry_a_job(&above_a_job))
+            .filter_map(|(key, members)| self.launched_job(key, members))
+            .collect();
+        let loners = self.unclaimed.iter().copied();
+        jobs.extend(singletons(
+            loners.filter(|process| !above_a_job.contains(&process.pid)),
+        ));
+        jobs
+    }
+
+    fn launched_job(&self, key: &JobKey, members: &Members) -> Option<SurveyedJob> {
+        let chosen: Vec<(Rank, &Process)> = members
+            .candidates
+            .iter()
+            .filter_map(|(&rank, candidates)| Some((rank, choose_rank(candidates)?)))
+            .collect();
+        let (_, lowest) = chosen.first()?;
+        let name = self.name_of(key.top);
+        let launcher = CONVENTIONS[key.convention].is_launcher(name);
+        let job = FoundJob {
+            launcher: launcher.then(|| Launcher {
+                pid: key.top,
+                name: name.to_owned(),
+            }),
+            size: members.size,
+            program: lowest.program(),
+            owner: lowest.owner,
+            ranks: chosen
+                .iter()
+                .map(|&(rank, &Process { pid, .. })| FoundRank { rank, pid })
+                .collect(),
+        };
+        let members = members.all().map(|process| process.pid).collect();
+        Some(SurveyedJob {
+            job,
+            members,
+            selector: key.selector(self.tree, lowest),
+        })
+    }
+}
+
+impl JobKey {
+    fn selector(&self, tree: &ProcessTree, rank: &Process) -> Option<Selector> {
+        match (CONVENTIONS[self.convention].naming, &self.proxy_job) {
+            (Naming::None, _) => None,
+            (Naming::OpenMpi, _) => Some(Selector::OpenMpi {
+                namespace: self.id.first()?.clone(),
+                launcher: self.id.get(1).cloned(),
+            }),
+            (Naming::Pmi, Some(options)) => Some(Selector::Hydra {
+                control_port: options.first()?.clone(),
+                group: options.get(1)?.clone(),
+            }),
+            (Naming::Pmi | Naming::Slurm, _) => {
+                Placement::of(tree, rank.pid).map(Placement::selector)
+            }
+        }
+    }
+}
+
+impl Members<'_> {
+    fn all(&self) -> impl Iterator<Item = &Process> {
+        self.candidates.values().flatten().copied()
+    }
+
+    /// True of a Slurm step made of another launcher's daemons, or a shell with stale variables.
+    fn only_carry_a_job(&self, above_a_job: &HashSet<Pid>) -> bool {
+        let carries = |it: &Process| above_a_job.contains(&it.pid) || is_daemon(&it.name);
+        self.all().any(carries) && self.all().all(|process| process.linkage() != Linkage::Mpi)
+    }
+}
+
+/// Tells a rank from its wrappers and its children. Among equals, the eldest wins.
+fn choose_rank<'t>(candidates: &[&'t Process]) -> Option<&'t Process> {
+    if let [only] = candidates {
+        return Some(only);
+    }
+    let is_wrapper = |process: &Process| {
+        let path = process.executable().unwrap_or_default();
+        WRAPPERS.contains(&path.rsplit('/').next().unwrap_or_default())
+    };
+    let programs: Vec<_> = candidates.iter().filter(|one| !is_wrapper(one)).collect();
+    match programs[..] {
+        [] => candidates.first().copied(),
+        [only] => Some(only),
+        _ => programs
+            .into_iter()
+            .min_by_key(|process| (process.linkage(), process.is_fork))
+            .copied(),
+    }
+}
+
+/// Each process that maps MPI with no launcher is a job of one. `loners` come parents first.
+fn singletons<'t>(loners: impl Iterator<Item = &'t Process>) -> Vec<SurveyedJob> {
+    let mut jobs: Vec<SurveyedJob> = Vec::new();
+    let mut job_of: HashMap<Pid, usize> = HashMap::new();
+    for process in loners.filter(|process| process.linkage() == Linkage::Mpi) {
+        let pid = process.pid;
+        let forked_from = job_of.get(&process.parent).filter(|_| process.is_fork);
+        let index = forked_from.copied().unwrap_or_else(|| {
+            let job = FoundJob {
+                launcher: None,
+                size: 1,
+                program: process.program(),
+                owner: process.owner,
+                ranks: vec![FoundRank { rank: Rank(0), pid }],
+            };
+            jobs.push(SurveyedJob {
+                job,
+                members: Vec::new(),
+                selector: None,
+            });
+            jobs.len() - 1
+        });
+        jobs[index].members.push(pid);
+        job_of.insert(pid, index);
+    }
+    jobs
+}

@@ -1,0 +1,318 @@
+//! Makes the snapshot from the last sample.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use snapshot::{
+    Activity, Circumstance, CommId, Doubt, Gap, GapKind, Job, Motion, Owner, Pid, Rank, RankSet,
+    RankState, Role, Setting, Snapshot, SnapshotBuilder, StackId, SystemWait, Thread, Variable,
+};
+
+use super::Sampler;
+use super::proof::Baseline;
+use super::rank_process::RankProcess;
+use super::sample::{Absence, Outcome, RankSample, ThreadSample};
+use super::stacks::StackTable;
+use crate::binary::is_thread_pool;
+use crate::mpi::{Missing, Reading};
+use crate::permission::explain_refusal;
+use crate::process::{Pages, ending};
+use crate::system_wait::circumstances::{Circumstances, note_destructors};
+use crate::system_wait::{Host, Sleeper};
+use crate::unwind::MachineFrame;
+use crate::variables::VariableReader;
+
+struct Assembler<'a> {
+    builder: SnapshotBuilder,
+    stacks: StackTable,
+    variables: &'a mut VariableReader,
+    host: Arc<str>,
+    neighbours: Host,
+    circumstances: Circumstances,
+    baseline: Option<&'a Baseline>,
+}
+
+pub(super) fn assemble(
+    job: Job,
+    setting: Setting,
+    sampler: &mut Sampler,
+    mut outcomes: Vec<Outcome>,
+    baseline: Option<&Baseline>,
+) -> Snapshot {
+    let samples = sampler.processes.iter().zip(&mut outcomes);
+    let readings = samples.filter_map(|(process, outcome)| {
+        Some((process.rank, outcome.as_mut().ok()?.reading.as_mut()?))
+    });
+    super::announcements::label_sends(readings.collect());
+    let mut assembler = Assembler {
+        builder: SnapshotBuilder::default(),
+        stacks: StackTable::new(sampler.lines()),
+        variables: &mut sampler.variables,
+        host: nix::unistd::gethostname()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into(),
+        neighbours: Host::new(sampler.processes.iter().map(|it| (it.pid, it.rank))),
+        circumstances: Circumstances::default(),
+        baseline,
+    };
+    for (process, outcome) in sampler.processes.iter().zip(outcomes) {
+        let reason = match outcome {
+            Ok(sample) => {
+                assembler.add_rank(process, sample);
+                continue;
+            }
+            Err(Absence::Ended) if assembler.add_ended(process.rank, process.pid) => continue,
+            Err(Absence::Ended) => "the process ended during the attach".to_owned(),
+            Err(Absence::Refused) => explain_refusal(process.pid),
+        };
+        assembler.add_gap(process.rank, Missing::new(GapKind::Rank, reason));
+    }
+    let found: RankSet = sampler
+        .processes
+        .iter()
+        .map(|process| process.rank)
+        .collect();
+    let absent = RankSet::world(job.size).difference(&found);
+    let zombie = absent.iter().exactly_one().ok().and_then(|rank| {
+        let known: HashSet<Pid> = sampler.processes.iter().map(|it| it.pid).collect();
+        let sibling = sampler.processes.first()?.pid;
+        Some((
+            rank,
+            ending::lone_sibling(sibling, |pid| known.contains(&pid))?,
+        ))
+    });
+    let is_explained = zombie.is_some_and(|(rank, pid)| assembler.add_ended(rank, pid));
+    if !absent.is_empty() && !is_explained {
+        assembler.builder.gap(Gap::general(absent));
+    }
+    let mut snapshot = assembler.builder.finish(job);
+    snapshot.setting = Setting {
+        modules: assembler.stacks.modules(),
+        ..setting
+    };
+    note_destructors(&mut snapshot);
+    if baseline.is_some() && found.len() < snapshot.job.size as usize {
+        let ranks = sampler.processes.iter().map(|it| (it.rank, it.pid));
+        snapshot.backlogs = crate::process::connections::backlogs(ranks);
+    }
+    snapshot
+}
+
+impl Assembler<'_> {
+    fn add_gap(&mut self, ranks: impl Into<RankSet>, missing: Missing) {
+        let Missing {
+            kind,
+            reason,
+            remedy,
+        } = missing;
+        self.builder.gap(Gap {
+            ranks: ranks.into(),
+            kind,
+            reason,
+            remedy,
+        });
+    }
+
+    /// Tells whether the process still shows how it ended.
+    fn add_ended(&mut self, rank: Rank, pid: Pid) -> bool {
+        let Some(condition) = ending::of(pid) else {
+            return false;
+        };
+        self.builder.rank(RankState {
+            rank,
+            host: self.host.clone(),
+            pid,
+            condition,
+            progressed: false,
+            threads: Vec::new(),
+            mpi: None,
+        });
+        self.add_gap(rank, Missing::new(GapKind::Stack, "the process has ended"));
+        true
+    }
+
+    /// Names the file or the process behind a system call.
+    fn explain(&self, pid: Pid, thread: &ThreadSample) -> Option<SystemWait> {
+        let sleeper = Sleeper {
+            pid,
+            tid: thread.tid,
+            asleep: thread.syscall?,
+            frames: &thread.walk.as_ref()?.frames,
+            memory: &Pages::new(thread.tid),
+            siblings: &[],
+        };
+        if thread.is_uninterruptible {
+            return Some(sleeper.uninterruptible());
+        }
+        let is_unexplained = matches!(thread.system.as_ref()?.wait, SystemWait::Other { .. });
+        is_unexplained.then(|| sleeper.explain(&self.neighbours))?
+    }
+
+    fn circumstances(&mut self, pid: Pid, thread: &ThreadSample) -> Vec<Circumstance> {
+        let frames = thread.walk.as_ref().map_or(&[][..], |walk| &walk.frames);
+        let mut all = self.circumstances.of(pid, thread.tid, frames);
+        let poll = self.baseline.and_then(|it| it.polls.call_of(thread));
+        all.extend(poll.map(|call| Circumstance::Polling { call }));
+        all
+    }
+
+    /// Turns a reading's return addresses into stacks.
+    fn place_sites(&mut self, process: &RankProcess, reading: &mut Reading) {
+        let place = |&site| {
+            self.stacks
+                .add_site(&mut self.builder, process.space.as_ref()?, site)
+        };
+        let stacks = reading.sites.iter().map(place).collect_vec();
+        let renumber = |id: StackId| *stacks.get(id.0 as usize)?;
+        reading.state.renumber_stacks(renumber);
+        for comm in &mut reading.communicators {
+            comm.created_at = comm.created_at.and_then(renumber);
+        }
+    }
+
+    fn add_rank(&mut self, process: &RankProcess, sample: RankSample) {
+        let counters_moved = self
+            .baseline
+            .is_some_and(|baseline| baseline.counters_moved(&sample));
+        let mut reading = sample.reading;
+        if let Some(reading) = &mut reading {
+            self.place_sites(process, reading);
+        }
+        let communicators = reading
+            .iter_mut()
+            .flat_map(|reading| reading.communicators.drain(..));
+        let ids = communicators
+            .map(|view| self.builder.communicator(view))
+            .collect_vec();
+        let renumber = |id: CommId| ids.get(id.0 as usize).copied().unwrap_or(CommId(u32::MAX));
+        let mut threads = sample
+            .threads
+            .iter()
+            .map(|thread| self.thread(process, thread, sample.memory.as_ref()))
+            .collect_vec();
+        for thread in &mut threads {
+            if let Activity::Mpi(call) = &mut thread.activity {
+                Arc::make_mut(call).renumber_communicators(renumber);
+            }
+        }
+        let mut mpi = reading.map(|reading| reading.state);
+        mpi.iter_mut()
+            .for_each(|state| state.renumber_communicators(renumber));
+        let has_motion = |motion| threads.iter().any(|thread| thread.motion == motion);
+        let progressed = counters_moved || has_motion(Motion::Moved);
+        if !progressed && has_motion(Motion::Unproved(Doubt::MayBeAnotherCall)) {
+            let reason = "nothing tells the call from the next pass through the same line";
+            let remedy = "allow hardware breakpoints: kernel.perf_event_paranoid at most 2, \
+                          and CAP_PERFMON in a container";
+            self.add_gap(
+                process.rank,
+                Missing::new(GapKind::Proof, reason).with_remedy(remedy),
+            );
+        }
+        for missing in sample.missing {
+            self.add_gap(process.rank, missing);
+        }
+        self.builder.rank(RankState {
+            rank: process.rank,
+            host: self.host.clone(),
+            pid: process.pid,
+            condition: sample.condition,
+            progressed,
+            threads,
+            mpi,
+        });
+    }
+
+    fn thread(
+        &mut self,
+        process: &RankProcess,
+        sample: &ThreadSample,
+        memory: Option<&Pages>,
+    ) -> Thread {
+        let role = role_of(process, sample);
+        let stack = sample
+            .walk
+            .as_ref()
+            .zip(process.space.as_ref())
+            .map(|(walk, space)| {
+                let call_depth = sample.stack_call.as_ref().map_or(0, |call| call.depth);
+                let added =
+                    self.stacks
+                        .add(&mut self.builder, space, walk, &sample.python, call_depth);
+                for missing in added.missing.iter().filter(|_| role != Role::Helper) {
+                    self.add_gap(process.rank, missing.clone());
+                }
+                let memory = memory.filter(|_| role != Role::Helper);
+                let read = memory.map(|it| self.variables.read(walk, space, &it.as_held()));
+                for found in read.into_iter().flatten() {
+                    if let Some(depth) = added.place_of(found.depth, found.inlining) {
+                        self.builder.variable(Variable {
+                            stack: added.id,
+                            depth,
+                            name: found.name,
+                            is_parameter: found.is_parameter,
+                            value: found.value,
+                            ranks: process.rank.into(),
+                        });
+                    }
+                }
+                added.id
+            });
+        let (wait, circumstances) = match role {
+            Role::Helper => (None, Vec::new()),
+            _ => (
+                self.explain(process.pid, sample),
+                self.circumstances(process.pid, sample),
+            ),
+        };
+        let unwatched = Motion::Unproved(Doubt::NotWatched);
+        Thread {
+            tid: sample.tid,
+            role,
+            stack,
+            activity: wait.map_or_else(|| activity_of(sample), |it| Activity::System(it.into())),
+            circumstances,
+            motion: self
+                .baseline
+                .map_or(unwatched, |baseline| baseline.motion(sample)),
+        }
+    }
+}
+
+/// In doubt a thread is a worker, which may yet call MPI.
+fn role_of(process: &RankProcess, thread: &ThreadSample) -> Role {
+    if thread.tid == process.pid.main_thread() {
+        return Role::Main;
+    }
+    let Some(walk) = thread.walk.as_ref().filter(|walk| walk.cut.is_none()) else {
+        return Role::Worker;
+    };
+    let in_pool = |frame: &MachineFrame| {
+        frame
+            .location
+            .is_some_and(|at| is_thread_pool(at.binary.file_name()))
+    };
+    let runs_users_code = walk
+        .frames
+        .iter()
+        .any(|frame| frame.owner() == Owner::User && !in_pool(frame));
+    let serves_mpi = walk.frames.iter().any(|frame| frame.owner() == Owner::Mpi);
+    let idles_in_pool = thread.asleep.is_some() && walk.frames.iter().any(in_pool);
+    if thread.call.is_none() && !runs_users_code && (serves_mpi || idles_in_pool) {
+        Role::Helper
+    } else {
+        Role::Worker
+    }
+}
+
+fn activity_of(thread: &ThreadSample) -> Activity {
+    let in_a_fault = thread.asleep.is_some_and(|asleep| asleep.syscall.is_none());
+    match (&thread.call, &thread.system) {
+        (Some(reading), _) => Activity::Mpi(reading.call.clone().into()),
+        (_, Some(observed)) => Activity::System(observed.wait.clone().into()),
+        _ if thread.walk.is_none() || in_a_fault => Activity::Unknown,
+        _ => Activity::Computing,
+    }
+}

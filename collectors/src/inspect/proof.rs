@@ -1,0 +1,187 @@
+//! Decides whether a thread stayed in one call, which two equal stacks do not show.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use snapshot::{Condition, Doubt, Motion, Pid, Tid};
+
+use super::polling::Polls;
+use super::sample::{Outcome, RankSample, ThreadSample};
+use super::stack_call::CallSite;
+use super::{InspectError, Sampler};
+use crate::mpi::Posture;
+use crate::process::ReturnWatch;
+use crate::process::task::{self, Usage};
+use crate::system_wait::circumstances::is_signal_frame;
+
+/// A waiting loop that ran this much has been through every one of its sources many times.
+const ENOUGH_CPU: Duration = Duration::from_millis(5);
+
+/// The same for a loop that yields or naps after each pass.
+const ENOUGH_TURNS: u64 = 50;
+
+/// The sample that later ones are compared with.
+pub(super) struct Baseline {
+    threads: HashMap<Tid, ThreadSample>,
+    progress: HashMap<Pid, u64>,
+    watches: HashMap<Tid, (CallSite, ReturnWatch)>,
+    pub polls: Polls,
+}
+
+impl Baseline {
+    /// A watch speaks only for the time after it was set, so setting one calls for a new sample.
+    pub fn establish(sampler: &mut Sampler, first: Vec<Outcome>) -> Result<Self, InspectError> {
+        let threads = first.iter().flatten().flat_map(|rank| &rank.threads);
+        let watches: HashMap<_, _> = threads
+            .filter(|thread| {
+                thread
+                    .blocking_call()
+                    .is_some_and(|call| call.identity.is_none())
+            })
+            .filter_map(|thread| {
+                let site = thread.call_site()?;
+                let watch = ReturnWatch::set(thread.tid, site.return_address).ok()?;
+                Some((thread.tid, (site, watch)))
+            })
+            .collect();
+        let ranks = if watches.is_empty() {
+            first
+        } else {
+            sampler.sample()?
+        };
+        Ok(Self {
+            polls: Polls::watch(sampler, &ranks),
+            watches,
+            ..Self::of(&ranks)
+        })
+    }
+
+    /// A baseline that relies on the ranks' own counters alone.
+    pub fn of(ranks: &[Outcome]) -> Self {
+        let progress = |rank: &RankSample| Some((rank.pid, rank.reading.as_ref()?.progress?));
+        let threads = ranks.iter().flatten().flat_map(|rank| &rank.threads);
+        Self {
+            progress: ranks.iter().flatten().filter_map(progress).collect(),
+            threads: threads.map(|thread| (thread.tid, thread.clone())).collect(),
+            watches: HashMap::new(),
+            polls: Polls::default(),
+        }
+    }
+
+    /// A busy rank is the likeliest to be caught halfway through an update.
+    pub fn keep_counters_missing_from(&mut self, older: &Self) {
+        for (&pid, &count) in &older.progress {
+            self.progress.entry(pid).or_insert(count);
+        }
+    }
+
+    /// Forgets how much each thread has run so far.
+    pub fn restart_usage(&mut self) {
+        for (&tid, thread) in &mut self.threads {
+            // `/proc` serves a thread under its own ID too.
+            thread.usage = task::usage(Pid(tid.0), tid);
+        }
+    }
+
+    pub fn counters_moved(&self, rank: &RankSample) -> bool {
+        let now = rank.reading.as_ref().and_then(|reading| reading.progress);
+        self.progress
+            .get(&rank.pid)
+            .zip(now)
+            .is_some_and(|(&then, now)| then != now)
+    }
+
+    pub fn motion(&self, now: &ThreadSample) -> Motion {
+        let then = self.threads.get(&now.tid);
+        // If the holder is settled too, it cannot have let go in between. If it is not, the
+        // graph releases both.
+        let is_bound = now.system.as_ref().is_some_and(|it| it.tenure.is_some());
+        if is_bound && now.call.is_none() && then.is_some_and(|then| then.system == now.system) {
+            return Motion::Settled;
+        }
+        let call_then = then.and_then(ThreadSample::blocking_call);
+        let is_outside = |thread: &ThreadSample| thread.call.is_some() || thread.has_whole_stack();
+        let (then, call_then, call) = match (then, call_then, now.blocking_call()) {
+            (Some(then), Some(call_then), Some(call)) => (then, call_then, call),
+            (_, Some(_), None) if is_outside(now) => return Motion::Moved,
+            (_, _, None) => return Motion::Unproved(Doubt::NotBlocked),
+            (then, _, Some(_)) if then.is_none_or(is_outside) => return Motion::Moved,
+            _ => return Motion::Unproved(Doubt::MayBeAnotherCall),
+        };
+        let watch = self.watches.get(&now.tid);
+        let returned = watch.and_then(|(site, watch)| match watch.has_returned().ok()? {
+            true => Some(true),
+            false => (Some(*site) == now.call_site()).then_some(false),
+        });
+        let sites = then.call_site().zip(now.call_site());
+        if returned == Some(true) || sites.is_some_and(|(then, now)| then != now) {
+            return Motion::Moved;
+        }
+        let same_counters = call.identity.is_some() && call.identity == call_then.identity;
+        let same_call = same_counters || (returned == Some(false) && sites.is_some());
+        if !same_call || call.call.name != call_then.call.name {
+            return Motion::Unproved(Doubt::MayBeAnotherCall);
+        }
+        match call.posture {
+            _ if is_in_a_signal_handler(now) => Motion::Unproved(Doubt::Working),
+            Posture::Unknown => Motion::Unproved(Doubt::UnknownLibrary),
+            Posture::Working => Motion::Unproved(Doubt::Working),
+            Posture::Polling if !has_run(then, now, now.usage) => {
+                Motion::Unproved(Doubt::DidNotRun)
+            }
+            Posture::Polling | Posture::Asleep => Motion::Settled,
+        }
+    }
+
+    fn doubted<'a>(
+        &self,
+        ranks: &'a [Outcome],
+        doubt: Doubt,
+    ) -> impl Iterator<Item = (&'a RankSample, &'a ThreadSample)> {
+        let awake = ranks
+            .iter()
+            .flatten()
+            .filter(|rank| rank.condition == Condition::Alive);
+        awake
+            .flat_map(|rank| rank.threads.iter().map(move |thread| (rank, thread)))
+            .filter(move |(_, thread)| self.motion(thread) == Motion::Unproved(doubt))
+    }
+
+    /// Whether another sample might settle a thread that this one did not.
+    pub fn is_worth_retaking(&self, ranks: &[Outcome]) -> bool {
+        let is_stuck = |rank: &RankSample| rank.reading.is_some() && !self.counters_moved(rank);
+        let starved = self.doubted(ranks, Doubt::DidNotRun);
+        starved
+            .chain(self.doubted(ranks, Doubt::Working))
+            .any(|(rank, _)| is_stuck(rank))
+    }
+
+    /// Whether the threads that had not run in this sample have run by now.
+    pub fn all_have_run(&self, ranks: &[Outcome]) -> bool {
+        self.doubted(ranks, Doubt::DidNotRun).all(|(rank, thread)| {
+            let (then, usage) = (
+                self.threads.get(&thread.tid),
+                task::usage(rank.pid, thread.tid),
+            );
+            usage.is_none() || then.is_none_or(|then| has_run(then, thread, usage))
+        })
+    }
+}
+
+/// Whether a thread in a waiting loop has had the chance to see what arrived for it.
+fn has_run(then: &ThreadSample, now: &ThreadSample, usage: Option<Usage>) -> bool {
+    // A thread that waits for a descriptor or a futex would have been woken.
+    let awaits_event = |thread: &ThreadSample| thread.asleep.is_some() && !thread.naps();
+    let ran_enough = then.usage.zip(usage).is_some_and(|(then, now)| {
+        now.cpu.saturating_sub(then.cpu) >= ENOUGH_CPU
+            || now.turns.saturating_sub(then.turns) >= ENOUGH_TURNS
+    });
+    ran_enough || (awaits_event(then) && awaits_event(now))
+}
+
+/// Whether a handler runs on top of the thread's MPI call, which then looks at nothing.
+fn is_in_a_signal_handler(thread: &ThreadSample) -> bool {
+    let depth = thread.stack_call.as_ref().map_or(0, |call| call.depth);
+    let frames = thread.walk.iter().flat_map(|walk| &walk.frames);
+    frames.take(depth).any(is_signal_frame)
+}

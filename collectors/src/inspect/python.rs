@@ -1,0 +1,50 @@
+//! Gives each thread of a Python rank its frames, and its wait for the GIL.
+
+use snapshot::{Lock, Pid, SystemWait};
+
+use super::sample::{ThreadSample, own_numbers};
+use crate::memory::Memory;
+use crate::mpi::Missing;
+use crate::python::Copied;
+use crate::system_wait::{Observed, Tenure};
+
+pub(super) fn describe(
+    pid: Pid,
+    copied: &Copied,
+    memory: &dyn Memory,
+    threads: &mut [ThreadSample],
+) -> Vec<Missing> {
+    let numbers = own_numbers(pid, threads);
+    let ours: Vec<_> = threads.iter().map(|thread| thread.tid).collect();
+    let our_number = |theirs| Some(ours[numbers.iter().position(|&number| number == theirs)?]);
+    let mut missing = Vec::new();
+    for (thread, &number) in threads.iter_mut().zip(&numbers) {
+        let Some(walk) = &thread.walk else {
+            continue;
+        };
+        match copied.frames(memory, number, walk) {
+            Ok(frames) => thread.python = frames,
+            Err(reason) => missing.push(reason),
+        }
+        if let Some((depth, note)) = copied.exit_note(walk, thread.call.is_some()) {
+            thread.python.entry(depth).or_default().push(note);
+        }
+        if let Some(gil) = copied.awaited_gil(walk, thread.asleep) {
+            let holder = gil.holder.filter(|&it| it != number).and_then(our_number);
+            thread.system = Some(Observed {
+                wait: SystemWait::Lock {
+                    lock: Lock::Gil,
+                    holder,
+                },
+                // The wait times out, but only to begin again.
+                tenure: holder.map(|_| Tenure {
+                    lock: gil.address,
+                    handovers: gil.switches,
+                }),
+            });
+            // In a callback from MPI, the call is not what it waits for.
+            thread.call = None;
+        }
+    }
+    missing
+}

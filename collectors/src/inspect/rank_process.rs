@@ -1,0 +1,202 @@
+//! What is learnt about a rank's process once, and kept between samples.
+
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
+use itertools::Itertools;
+use snapshot::{GapKind, Library, MOST_RANKS, Pid, Rank, Tid};
+
+use crate::memory::Address;
+use crate::mpi::{self, Missing, Reader, Symbols, Target};
+use crate::process::{AddressSpace, Pages, task};
+use crate::python::Interpreter;
+use crate::setting::Meter;
+
+const MOST_WORKERS: usize = 8;
+const RANKS_FOR_A_WORKER: usize = 4;
+
+pub(super) struct RankProcess {
+    pub rank: Rank,
+    pub pid: Pid,
+    /// As [`confirm_ranks`] last gave it.
+    pub world_size: u32,
+    pub space: Option<AddressSpace>,
+    /// `None` if MPI state is not wanted.
+    pub reader: Option<Result<Box<dyn Reader>, Missing>>,
+    /// `None` if it runs no Python.
+    pub python: Option<Result<Interpreter, Missing>>,
+    pub meter: Meter,
+    /// What a hold must copy for its variables. `None` if they are not wanted.
+    pub variable_pages: Option<Vec<Address>>,
+    /// The rank and world size that the MPI library itself holds.
+    identity: Option<(Rank, u32)>,
+}
+
+impl RankProcess {
+    pub fn new(rank: Rank, pid: Pid) -> Self {
+        Self {
+            rank,
+            pid,
+            world_size: MOST_RANKS,
+            space: None,
+            reader: None,
+            python: None,
+            meter: Meter::default(),
+            variable_pages: None,
+            identity: None,
+        }
+    }
+
+    /// Does all that needs no hold. Until MPI is initialized, libraries are still being loaded.
+    fn prepare(&mut self, wants_mpi_state: bool, size: u32) {
+        // The recorder opens its ledger only after the library has come up.
+        if self.identity.is_some()
+            && (self.has_ledger() || !self.space.as_ref().is_some_and(expects_ledger))
+        {
+            return;
+        }
+        let Some(thread) = self.read_address_space() else {
+            return;
+        };
+        let (Some(symbols), true) = (&self.space, wants_mpi_state) else {
+            return;
+        };
+        let memory = &Pages::new(thread);
+        let reader = mpi::open_reader(&Target {
+            memory,
+            symbols,
+            launched_as: Some((self.rank, size)),
+        })
+        .unwrap_or_else(|| {
+            let reason = "no MPI library whose queues can be read is loaded";
+            Err(Missing::new(GapKind::MpiState, reason))
+        });
+        self.identity = reader
+            .as_ref()
+            .ok()
+            .and_then(|reader| reader.identity(memory));
+        self.reader = Some(reader);
+    }
+
+    /// Gives the thread that it was read through: one that has exited shows no memory.
+    pub fn read_address_space(&mut self) -> Option<Tid> {
+        let others = std::iter::once(self.pid).flat_map(task::threads);
+        let mut threads = std::iter::once(self.pid.main_thread()).chain(others);
+        let (thread, space) = threads.find_map(|tid| Some((tid, AddressSpace::read(tid).ok()?)))?;
+        self.python = Interpreter::find(&space, &Pages::new(thread));
+        self.space = Some(space);
+        Some(thread)
+    }
+
+    pub fn has_ledger(&self) -> bool {
+        matches!(&self.reader, Some(Ok(reader)) if reader.is_ledger())
+    }
+
+    /// Whether it is sure to make no MPI call that a ledger would not show.
+    pub fn hides_no_call(&self) -> bool {
+        let is_yet_to_start = |space: &AddressSpace| match space.address_of("MPI_Init") {
+            // No preloaded library can come between a program and an MPI that is linked into it.
+            Some(entry) if space.is_in_executable(entry) => false,
+            Some(_) => expects_ledger(space) && self.identity.is_none(),
+            None => true,
+        };
+        self.has_ledger() || self.space.as_ref().is_some_and(is_yet_to_start)
+    }
+
+    /// For a process whose MPI state is not wanted.
+    pub fn look_up_library(&self, size: u32) -> Option<Library> {
+        let reader = mpi::open_reader(&Target {
+            memory: &Pages::new(self.pid.main_thread()),
+            symbols: self.space.as_ref().filter(|_| self.reader.is_none())?,
+            launched_as: Some((self.rank, size)),
+        });
+        Some(reader?.ok()?.library())
+    }
+
+    pub fn library(&self) -> Option<Library> {
+        Some(self.reader.as_ref()?.as_ref().ok()?.library())
+    }
+}
+
+/// How many threads pay off. Most of the work is the kernel's, in listing each rank's mappings.
+pub(super) fn workers_for(processes: &[RankProcess]) -> usize {
+    let unread = processes.iter().filter(|it| it.space.is_none()).count();
+    let processors = thread::available_parallelism().map_or(1, usize::from);
+    (unread / RANKS_FOR_A_WORKER).clamp(1, processors.min(MOST_WORKERS))
+}
+
+pub(super) fn prepare_all(
+    processes: &mut [RankProcess],
+    workers: usize,
+    wants_mpi_state: bool,
+    size: u32,
+) {
+    let queue = Mutex::new(processes.iter_mut());
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = || std::iter::from_fn(next).for_each(|it| it.prepare(wants_mpi_state, size));
+    thread::scope(|scope| {
+        for _ in 1..workers {
+            // A thread that cannot be started leaves its share to the others.
+            let _ = thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
+}
+
+fn expects_ledger(space: &AddressSpace) -> bool {
+    let mut names = ledger::SYMBOLS.iter();
+    names.any(|name| space.address_of(name).is_some())
+}
+
+/// Checks the launcher's numbering against MPI's own, and gives the size of the world.
+///
+/// MPI's is taken if it is consistent. Otherwise a rank that disagrees loses its MPI state, whose
+/// peers would be other ranks than they seem.
+pub(super) fn confirm_ranks(processes: &mut [RankProcess], launched: u32) -> u32 {
+    let identities: Option<Vec<_>> = processes.iter().map(|process| process.identity).collect();
+    let consistent = identities.filter(|all| {
+        all.iter().map(|(_, size)| size).all_equal()
+            && all.iter().all_unique()
+            && all
+                .iter()
+                .all(|(rank, size)| rank.0 < *size && *size <= MOST_RANKS)
+    });
+    let size = consistent
+        .as_ref()
+        .and_then(|all| all.first())
+        .map_or(launched, |&(_, size)| size);
+    for process in processes {
+        process.world_size = size;
+        match process.identity {
+            Some((rank, _)) if consistent.is_some() => process.rank = rank,
+            Some(identity) if identity != (process.rank, size) => {
+                let reason = format!(
+                    "the launcher started {size} ranks, but MPI numbers them otherwise, in a world of {}",
+                    identity.1
+                );
+                let remedy = "launch with the mpiexec of the MPI that the program was built with";
+                process.reader = Some(Err(
+                    Missing::new(GapKind::MpiState, reason).with_remedy(remedy)
+                ));
+            }
+            _ => {}
+        }
+    }
+    size
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lone_rank_is_not_believed_that_its_world_is_past_the_limit() {
+        for (claimed, believed) in [(9, 9), (MOST_RANKS, MOST_RANKS), (MOST_RANKS + 1, 4)] {
+            let mut processes = [RankProcess::new(Rank(1), Pid(7))];
+            processes[0].identity = Some((Rank(1), claimed));
+            assert_eq!(confirm_ranks(&mut processes, 4), believed);
+            let has_lost_its_state = matches!(processes[0].reader, Some(Err(_)));
+            assert_eq!(has_lost_its_state, claimed != believed);
+        }
+    }
+}

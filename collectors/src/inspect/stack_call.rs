@@ -1,0 +1,83 @@
+//! Finds the MPI call on a stack.
+
+use snapshot::Owner;
+
+use crate::arguments::Chain;
+use crate::binary::FileAddress;
+use crate::memory::Address;
+use crate::mpi::names;
+use crate::unwind::MachineFrame;
+
+#[derive(Clone)]
+pub(super) struct StackCall {
+    pub name: String,
+    /// How many of the innermost frames belong to the call.
+    pub depth: usize,
+    /// `None` if the walk did not reach the caller.
+    pub site: Option<CallSite>,
+}
+
+/// Where a call returns to. Every pass through a loop has the same one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct CallSite {
+    pub return_address: Address,
+    pub sp: Address,
+}
+
+impl StackCall {
+    /// The innermost call made by the program. Those that the library makes to itself don't count,
+    /// and one that returns at once gives way to a blocking call whose callback made it.
+    pub fn find(frames: &[MachineFrame], chain: &Chain<'_>) -> Option<Self> {
+        let mut start = 0;
+        // A transport that we don't know looks like the user's code, but it calls no MPI function.
+        let mut calls = frames
+            .split(|frame| frame.owner() == Owner::User)
+            .filter_map(|run| {
+                let offset = start;
+                start += run.len() + 1;
+                let depth = offset + run.iter().rposition(|frame| frame.owner() == Owner::Mpi)? + 1;
+                let caller = frames.get(depth);
+                Some(Self {
+                    name: name_of(run, caller, || {
+                        chain.symbols(depth - 1).find_map(names::standard_name)
+                    })?,
+                    depth,
+                    site: caller.map(|caller| CallSite {
+                        return_address: caller.registers.pc,
+                        sp: caller.registers.sp,
+                    }),
+                })
+            });
+        let inner = calls.next()?;
+        if names::is_blocking(&inner.name) || names::is_polling(&inner.name) {
+            return Some(inner);
+        }
+        calls
+            .find(|outer| names::is_blocking(&outer.name))
+            .or(Some(inner))
+    }
+}
+
+/// The call instruction sees through the library's tail calls, and the symbols through the user's.
+/// Where both made one, only following the jumps shows the function that was `jumped_through`.
+fn name_of(
+    run: &[MachineFrame],
+    caller: Option<&MachineFrame>,
+    jumped_through: impl FnOnce() -> Option<String>,
+) -> Option<String> {
+    let called = caller.and_then(|caller| {
+        let call = caller.location?;
+        let after = FileAddress(call.address.0.wrapping_add(1));
+        names::standard_name(call.binary.callee_before(after)?)
+    });
+    let entered = || {
+        run.iter()
+            .rev()
+            .find_map(|frame| names::standard_name(frame.symbol()?))
+    };
+    match called {
+        Some(name) if names::is_blocking(&name) || names::is_polling(&name) => Some(name),
+        Some(name) => entered().or(Some(name)),
+        None => jumped_through().or_else(entered),
+    }
+}

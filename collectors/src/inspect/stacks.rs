@@ -1,0 +1,213 @@
+//! Turns walks into the snapshot's stacks, once for each distinct walk.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use snapshot::{Frame, FrameId, GapKind, Module, Owner, SnapshotBuilder, Stack, StackId};
+
+use crate::binary::{Binary, FileAddress, Lines, Source};
+use crate::memory::Address;
+use crate::mpi::Missing;
+use crate::process::{AddressSpace, Location};
+use crate::python::PythonFrames;
+use crate::unwind::{Cut, MachineFrame, Walk};
+
+/// Of a runaway recursion, only the two ends say anything.
+const INNER_FRAMES_KEPT: usize = 384;
+const OUTER_FRAMES_KEPT: usize = 128;
+
+pub(super) struct StackTable {
+    lines: Lines,
+    known: HashMap<(*const Binary, FileAddress, bool), Described>,
+    sites: HashMap<(*const Binary, FileAddress), Option<StackId>>,
+    binaries: HashMap<*const Binary, &'static Binary>,
+}
+
+#[derive(Clone)]
+struct Described {
+    ids: Vec<FrameId>,
+    /// Whether it has a source line, if it is the user's code.
+    has_line: Option<bool>,
+    /// Which of `ids` are the user's.
+    users: Vec<usize>,
+}
+
+pub(super) struct AddedStack {
+    pub id: StackId,
+    pub missing: Vec<Missing>,
+    /// For each of the user's frames: its depth in the walk and in the inlining there, and its
+    /// place in the stack.
+    users: Vec<((usize, usize), u32)>,
+}
+
+impl AddedStack {
+    /// Where a function went, if it is the user's.
+    pub fn place_of(&self, depth: usize, inlining: usize) -> Option<u32> {
+        let found = self.users.iter().find(|it| it.0 == (depth, inlining));
+        found.map(|it| it.1)
+    }
+}
+
+impl StackTable {
+    pub fn new(lines: Lines) -> Self {
+        Self {
+            lines,
+            known: HashMap::new(),
+            sites: HashMap::new(),
+            binaries: HashMap::new(),
+        }
+    }
+
+    /// The binaries that the frames so far are in.
+    pub fn modules(&self) -> Vec<Module> {
+        let binaries = self.binaries.values();
+        let all = binaries.map(|it| (it.origin.path.to_string_lossy(), it.build_id()));
+        let modules = all.sorted().dedup().map(|(path, id)| Module {
+            path: path.into_owned(),
+            build_id: id.map(|bytes| format!("{:02x}", bytes.iter().format(""))),
+        });
+        modules.collect()
+    }
+
+    /// Adds the frames at a recorded return address, unless it is in a library's code.
+    pub fn add_site(
+        &mut self,
+        builder: &mut SnapshotBuilder,
+        space: &AddressSpace,
+        site: Address,
+    ) -> Option<StackId> {
+        let Location { binary, address } = space.locate(Address(site.0.wrapping_sub(1)))?;
+        *self.sites.entry((binary as _, address)).or_insert_with(|| {
+            let frames = self.lines.frames(binary, address);
+            frames.iter().find(|frame| frame.owner == Owner::User)?;
+            self.binaries.insert(binary, binary);
+            let frames = frames.into_iter().map(|it| builder.frame(it)).collect();
+            Some(builder.stack(Stack {
+                frames,
+                truncated: true,
+            }))
+        })
+    }
+
+    /// Adds a stack whose innermost `call_depth` frames are an MPI call, and tells what it lacks.
+    pub fn add(
+        &mut self,
+        builder: &mut SnapshotBuilder,
+        space: &AddressSpace,
+        walk: &Walk,
+        python: &PythonFrames,
+        call_depth: usize,
+    ) -> AddedStack {
+        let caller = walk.frames.get(call_depth).and_then(|frame| frame.location);
+        let left_out = INNER_FRAMES_KEPT..walk.frames.len().saturating_sub(OUTER_FRAMES_KEPT);
+        let mut ids = Vec::new();
+        let mut lineless = None;
+        let mut users = Vec::new();
+        let python_at = |depth| python.get(&depth).into_iter().flatten();
+        ids.extend(python_at(walk.frames.len()).map(|frame| builder.frame(frame.clone())));
+        for (depth, frame) in walk.frames.iter().enumerate().rev() {
+            if left_out.contains(&depth) {
+                if depth == left_out.start {
+                    ids.push(builder.frame(Frame {
+                        function: Some(format!("({} more frames)", left_out.len())),
+                        ..Frame::default()
+                    }));
+                }
+                continue;
+            }
+            let Some(location) = frame.location else {
+                ids.push(builder.frame(unknown_frame(space, frame)));
+                continue;
+            };
+            let is_transport = depth < call_depth
+                && location.binary.owner == Owner::User
+                && !location.binary.origin.is_executable
+                && caller.is_none_or(|caller| !std::ptr::eq(caller.binary, location.binary));
+            let key = (location.binary as _, location.address, is_transport);
+            let described = self.known.entry(key).or_insert_with(|| {
+                let mut frames = self.lines.frames(location.binary, location.address);
+                self.binaries.insert(location.binary, location.binary);
+                if is_transport {
+                    frames.iter_mut().for_each(|frame| frame.owner = Owner::Mpi);
+                }
+                let users = frames
+                    .iter()
+                    .positions(|it| it.owner == Owner::User)
+                    .collect_vec();
+                Described {
+                    has_line: users.last().map(|&last| frames[last].file.is_some()),
+                    users,
+                    ids: frames
+                        .into_iter()
+                        .map(|frame| builder.frame(frame))
+                        .collect(),
+                }
+            });
+            users.extend(
+                described
+                    .users
+                    .iter()
+                    .map(|&it| ((depth, it), (ids.len() + it) as u32)),
+            );
+            ids.extend(&described.ids);
+            if let Some(has_line) = described.has_line {
+                lineless = (!has_line).then_some(location.binary);
+            }
+            for frame in python_at(depth) {
+                ids.push(builder.frame(frame.clone()));
+                lineless = lineless.filter(|_| frame.owner != Owner::User);
+            }
+        }
+        let lineless = lineless.map(explain_lack_of_lines);
+        let cut = walk.cut.map(|cut| explain(cut, space, walk));
+        let stack = Stack {
+            frames: ids,
+            truncated: cut.is_some(),
+        };
+        AddedStack {
+            id: builder.stack(stack),
+            missing: lineless.into_iter().chain(cut).collect(),
+            users,
+        }
+    }
+}
+
+/// Its address differs from rank to rank, and would keep their stacks from merging.
+fn unknown_frame(space: &AddressSpace, frame: &MachineFrame) -> Frame {
+    Frame {
+        module: space
+            .path_at(frame.place)
+            .map(|path| path.to_string_lossy().into_owned()),
+        ..Frame::default()
+    }
+}
+
+fn explain_lack_of_lines(binary: &Binary) -> Missing {
+    let (lack, remedy) = match binary.origin.source {
+        Source::Memory(_) => (
+            "was replaced or deleted, so its line numbers are out of reach",
+            "put a copy of the old file back, or run mpiwhy as root",
+        ),
+        _ => ("has no line numbers where the rank is", "build with -g"),
+    };
+    let reason = format!("{} {lack}", binary.file_name());
+    Missing::new(GapKind::SourceLines, reason).with_remedy(remedy)
+}
+
+fn explain(cut: Cut, space: &AddressSpace, walk: &Walk) -> Missing {
+    let file = walk
+        .frames
+        .last()
+        .and_then(|frame| space.path_at(frame.place));
+    let cause = match (cut, file.map(|path| path.display())) {
+        (Cut::UnknownCode | Cut::NoUnwindTable, None) => {
+            "its code is generated, or the stack is damaged".into()
+        }
+        (Cut::UnknownCode, Some(file)) => format!("{file} was replaced or cannot be read"),
+        (Cut::NoUnwindTable, Some(file)) => format!("{file} has no unwind table there"),
+        (Cut::UnknownRegister, _) => "stopping the thread would disturb its system call".into(),
+        (Cut::Corrupt, _) => "it is damaged".into(),
+        (Cut::TooDeep, _) => format!("it is over {} frames deep", walk.frames.len()),
+    };
+    Missing::new(GapKind::Stack, format!("a stack ends early, as {cause}"))
+}

@@ -1,0 +1,31 @@
+//! Everything that touches a live process: discovery, ptrace, unwinding, symbols, and one reader
+//! for each MPI.
+//!
+//! Nothing here writes to a target, runs code in it or loads a library that it names. Target
+//! memory and binaries are untrusted: every walk is bounded, and no input causes a panic.
+
+mod arch;
+mod arguments;
+mod binary;
+pub mod discovery;
+pub mod hosts;
+pub mod inspect;
+pub mod memory;
+pub mod mpi;
+pub mod permission;
+mod process;
+mod python;
+pub mod remote;
+mod setting;
+pub mod slurm;
+mod system_wait;
+mod unwind;
+mod variables;
+mod word_list;
+
+/// The ways in for the fuzzer, which `docs/testing.md` describes. No command uses them.
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::process::lens::install as install_lens;
+    pub use crate::remote::replay::{answer, framed, join};
+}

@@ -1,0 +1,91 @@
+//! The reader of a ledger: the record that the included runtime or the recorder keeps of a rank's MPI state.
+
+mod communicators;
+mod describe;
+mod history;
+mod posture;
+#[cfg(test)]
+mod tests;
+
+use ledger::Text;
+use ledger::read::{self, Error};
+use snapshot::{GapKind, Library, Rank};
+
+use super::{Copied, Missing, Reader, Target};
+use crate::memory::{Address, Memory};
+
+/// `None` if the process has no ledger in use. `underneath` tells the library below a recorder.
+pub(crate) fn open(
+    target: &Target<'_>,
+    underneath: impl Fn() -> Option<Library>,
+) -> Option<Result<Box<dyn Reader>, Missing>> {
+    ledger::SYMBOLS.iter().find_map(|symbol| {
+        let address = target.symbols.address_of(symbol)?;
+        let process = match read::process(&fetcher(target.memory), address.0) {
+            Ok(process) => process,
+            Err(Error::Unused) => return None,
+            Err(error) => return Some(Err(explain(error))),
+        };
+        let native = (!process.lists_messages).then(&underneath).flatten();
+        let library = native.unwrap_or_else(|| Library {
+            name: text(target.memory, process.library).unwrap_or_else(|| "MPI".to_owned()),
+            version: text(target.memory, process.library_version),
+            transport: None,
+        });
+        Some(Ok(Box::new(LedgerReader { address, library }) as _))
+    })
+}
+
+struct LedgerReader {
+    address: Address,
+    library: Library,
+}
+
+impl Reader for LedgerReader {
+    fn library(&self) -> Library {
+        self.library.clone()
+    }
+
+    fn is_ledger(&self) -> bool {
+        true
+    }
+
+    fn identity(&self, memory: &dyn Memory) -> Option<(Rank, u32)> {
+        let process = read::process(&fetcher(memory), self.address.0).ok()?;
+        let rank = process.rank.filter(|&rank| rank < process.size)?;
+        Some((Rank(rank), process.size))
+    }
+
+    fn copy(&self, memory: &dyn Memory) -> Result<Box<dyn Copied>, Missing> {
+        let contents = read::contents(&fetcher(memory), self.address.0).map_err(explain)?;
+        Ok(Box::new(contents))
+    }
+}
+
+fn fetcher(memory: &dyn Memory) -> impl Fn(u64, &mut [u8]) -> bool {
+    |address, buffer| memory.read(Address(address), buffer).is_ok()
+}
+
+fn text(memory: &dyn Memory, text: Text) -> Option<String> {
+    let mut bytes = vec![0; text.length()];
+    memory.read(Address(text.address()), &mut bytes).ok()?;
+    String::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.is_empty())
+}
+
+fn explain(error: Error) -> Missing {
+    let missing = |reason: &str| Missing::new(GapKind::MpiState, reason);
+    match error {
+        Error::Unreadable => missing("the rank's record of its MPI state cannot be read"),
+        Error::Unused | Error::Changing => {
+            missing("the rank was updating its record of its MPI state").with_remedy("attach again")
+        }
+        Error::Version(version) => missing(&format!(
+            "the rank records its MPI state in format {version}, which this mpiwhy does not read"
+        ))
+        .with_remedy("attach with the mpiwhy that launched the job"),
+        Error::Damaged => missing("the rank's record of its MPI state has been overwritten")
+            .with_remedy("check the program for writes out of bounds"),
+    }
+}

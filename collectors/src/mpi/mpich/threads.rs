@@ -1,0 +1,98 @@
+//! What a call's name and a thread's frames tell.
+
+use std::collections::HashSet;
+
+use snapshot::{Collective, Wait};
+
+use crate::memory::{Address, Memory};
+use crate::mpi::{CallReading, Posture, ThreadView, names};
+use crate::word_list::contains;
+
+const WINDOW_COLLECTIVES: &str = "Win_fence Win_free Win_set_info";
+const FILE_COLLECTIVES: &str = "File_close File_preallocate File_read_all File_read_at_all \
+    File_seek_shared File_set_atomicity File_set_info File_set_size File_set_view File_sync \
+    File_write_all File_write_at_all";
+
+/// Functions that only a waiting loop calls, or that are one.
+const LOOPS: &str = "ucp_worker_progress MPIDI_progress_test* MPIDI_POSIX_mpi_release_gather_gather \
+    MPIDI_POSIX_mpi_release_gather_release";
+/// Functions that mean work, even beneath a waiting loop.
+const WORK: &str = "MPIR_Reduce_local* MPIR_Typerep_* MPIR_Localcopy* yaksa_* process_vm_* \
+    ADIOI_GEN_WriteContig ADIOI_GEN_ReadContig pwrite* pread*";
+/// Where `MPI_Finalize` waits for the others: on the launcher's socket, or while UCX disconnects.
+const FINAL_WAITS: &str = "read __read __libc_read MPIR_pmi_barrier* ucp_request_is_completed";
+
+/// How much of one frame is searched for addresses.
+const MOST_WORDS: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Transfer {
+        sends: bool,
+        receives: bool,
+    },
+    Probe,
+    /// Wait, Test and their variants.
+    Completion {
+        any: bool,
+    },
+    Collective,
+    Window,
+    File,
+    Other,
+}
+
+impl Kind {
+    pub fn of(call: &str) -> Self {
+        let among = |names| contains(names, call.strip_prefix("MPI_").unwrap_or(call));
+        let (sends, receives) = (among("Send Ssend Rsend Sendrecv*"), among("Recv Sendrecv*"));
+        match () {
+            () if sends || receives => Self::Transfer { sends, receives },
+            () if among("Probe Mprobe Iprobe Improbe") => Self::Probe,
+            () if among("Wait Waitall Test Testall") => Self::Completion { any: false },
+            () if among("Waitany Waitsome Testany Testsome") => Self::Completion { any: true },
+            () if names::is_collective(call) => Self::Collective,
+            () if among(WINDOW_COLLECTIVES) => Self::Window,
+            () if among(FILE_COLLECTIVES) => Self::File,
+            () => Self::Other,
+        }
+    }
+}
+
+fn is_in(thread: &ThreadView<'_>, functions: &str) -> bool {
+    let mut symbols = thread.frames.iter().filter_map(|frame| frame.symbol);
+    symbols.any(|symbol| contains(functions, symbol))
+}
+
+pub fn is_polling(thread: &ThreadView<'_>) -> bool {
+    is_in(thread, LOOPS)
+}
+
+pub fn is_working(thread: &ThreadView<'_>) -> bool {
+    is_in(thread, WORK)
+}
+
+/// Everything that the frames of the call hold, on the stack or in registers.
+pub fn words(memory: &dyn Memory, thread: &ThreadView<'_>) -> HashSet<u64> {
+    let mut words = HashSet::new();
+    for frame in &thread.frames {
+        let slots = (frame.stack.start.0..frame.stack.end.0)
+            .step_by(8)
+            .take(MOST_WORDS);
+        words.extend(slots.filter_map(|slot| memory.u64(Address(slot)).ok()));
+        words.extend(&frame.saved_registers);
+    }
+    words
+}
+
+/// `MPI_Finalize`, once it has run the program's callbacks.
+pub fn finalize(thread: &ThreadView<'_>, name: &str) -> CallReading {
+    let mut reading = CallReading::unread(thread, name);
+    reading.call.wait = Wait::Collective(Collective::default());
+    // A process finalizes once.
+    reading.identity = Some(0);
+    if is_in(thread, FINAL_WAITS) || is_polling(thread) {
+        reading.posture = Posture::Polling;
+    }
+    reading
+}

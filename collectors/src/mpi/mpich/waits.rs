@@ -1,0 +1,354 @@
+//! What each thread's call waits for.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use itertools::Itertools;
+use snapshot::{
+    Call, Collective, CommId, Envelope, Operation, Peer, Request, RequestId, SendMode, Tag, Wait,
+};
+
+use super::communicators::Table;
+use super::requests::{COUNTER, COUNTER_POINTER, Pending, Work, bytes_of};
+use super::threads::{self, Kind};
+use super::traffic::{comm_of_collective, comm_of_own_transfer, is_blocking_step, request};
+use crate::memory::Address;
+use crate::mpi::{CallReading, Posture, ThreadView, Transfer};
+
+/// Longer arrays of requests are taken as unknown.
+const MOST_HANDLES: u32 = 1_000_000;
+/// `MPI_REQUEST_NULL` in MPICH's ABI and in the standard one.
+const NULL_REQUESTS: [u64; 2] = [0x2c00_0000, 0x180];
+
+/// Reads the calls of one rank's threads.
+pub struct Waits<'a> {
+    pub table: Table<'a>,
+    pub pending: &'a [Pending],
+    /// One for each of `pending`, then whatever the calls add.
+    pub requests: Vec<Request>,
+    /// No send or receive is missing from `pending`.
+    pub is_complete: bool,
+    /// No other thread is inside MPI.
+    pub is_alone: bool,
+}
+
+struct Need {
+    wait: Wait,
+    /// Pending requests that the call was shown to wait for. It cannot return before they end.
+    pins: Vec<RequestId>,
+}
+
+impl From<Wait> for Need {
+    fn from(wait: Wait) -> Self {
+        let pins = Vec::new();
+        Self { wait, pins }
+    }
+}
+
+fn one_of(ids: Vec<RequestId>) -> Wait {
+    match ids.len() {
+        0 => Wait::Unknown,
+        1 => Wait::All(ids),
+        _ => Wait::Any(ids),
+    }
+}
+
+impl Waits<'_> {
+    pub fn read(&mut self, thread: &ThreadView<'_>, name: &str) -> CallReading {
+        let kind = Kind::of(name);
+        let Need { wait, pins } = match kind {
+            Kind::Transfer { .. } if !self.is_complete => Wait::Unknown.into(),
+            Kind::Transfer { sends, receives } => self.transfer(thread, name, sends, receives),
+            Kind::Probe => self.probe(thread).map_or(Wait::Unknown, Wait::All).into(),
+            Kind::Completion { any } => self.completion(thread, any),
+            Kind::Collective | Kind::Window | Kind::File => self.collective(thread, name, kind),
+            Kind::Other => Wait::Unknown.into(),
+        };
+        // A collective also computes and does I/O. The other calls only wait.
+        let is_waiting = match &wait {
+            Wait::All(ids) | Wait::Any(ids) => !ids.is_empty(),
+            Wait::Collective(_) => !pins.is_empty() || threads::is_polling(thread),
+            Wait::Epoch(_) | Wait::Unknown => false,
+        };
+        // While it copies a long message, the library looks at nothing else.
+        let is_copying =
+            |request: &Request| request.matched && request.operation.envelope().is_some();
+        let is_working = threads::is_working(thread) || self.requests.iter().any(is_copying);
+        CallReading {
+            tid: thread.tid,
+            identity: self.identity(name, &wait, &pins),
+            call: Call {
+                wait,
+                ..Call::named(name)
+            },
+            posture: match is_waiting && !is_working {
+                true => Posture::Polling,
+                false => Posture::Working,
+            },
+        }
+    }
+
+    /// MPICH counts nothing, but UCX numbers its receives.
+    fn identity(&self, name: &str, wait: &Wait, pins: &[RequestId]) -> Option<u64> {
+        let serial = |id: &RequestId| match self.pending.get(id.0 as usize)?.work {
+            Work::Receive(inbound) => inbound.serial,
+            _ => None,
+        };
+        let serials = pins.iter().filter_map(serial).sorted().collect_vec();
+        let suffice = !matches!(wait, Wait::Any(ids) if ids.len() != serials.len());
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        (suffice && !serials.is_empty()).then(|| hasher.hash_one((name, serials)))
+    }
+
+    fn ids(&self) -> impl Iterator<Item = (RequestId, &Request)> {
+        let pending = self.requests.iter().take(self.pending.len());
+        (0..).map(RequestId).zip(pending)
+    }
+
+    fn add(&mut self, operation: Operation) -> RequestId {
+        self.requests.push(request(operation));
+        RequestId(self.requests.len() as u32 - 1)
+    }
+
+    /// The envelope that the program gave, as far as it is known.
+    fn asked(&mut self, thread: &ThreadView<'_>, transfer: Transfer) -> Envelope {
+        let table = &mut self.table;
+        let comm = thread.arguments.comm.and_then(|it| table.of_handle(it));
+        let size = transfer.count.zip(transfer.datatype);
+        Envelope {
+            comm: comm.and_then(|comm| table.id(comm)),
+            peer: (comm.zip(transfer.peer))
+                .map_or(Peer::Unknown, |(comm, at)| table.peer(comm, at)),
+            tag: match transfer.tag {
+                Some(tag) if tag == table.layout.any_tag => Tag::Any,
+                Some(tag @ 0..) => Tag::Value(tag),
+                _ => Tag::Unknown,
+            },
+            bytes: size.and_then(|(count, datatype)| bytes_of(count, datatype as u32)),
+        }
+    }
+
+    fn probe(&mut self, thread: &ThreadView<'_>) -> Option<Vec<RequestId>> {
+        let asked = self.asked(thread, thread.arguments.receive);
+        // A probe for an unread tag might be satisfied by a message that we cannot see.
+        let is_known = is_whole(&asked);
+        is_known.then(|| vec![self.add(Operation::Probe(asked))])
+    }
+
+    /// The call's own request is among those that fit its arguments and whose address it holds.
+    /// Others may be too, since a stack keeps what earlier calls left there.
+    fn transfer(
+        &mut self,
+        thread: &ThreadView<'_>,
+        name: &str,
+        sends: bool,
+        receives: bool,
+    ) -> Need {
+        let held = threads::words(self.table.memory, thread);
+        let arguments = thread.arguments;
+        let (mut sure, mut possible) = (Vec::new(), Vec::new());
+        for (is_send, transfer) in [(true, arguments.send), (false, arguments.receive)] {
+            if !(if is_send { sends } else { receives }) {
+                continue;
+            }
+            let asked = self.asked(thread, transfer);
+            let found = self.candidates(is_send, &asked, &held);
+            let only = found.iter().exactly_one().ok();
+            let operation = only.map(|id| &mut self.requests[id.0 as usize].operation);
+            // In a Sendrecv, one half may be over and an older request resemble it.
+            let is_sure = match operation {
+                Some(Operation::Receive(_)) => is_whole(&asked),
+                Some(Operation::Send(envelope, mode)) => {
+                    let is_as_long = asked.bytes.is_some() && asked.bytes == envelope.bytes;
+                    let is_own = !receives || (is_whole(&asked) && is_as_long);
+                    if is_own {
+                        fill_in(envelope, &asked);
+                        *mode = if name == "MPI_Ssend" {
+                            SendMode::Synchronous
+                        } else {
+                            SendMode::Standard
+                        };
+                    }
+                    is_own
+                }
+                _ => false,
+            };
+            if is_sure { &mut sure } else { &mut possible }.extend(found);
+        }
+        match possible.is_empty() && !sure.is_empty() {
+            true => Need {
+                wait: Wait::All(sure.clone()),
+                pins: sure,
+            },
+            false => one_of([sure, possible].concat()).into(),
+        }
+    }
+
+    fn candidates(&self, is_send: bool, asked: &Envelope, held: &HashSet<u64>) -> Vec<RequestId> {
+        let fits = |&(id, request): &(RequestId, &Request)| {
+            let resembles = match &request.operation {
+                Operation::Send(envelope, _) => is_send && may_be(envelope, asked),
+                Operation::Receive(envelope) => !is_send && may_be(envelope, asked),
+                operation => *operation == Operation::Other,
+            };
+            resembles && !request.internal && held.contains(&self.pending[id.0 as usize].address.0)
+        };
+        self.ids().filter(fits).map(|(id, _)| id).collect()
+    }
+
+    fn completion(&mut self, thread: &ThreadView<'_>, any: bool) -> Need {
+        let array = thread.arguments.requests;
+        let listed = array.and_then(|(array, count)| self.listed(array, count));
+        match listed {
+            Some((mut ids, has_others)) => {
+                let pins = ids.clone();
+                let halves = self.take_exchanges(&mut ids);
+                let is_unread = !halves.is_empty() || (has_others && (any || !self.is_complete));
+                let any = any || (ids.is_empty() && !halves.is_empty());
+                if any {
+                    ids = ids.into_iter().chain(halves).unique().collect();
+                }
+                if is_unread {
+                    ids.push(self.add(Operation::Other));
+                }
+                let wait = if any { Wait::Any(ids) } else { Wait::All(ids) };
+                Need { wait, pins }
+            }
+            // Whichever they are, one of the program's requests has to end.
+            None if self.is_complete => {
+                let own = self.ids().filter(|(_, request)| !request.internal);
+                one_of(own.map(|(id, _)| id).collect()).into()
+            }
+            None => Wait::Unknown.into(),
+        }
+    }
+
+    /// Removes the requests that may be of `MPI_Isendrecv` rather than of a collective, and returns
+    /// the sends and receives that may be their halves.
+    fn take_exchanges(&self, ids: &mut Vec<RequestId>) -> Vec<RequestId> {
+        let own = self
+            .ids()
+            .filter_map(|(id, it)| Some((comm_of_own_transfer(it)?, id)));
+        let own = own.into_group_map();
+        let doubted_on = |id: &RequestId| {
+            let request = &self.requests[id.0 as usize];
+            comm_of_collective(request).filter(|comm| request.matched && own.contains_key(comm))
+        };
+        let comms = ids.iter().filter_map(doubted_on).unique();
+        let halves = comms.flat_map(|comm| &own[&comm]).copied().collect();
+        ids.retain(|id| doubted_on(id).is_none());
+        halves
+    }
+
+    /// The pending requests in an array of handles, and whether it has other active ones.
+    fn listed(&self, array: Address, count: u32) -> Option<(Vec<RequestId>, bool)> {
+        let Table {
+            memory,
+            layout,
+            heaps,
+            ..
+        } = self.table;
+        let counters = self.pending.iter().map(|pending| pending.address + COUNTER);
+        let by_counter: HashMap<Address, RequestId> = counters.zip((0..).map(RequestId)).collect();
+        let (mut ids, mut has_others) = (Vec::new(), false);
+        for index in 0..u64::from(Some(count).filter(|&count| count <= MOST_HANDLES)?) {
+            let (handle, object) = if layout.handles_are_addresses {
+                let address = memory.pointer(array + 8 * index).ok()?;
+                (address.0, Some(address))
+            } else {
+                let handle = memory.u32(array + 4 * index).ok()?;
+                (handle.into(), heaps.requests.object(memory, handle))
+            };
+            let counter = object.and_then(|object| memory.pointer(object + COUNTER_POINTER).ok());
+            match counter.and_then(|counter| by_counter.get(&counter)) {
+                Some(&id) => ids.push(id),
+                None => has_others |= !NULL_REQUESTS.contains(&handle),
+            }
+        }
+        Some((ids, has_others))
+    }
+
+    fn collective(&mut self, thread: &ThreadView<'_>, name: &str, kind: Kind) -> Need {
+        let (table, arguments) = (&mut self.table, thread.arguments);
+        let (given, label) = match kind {
+            Kind::Window => {
+                let (comm, name) = arguments.window.and_then(|it| table.of_window(it)).unzip();
+                (comm, name.flatten().or(Some("a window".into())))
+            }
+            Kind::File => (
+                arguments.file.and_then(|it| table.of_file(it)),
+                Some("a file".into()),
+            ),
+            _ => (arguments.comm.and_then(|it| table.of_handle(it)), None),
+        };
+        let root = given.filter(|comm| !comm.is_inter()).zip(arguments.root);
+        let root = root.and_then(|(comm, root)| match table.peer(comm, root) {
+            Peer::Rank(root) => Some(root),
+            _ => None,
+        });
+        let given = given.and_then(|comm| table.id(comm));
+        let steps = self.steps(given, matches!(kind, Kind::File));
+        let comm_of = |id: &RequestId| self.requests[id.0 as usize].operation.envelope()?.comm;
+        let shown = steps.iter().map(comm_of).all_equal_value().ok().flatten();
+        // The leaders in `MPI_Intercomm_create` wait for each other, on another communicator.
+        let is_leader = name == "MPI_Intercomm_create" && shown != given && shown.is_some();
+        if is_leader && given.is_some() {
+            return Need {
+                wait: Wait::All(steps.clone()),
+                pins: steps,
+            };
+        }
+        let comm = given.or(shown);
+        if let Some((comm, label)) = comm.zip(label) {
+            self.table.call_it(comm, label);
+        }
+        Need {
+            pins: steps.clone(),
+            wait: Wait::Collective(Collective {
+                comm,
+                root,
+                steps,
+                sequence: None,
+            }),
+        }
+    }
+
+    /// A communicator has one blocking collective at a time, so its steps are all this call's.
+    fn steps(&self, comm: Option<CommId>, is_file: bool) -> Vec<RequestId> {
+        let is_step = |(_, request): &(RequestId, &Request)| {
+            let envelope = request.operation.envelope();
+            let is_here = comm.is_some() && envelope.is_some_and(|it| it.comm == comm);
+            match is_blocking_step(request) {
+                Some(is_blocking) => is_blocking && (is_here || self.is_alone),
+                // What could not be read may be a step, and under way.
+                None if request.operation == Operation::Other => !self.is_complete,
+                // ROMIO also exchanges ordinary messages.
+                None => is_here && is_file,
+            }
+        };
+        self.ids().filter(is_step).map(|(id, _)| id).collect()
+    }
+}
+
+fn is_whole(envelope: &Envelope) -> bool {
+    envelope.comm.is_some() && envelope.peer != Peer::Unknown && envelope.tag != Tag::Unknown
+}
+
+fn fill_in(envelope: &mut Envelope, from: &Envelope) {
+    envelope.comm = envelope.comm.or(from.comm);
+    envelope.bytes = envelope.bytes.or(from.bytes);
+    if envelope.peer == Peer::Unknown {
+        envelope.peer = from.peer;
+    }
+    if envelope.tag == Tag::Unknown {
+        envelope.tag = from.tag;
+    }
+}
+
+/// Whether the two agree in the fields of matching that both know.
+fn may_be(one: &Envelope, other: &Envelope) -> bool {
+    let (mut one, mut other) = (*one, *other);
+    fill_in(&mut one, &other);
+    fill_in(&mut other, &one);
+    (one.comm, one.peer, one.tag) == (other.comm, other.peer, other.tag)
+}

@@ -1,0 +1,275 @@
+//! Reads Open MPI's own structures, with no help from the library or its debug information.
+
+mod arguments;
+mod awaited;
+mod cm;
+mod communicators;
+mod layout;
+mod ob1;
+mod objects;
+mod pml;
+mod requests;
+#[cfg(test)]
+mod tests;
+mod ucx;
+mod waits;
+
+use snapshot::{CommId, GapKind, Library, MpiState, Phase, Rank, ThreadLevel};
+
+use self::awaited::Finder;
+use self::communicators::Communicators;
+use self::layout::Layout;
+use self::objects::{Objects, inconsistent};
+use self::pml::{Queues, Traffic};
+use self::requests::Requests;
+use self::waits::Waits;
+use super::{CallReading, Copied, Missing, Reader, Reading, Target, ThreadView};
+use crate::memory::{Address, Memory};
+
+/// `ompi_mpi_state` once `MPI_Finalize` has run the callbacks of `MPI_COMM_SELF`.
+const PAST_CALLBACKS: u32 = 4;
+
+/// The remedy for whatever cannot be read from the library.
+const RECORD_CALLS: &str = "start the job with `mpiwhy run`, which records each call";
+
+/// A reader for the process, or `None` if it does not hold Open MPI.
+pub(crate) fn open(target: &Target<'_>) -> Option<Result<Box<dyn Reader>, Missing>> {
+    let symbol = |name| target.symbols.address_of(name);
+    symbol("ompi_mpi_comm_world")?;
+    let (Some(state), Some(thread_level)) =
+        (symbol("ompi_mpi_state"), symbol("ompi_mpi_thread_provided"))
+    else {
+        return Some(Err(unknown_build("state")));
+    };
+    let version = symbol("ompi_version_string").and_then(|at| target.memory.c_string(at, 64).ok());
+    let layout = version
+        .as_ref()
+        .and_then(|version| Layout::of(target, version));
+    let mut known = layout.zip(Globals::find(target));
+    let transport = known
+        .as_ref()
+        .and_then(|(layout, globals)| pml::selected(&Objects::new(target.memory, layout), globals));
+    if let (Some((_, globals)), Some("ucx")) = (&mut known, transport.as_deref()) {
+        globals.ucx = Some(ucx::Source::find(target));
+    }
+    let transport = transport.zip(known.as_ref()).map(|(name, (layout, _))| {
+        pml::with_carriers(name, &Objects::new(target.memory, layout), target.symbols)
+    });
+    let library = Library {
+        name: "Open MPI".into(),
+        version,
+        transport,
+    };
+    Some(Ok(Box::new(OpenMpi {
+        library,
+        state,
+        thread_level,
+        known,
+    })))
+}
+
+fn unknown_build(what: &str) -> Missing {
+    let reason = format!("this build of Open MPI lays out its {what} in an unknown way");
+    Missing::new(GapKind::MpiState, reason).with_remedy(RECORD_CALLS)
+}
+
+/// The library's variables that lead to everything else.
+struct Globals {
+    world: Address,
+    null_communicator: Address,
+    communicators: Address,
+    windows: Address,
+    files: Address,
+    selected_pml: Address,
+    send_requests: Address,
+    receive_requests: Address,
+    /// Looked for only if that pml is in use.
+    ucx: Option<Result<ucx::Source, Missing>>,
+}
+
+impl Globals {
+    fn find(target: &Target<'_>) -> Option<Self> {
+        let symbol = |name| target.symbols.address_of(name);
+        Some(Self {
+            world: symbol("ompi_mpi_comm_world")?,
+            null_communicator: symbol("ompi_mpi_comm_null")?,
+            communicators: symbol("ompi_mpi_communicators")?,
+            windows: symbol("ompi_mpi_windows")?,
+            files: symbol("ompi_file_f_to_c_table")?,
+            selected_pml: symbol("mca_pml_base_selected_component")?,
+            send_requests: symbol("mca_pml_base_send_requests")?,
+            receive_requests: symbol("mca_pml_base_recv_requests")?,
+            ucx: None,
+        })
+    }
+}
+
+struct OpenMpi {
+    library: Library,
+    state: Address,
+    thread_level: Address,
+    /// `None` for a build that no layout fits.
+    known: Option<(&'static Layout, Globals)>,
+}
+
+fn phase_of(state: u32) -> Option<Phase> {
+    Some(match state {
+        0 => Phase::BeforeInit,
+        1 => Phase::Initializing,
+        2 => Phase::Running,
+        3 | PAST_CALLBACKS => Phase::Finalizing,
+        5 => Phase::Finalized,
+        _ => return None,
+    })
+}
+
+fn has_world(phase: Phase) -> bool {
+    matches!(phase, Phase::Running | Phase::Finalizing)
+}
+
+impl Reader for OpenMpi {
+    fn library(&self) -> Library {
+        self.library.clone()
+    }
+
+    fn identity(&self, memory: &dyn Memory) -> Option<(Rank, u32)> {
+        let (layout, globals) = self.known.as_ref()?;
+        phase_of(memory.u32(self.state).ok()?).filter(|&phase| has_world(phase))?;
+        communicators::place_in_world(&Objects::new(memory, layout), globals.world)
+    }
+
+    fn copy(&self, memory: &dyn Memory) -> Result<Box<dyn Copied>, Missing> {
+        let state = memory.u32(self.state)?;
+        let mut copy = Held {
+            phase: phase_of(state).ok_or_else(|| unknown_build("state"))?,
+            is_past_callbacks: state == PAST_CALLBACKS,
+            ..Held::default()
+        };
+        if !has_world(copy.phase) {
+            return Ok(Box::new(copy));
+        }
+        copy.thread_level = match memory.u32(self.thread_level)? {
+            0 => Some(ThreadLevel::Single),
+            1 => Some(ThreadLevel::Funneled),
+            2 => Some(ThreadLevel::Serialized),
+            3 => Some(ThreadLevel::Multiple),
+            _ => None,
+        };
+        copy.missing = self.copy_structures(memory, &mut copy).err();
+        Ok(Box::new(copy))
+    }
+}
+
+impl OpenMpi {
+    /// Leaves in `copy` whatever was read before an error.
+    fn copy_structures(&self, memory: &dyn Memory, copy: &mut Held) -> Result<(), Missing> {
+        let known = self.known.as_ref();
+        let (layout, globals) = known.ok_or_else(|| unknown_build("communicators and requests"))?;
+        let objects = Objects::new(memory, layout);
+        let comms = Communicators::copy(&objects, globals)?;
+        let (_, comms) = copy.comms.insert((layout, comms));
+        copy.queues = Some(pml::copy(&objects, globals, comms)?);
+        Ok(())
+    }
+}
+
+/// What was read while the rank was held.
+#[derive(Default)]
+struct Held {
+    phase: Phase,
+    is_past_callbacks: bool,
+    thread_level: Option<ThreadLevel>,
+    comms: Option<(&'static Layout, Communicators)>,
+    queues: Option<Box<dyn Queues>>,
+    missing: Option<Missing>,
+}
+
+impl Copied for Held {
+    fn describe(&self, memory: &dyn Memory, threads: &[ThreadView<'_>]) -> Reading {
+        let mut reading = Reading {
+            state: MpiState {
+                phase: self.phase,
+                thread_level: self.thread_level,
+                ..MpiState::default()
+            },
+            missing: self.missing.iter().cloned().collect(),
+            ..Reading::default()
+        };
+        if let Some((layout, comms)) = &self.comms {
+            let objects = Objects::new(memory, layout);
+            match self.describe_structures(&objects, comms, threads, &mut reading) {
+                Ok(()) => return reading,
+                Err(missing) => reading.missing.push(missing),
+            }
+        }
+        reading.calls = self.calls(threads, None, CallReading::unread);
+        reading
+    }
+}
+
+impl Held {
+    fn describe_structures(
+        &self,
+        objects: &Objects<'_>,
+        comms: &Communicators,
+        threads: &[ThreadView<'_>],
+        reading: &mut Reading,
+    ) -> Result<(), Missing> {
+        let members = comms.members(objects)?;
+        let traffic = match self
+            .queues
+            .as_ref()
+            .map(|queues| queues.traffic(objects, comms, threads))
+        {
+            Some(Ok(traffic)) => {
+                reading.progress = traffic.progress;
+                reading.missing.extend(traffic.lacks.clone());
+                reading
+                    .missing
+                    .extend(traffic.torn.then(|| inconsistent("requests")));
+                traffic
+            }
+            Some(Err(missing)) => {
+                reading.missing.push(missing);
+                Traffic {
+                    torn: true,
+                    ..Traffic::default()
+                }
+            }
+            None => Traffic::default(),
+        };
+        let mut waits = Waits {
+            objects,
+            comms,
+            members: &members,
+            traffic: &traffic,
+            finder: Finder::new(objects, &traffic.pending),
+            requests: Requests::new(objects, comms, &members, &traffic),
+            is_alone: threads.iter().filter_map(|thread| thread.call).count() == 1,
+        };
+        reading.calls = self.calls(threads, comms.world, |thread, name| {
+            waits.read(thread, name)
+        });
+        reading.communicators = members.describe();
+        let is_whole = reading.missing.is_empty();
+        waits
+            .requests
+            .describe(&members, is_whole, &mut reading.state);
+        Ok(())
+    }
+
+    fn calls(
+        &self,
+        threads: &[ThreadView<'_>],
+        world: Option<CommId>,
+        mut read: impl FnMut(&ThreadView<'_>, &str) -> CallReading,
+    ) -> Vec<CallReading> {
+        let calls = threads.iter().filter_map(|thread| match thread.call? {
+            name @ "MPI_Finalize" if self.is_past_callbacks => {
+                Some(waits::finalize(thread, name, world))
+            }
+            name => Some(read(thread, name)),
+        });
+        calls.collect()
+    }
+}

@@ -1,0 +1,344 @@
+//! What each thread's call waits for.
+
+use itertools::Itertools;
+use snapshot::{Certainty, Collective, CommId, Operation, RequestId, Tag, Wait};
+
+use super::arguments::Passed;
+use super::awaited::{Awaited, Finder};
+use super::communicators::{Communicators, Members, Purpose};
+use super::objects::Objects;
+use super::pml::{Completion, Shown, Traffic, fingerprint};
+use super::requests::Requests;
+use crate::memory::Address;
+use crate::mpi::{CallReading, FrameView, Posture, ThreadView};
+
+const WINDOW_COLLECTIVES: &str = "Win_fence Win_free Win_set_info";
+const FILE_COLLECTIVES: &str = "File_close File_preallocate File_read_all File_read_at_all \
+    File_read_ordered File_seek_shared File_set_atomicity File_set_info File_set_size \
+    File_set_view File_sync File_write_all File_write_at_all File_write_ordered";
+/// Calls that need nothing but the requests that they wait for.
+const REQUEST_WAITS: &str = "Bsend Mprobe Mrecv Probe Recv Rsend Send Sendrecv Sendrecv_replace \
+    Ssend Wait Waitall Waitany Waitsome Neighbor_allgather Neighbor_allgatherv Neighbor_alltoall \
+    Neighbor_alltoallv Neighbor_alltoallw";
+const TESTS_OF_ALL: &str = "Test Testall";
+const TESTS_OF_ANY: &str = "Testany Testsome";
+const SINGLE_PROBES: &str = "Iprobe Improbe";
+
+/// Functions that only a waiting loop calls, or that are one.
+const POLLS: [&str; 4] = [
+    "opal_progress",
+    "ucp_worker_progress",
+    "mca_pml_ucx_probe",
+    "mca_pml_ucx_mprobe",
+];
+/// These spin on shared memory between polls. They move data only in the functions that they call.
+const SPINS: [&str; 3] = [
+    "mca_coll_sm_barrier_intra",
+    "mca_coll_sm_bcast_intra",
+    "mca_coll_sm_reduce_intra",
+];
+
+/// Functions that a waiting loop reaches only when it has found something to do.
+const WORK_PREFIXES: [&str; 13] = [
+    "mca_pml_ob1_recv_frag_callback",
+    "mca_pml_ob1_recv_req",
+    "mca_pml_ob1_send_request_",
+    "mca_fbtl_",
+    "opal_convertor_",
+    "ompi_op_",
+    "process_vm_",
+    "ucc_ec_",
+    "ucp_eager_",
+    "ucp_proto_",
+    "ucp_rndv_",
+    "ucp_tag_recv",
+    "ucp_tag_send",
+];
+
+enum Kind {
+    Requests,
+    Collective(Purpose),
+    /// It returns at once, and the program may loop around it.
+    Test {
+        any: bool,
+    },
+    SingleProbe,
+    Other,
+}
+
+impl Kind {
+    fn of(call: &str) -> Self {
+        let name = call.strip_prefix("MPI_").unwrap_or(call);
+        let among = |names: &str| names.split_whitespace().contains(&name);
+        match () {
+            () if among(REQUEST_WAITS) => Self::Requests,
+            () if crate::mpi::names::is_collective(call) => Self::Collective(Purpose::Messages),
+            () if among(WINDOW_COLLECTIVES) => Self::Collective(Purpose::Window),
+            () if among(FILE_COLLECTIVES) => Self::Collective(Purpose::File),
+            () if among(TESTS_OF_ALL) => Self::Test { any: false },
+            () if among(TESTS_OF_ANY) => Self::Test { any: true },
+            () if among(SINGLE_PROBES) => Self::SingleProbe,
+            () => Self::Other,
+        }
+    }
+}
+
+/// `MPI_Finalize`, once it has run the program's callbacks. It then waits for the world in a PMIx
+/// fence, and naps between polls.
+pub fn finalize(thread: &ThreadView<'_>, name: &str, world: Option<CommId>) -> CallReading {
+    let mut symbols = thread.frames.iter().filter_map(|frame| frame.symbol);
+    let between_polls =
+        thread.frames.first().and_then(|frame| frame.symbol) == Some("ompi_mpi_finalize");
+    let in_fence = between_polls || is_polling(&thread.frames) || symbols.contains(&"usleep");
+    let mut reading = CallReading::unread(thread, name);
+    reading.call.wait = Wait::Collective(Collective {
+        comm: world,
+        ..Collective::default()
+    });
+    // A process finalizes once.
+    reading.identity = Some(0);
+    if in_fence && !is_working(&thread.frames) {
+        reading.posture = Posture::Polling;
+    }
+    reading
+}
+
+fn is_polling(frames: &[FrameView<'_>]) -> bool {
+    // `opal_progress` may leave its frame by a tail call when it yields.
+    let mut symbols = frames.iter().filter_map(|frame| frame.symbol);
+    let innermost = frames.first().and_then(|frame| frame.symbol);
+    symbols.any(|symbol| POLLS.contains(&symbol) || symbol.ends_with("sched_yield"))
+        || innermost.is_some_and(|symbol| SPINS.contains(&symbol))
+}
+
+fn is_working(frames: &[FrameView<'_>]) -> bool {
+    frames.iter().enumerate().any(|(depth, frame)| {
+        let symbol = frame.symbol.unwrap_or_default();
+        // libnbc calls out only to start a round, which may run the program's reduction.
+        (symbol == "NBC_Progress" && depth > 0)
+            || WORK_PREFIXES
+                .iter()
+                .any(|prefix| symbol.starts_with(prefix))
+    })
+}
+
+/// Reads the calls of one rank's threads.
+pub struct Waits<'a> {
+    pub objects: &'a Objects<'a>,
+    pub comms: &'a Communicators,
+    pub members: &'a Members<'a>,
+    pub traffic: &'a Traffic,
+    pub finder: Finder<'a>,
+    pub requests: Requests<'a>,
+    /// No other thread is inside MPI.
+    pub is_alone: bool,
+}
+
+impl Waits<'_> {
+    pub fn read(&mut self, thread: &ThreadView<'_>, name: &str) -> CallReading {
+        let mut reading = CallReading::unread(thread, name);
+        let kind = Kind::of(name);
+        let passed = Passed {
+            objects: self.objects,
+            comms: self.comms,
+            members: self.members,
+            arguments: &thread.arguments,
+        };
+        let has_request = match self.traffic.shown {
+            Shown::Nothing => false,
+            Shown::SendsAndReceives => !matches!(name, "MPI_Probe" | "MPI_Mprobe"),
+            Shown::Everything => true,
+        };
+        match (&kind, passed.operation(name)) {
+            _ if self.traffic.torn => return reading,
+            (Kind::Requests, Some(operation)) if !has_request => {
+                reading.call.wait = Wait::All(vec![self.requests.add_passed(operation)]);
+                if is_polling(&thread.frames) && !is_working(&thread.frames) {
+                    reading.posture = Posture::Polling;
+                }
+                return reading;
+            }
+            (Kind::SingleProbe, Some(probe)) => {
+                reading.call.wait = Wait::All(vec![self.requests.add_passed(probe)]);
+                return reading;
+            }
+            (&Kind::Test { any }, _) => {
+                reading.call.wait = self.tested(&passed, any).unwrap_or(Wait::Unknown);
+                return reading;
+            }
+            (Kind::SingleProbe | Kind::Other, _) => return reading,
+            (Kind::Requests | Kind::Collective(_), _) => {}
+        }
+        let awaited = self.finder.awaited(&thread.frames).filter(|awaited| {
+            let mut positions = awaited
+                .requests
+                .iter()
+                .flat_map(|&it| self.finder.position(it));
+            !positions.any(|at| passed.rule_out(name, &self.traffic.pending[at].header))
+        });
+        let addresses = awaited
+            .as_ref()
+            .map_or(&[][..], |awaited| &awaited.requests);
+        let ids = addresses
+            .iter()
+            .map(|&request| self.id_of(request))
+            .collect_vec();
+        let is_programs = |id: &Option<RequestId>| {
+            let request = id.map(|id| self.requests.get(id));
+            let envelope = request
+                .filter(|it| !it.internal)
+                .and_then(|it| it.operation.envelope());
+            envelope.is_some_and(|envelope| envelope.tag != Tag::Unknown)
+        };
+
+        let mut is_waiting = awaited.is_some();
+        let mut is_pinned = is_waiting && ids.iter().all(Option::is_some);
+        match (kind, &awaited) {
+            // The leaders in `MPI_Intercomm_create` exchange ordinary messages, and so may a
+            // callback. Only those tell what the thread needs.
+            (Kind::Collective(purpose), _) if !ids.iter().any(is_programs) => {
+                let (collective, certainty) =
+                    self.collective(thread, &passed, purpose, addresses, &ids);
+                is_waiting |= is_polling(&thread.frames);
+                is_waiting &= !addresses
+                    .iter()
+                    .zip(&ids)
+                    .any(|(&request, id)| id.is_none() && self.may_complete_alone(request));
+                is_pinned = is_waiting && !collective.steps.is_empty();
+                reading.call.wait = Wait::Collective(collective);
+                reading.call.certainty = certainty;
+            }
+            (_, Some(Awaited { any, .. })) => {
+                let ids = ids
+                    .iter()
+                    .map(|id| id.unwrap_or_else(|| self.requests.add_other()));
+                let ids = ids.sorted().dedup().collect();
+                reading.call.wait = if *any { Wait::Any(ids) } else { Wait::All(ids) };
+            }
+            (_, None) => {}
+        }
+        // To leave the call and wait for a request at the same address, the thread would have had
+        // to post one, which changes `activity`.
+        if is_pinned && self.traffic.counts.is_some() {
+            let addresses = addresses.iter().sorted().collect_vec();
+            reading.identity = Some(fingerprint((name, self.traffic.activity, addresses)));
+        }
+        if is_waiting && !is_working(&thread.frames) {
+            reading.posture = Posture::Polling;
+        }
+        reading
+    }
+
+    /// For a request that is not among the pml's: file I/O, or anything if those were all read.
+    fn may_complete_alone(&self, request: Address) -> bool {
+        self.traffic.shown != Shown::Nothing || self.objects.is_a(request, "mca_ompio_request_t")
+    }
+
+    /// The incomplete requests among those that a Test call was given.
+    fn tested(&mut self, passed: &Passed<'_>, any: bool) -> Option<Wait> {
+        let mut ids = Vec::new();
+        for request in passed.requests()? {
+            if let Completion::Pending(_) = self.finder.completion(request)? {
+                ids.push(
+                    self.id_of(request)
+                        .unwrap_or_else(|| self.requests.add_other()),
+                );
+            }
+        }
+        let ids = ids.into_iter().sorted().dedup().collect_vec();
+        (!ids.is_empty()).then_some(if any { Wait::Any(ids) } else { Wait::All(ids) })
+    }
+
+    fn id_of(&self, request: Address) -> Option<RequestId> {
+        let position = |request| self.finder.position(request);
+        let own = position(request).map(|position| RequestId(position as u32));
+        own.or_else(|| self.requests.collective_behind(request, position))
+    }
+
+    fn collective(
+        &mut self,
+        thread: &ThreadView<'_>,
+        passed: &Passed<'_>,
+        purpose: Purpose,
+        awaited: &[Address],
+        ids: &[Option<RequestId>],
+    ) -> (Collective, Certainty) {
+        let mut steps = Vec::new();
+        for &id in ids.iter().flatten() {
+            match &self.requests.get(id).operation {
+                Operation::Collective(_, inner) => steps.extend(&inner.steps),
+                _ => steps.push(id),
+            }
+            self.requests.make_internal(id);
+        }
+        let comm_of = |step: &RequestId| self.traffic.pending[step.0 as usize].header.comm;
+        // A communicator has one blocking collective at a time, so its steps are all this call's.
+        let awaited_comm = steps.first().map(comm_of);
+        for (id, pending) in (0..).map(RequestId).zip(&self.traffic.pending) {
+            let header = &pending.header;
+            let is_blocking =
+                header.has_reserved_tag() && !self.objects.layout.is_nonblocking_tag(header.tag);
+            if is_blocking && (self.is_alone || awaited_comm == Some(header.comm)) {
+                steps.push(id);
+            }
+        }
+
+        let mut parents = awaited.iter();
+        let parent = parents.find_map(|&request| self.requests.parent_of_new_communicator(request));
+        let (comm, certainty) = match (steps.first().map(comm_of), parent) {
+            (Some(inner), _) => (Some(self.requests.served_by(inner)), Certainty::Exact),
+            (None, _) if passed.comm().is_some() => (passed.comm(), Certainty::Exact),
+            // The parent is read after the release, when the request may serve a later call.
+            (None, Some(parent)) => (Some(parent), Certainty::Inferred),
+            (None, None) => self.comm_in_registers(thread, purpose),
+        };
+        let steps = steps.into_iter().sorted().dedup().collect();
+        (
+            Collective {
+                comm,
+                root: passed.root_on(comm),
+                steps,
+                ..Collective::default()
+            },
+            certainty,
+        )
+    }
+
+    /// For a collective that has no requests to show, as in shared memory or under another pml.
+    fn comm_in_registers(
+        &self,
+        thread: &ThreadView<'_>,
+        purpose: Purpose,
+    ) -> (Option<CommId>, Certainty) {
+        let shared = self
+            .comms
+            .iter()
+            .filter(|(_, comm)| self.comms.is_shared(comm));
+        let mut possible = shared.collect_vec();
+        // With nobody else in its communicator, a call would not be polling.
+        if let ([(only, _)], true) = (&possible[..], is_polling(&thread.frames)) {
+            return (Some(*only), Certainty::Exact);
+        }
+        // The library may make ordinary calls on the communicator of a window or file.
+        possible.retain(|(_, comm)| [Purpose::Messages, comm.purpose].contains(&purpose));
+        let is_entry = |frame: &&FrameView<'_>| {
+            let symbol = frame.symbol.unwrap_or_default();
+            symbol.starts_with("PMPI_") || symbol.starts_with("MPI_")
+        };
+        let entry = thread.frames.iter().rfind(is_entry);
+        let registers = entry.map_or(&[][..], |frame| &frame.saved_registers);
+        let held = possible
+            .iter()
+            .filter(|(_, comm)| registers.contains(&comm.handle.0));
+        let mut held = held.map(|&(id, _)| id).collect_vec();
+        // The world is often there for the sake of its error handler.
+        if held.len() > 1 {
+            held.retain(|&id| Some(id) != self.comms.world);
+        }
+        match held[..] {
+            [comm] if possible.len() == 1 => (Some(comm), Certainty::Exact),
+            [comm] => (Some(comm), Certainty::Inferred),
+            _ => (None, Certainty::Exact),
+        }
+    }
+}

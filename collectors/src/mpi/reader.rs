@@ -1,0 +1,228 @@
+//! The contract between the sampler and a reader of MPI state.
+//!
+//! A reader works in three steps, so that the job is held only to copy: it is opened while the
+//! rank runs, it copies while the rank is held, and it describes the copy after the release.
+
+use std::ops::Range;
+
+use snapshot::{Call, Communicator, GapKind, Library, Message, MpiState, Rank, RequestId, Tid};
+
+use crate::memory::{Address, Memory, Unreadable};
+
+/// A running process, as a reader sees it when it is opened.
+pub struct Target<'a> {
+    pub memory: &'a dyn Memory,
+    pub symbols: &'a dyn Symbols,
+    /// The process's rank and the size of its world, as the launcher has them.
+    pub launched_as: Option<(Rank, u32)>,
+}
+
+pub trait Symbols {
+    /// Where a symbol is, looking in the executable first, since copy relocations move data there.
+    fn address_of(&self, name: &str) -> Option<Address>;
+}
+
+/// What could not be read. It becomes a [`snapshot::Gap`] of the rank.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Missing {
+    pub kind: GapKind,
+    pub reason: String,
+    pub remedy: Option<String>,
+}
+
+impl Missing {
+    pub fn new(kind: GapKind, reason: impl Into<String>) -> Self {
+        Self {
+            kind,
+            reason: reason.into(),
+            remedy: None,
+        }
+    }
+
+    pub fn with_remedy(self, remedy: impl Into<String>) -> Self {
+        Self {
+            remedy: Some(remedy.into()),
+            ..self
+        }
+    }
+}
+
+/// Leaves the address out, so that the gaps of many ranks join.
+impl From<Unreadable> for Missing {
+    fn from(_: Unreadable) -> Self {
+        Self::new(
+            GapKind::MpiState,
+            "the MPI library's state points at unreadable memory",
+        )
+    }
+}
+
+/// Reads the MPI state of one process.
+pub trait Reader: Send + Sync {
+    fn library(&self) -> Library;
+
+    /// The process's rank and the size of its world, once MPI is initialized.
+    fn identity(&self, memory: &dyn Memory) -> Option<(Rank, u32)>;
+
+    /// Whether it reads a ledger, which names each thread's call without the help of a stack.
+    fn is_ledger(&self) -> bool {
+        false
+    }
+
+    /// Copies whatever changes as the rank runs. The job waits for this, so it must be quick.
+    /// `memory` caches whole pages, which makes small reads cheap.
+    fn copy(&self, memory: &dyn Memory) -> Result<Box<dyn Copied>, Missing>;
+}
+
+/// MPI state as it was while the rank was held.
+pub trait Copied: Send {
+    /// `memory` gives the threads' stacks and all that [`Reader::copy`] touched as they were
+    /// then, and anything else as it is now.
+    fn describe(&self, memory: &dyn Memory, threads: &[ThreadView<'_>]) -> Reading;
+}
+
+/// An unwound thread.
+pub struct ThreadView<'a> {
+    pub tid: Tid,
+    /// The standard's name for the MPI call that the stack shows, such as `MPI_Recv`.
+    pub call: Option<&'a str>,
+    /// The frames of that call, innermost first. The last is the one that the program called,
+    /// which in Fortran is a binding. Empty outside MPI.
+    pub frames: Vec<FrameView<'a>>,
+    pub arguments: Arguments,
+}
+
+/// What the program passed to a call, as the C binding takes it. What is present is exact.
+///
+/// A handle is the whole register or slot, so a library with 32-bit handles must cut it. Ranks are
+/// the communicator's own, and wildcards are the library's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Arguments {
+    pub comm: Option<u64>,
+    pub window: Option<u64>,
+    pub file: Option<u64>,
+    pub root: Option<i32>,
+    pub send: Transfer,
+    /// Of a probe too.
+    pub receive: Transfer,
+    /// The array of a Wait or Test call, and its length.
+    pub requests: Option<(Address, u32)>,
+}
+
+/// One direction of a point-to-point call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Transfer {
+    pub count: Option<u64>,
+    pub datatype: Option<u64>,
+    pub peer: Option<i32>,
+    pub tag: Option<i32>,
+}
+
+pub struct FrameView<'a> {
+    /// The ELF symbol, as it is in the file. Stripped libraries name exported functions only.
+    pub symbol: Option<&'a str>,
+    /// The frame's part of the stack.
+    pub stack: Range<Address>,
+    /// What this frame has in those callee-saved registers that could be restored.
+    pub saved_registers: Vec<u64>,
+}
+
+/// One rank's MPI state in one sample.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// The table that every [`snapshot::CommId`] in this reading indexes.
+    pub communicators: Vec<Communicator>,
+    /// The return addresses that every [`snapshot::StackId`] in this reading indexes.
+    pub sites: Vec<Address>,
+    pub state: MpiState,
+    pub calls: Vec<CallReading>,
+    /// Changes when the rank sends or receives a message or completes a collective, and not when
+    /// it polls in vain.
+    pub progress: Option<u64>,
+    /// Unexpected messages that announce a pending send, by that request's address in its sender.
+    pub announcements: Vec<(Address, Message)>,
+    /// The addresses of the sends whose envelopes only their announcements tell.
+    pub announced_sends: Vec<(Address, RequestId)>,
+    pub missing: Vec<Missing>,
+}
+
+impl Reading {
+    /// A reader knows the size of the world only from the rank's memory, which may be damaged.
+    pub fn check_is_within(&self, world_size: u32) -> Result<(), Missing> {
+        let members = self.communicators.iter().map(|comm| &comm.members);
+        let epochs = self.state.history.iter().flat_map(|it| &it.epochs);
+        let partners = epochs.flatten().filter_map(|epoch| epoch.kind.partners());
+        match members.chain(partners).filter_map(|set| set.last()).max() {
+            Some(rank) if rank.0 >= world_size => {
+                let reason = format!("its MPI state names rank {rank}, in a job of {world_size}");
+                Err(Missing::new(GapKind::MpiState, reason)
+                    .with_remedy("check the program for writes out of bounds"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The MPI call of one thread.
+#[derive(Clone, Debug)]
+pub struct CallReading {
+    pub tid: Tid,
+    pub call: Call,
+    /// Equal in two samples only if the thread stayed in one call between them. `None` leaves the
+    /// proof to a watch on the return address.
+    pub identity: Option<u64>,
+    pub posture: Posture,
+}
+
+impl CallReading {
+    /// A call of which nothing but the name is known.
+    pub(crate) fn unread(thread: &ThreadView<'_>, name: &str) -> Self {
+        Self {
+            tid: thread.tid,
+            call: Call::named(name),
+            identity: None,
+            posture: Posture::Working,
+        }
+    }
+}
+
+/// How a thread spends its time inside a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Posture {
+    /// It sleeps, and has dealt with everything sent to it so far.
+    Asleep,
+    /// It is in the library's waiting loop, and sees what has arrived whenever it gets to run.
+    Polling,
+    /// It does something else, or nothing shows that it waits.
+    Working,
+    /// The library is one whose waiting cannot be told from its working.
+    Unknown,
+}
+
+#[cfg(test)]
+mod tests {
+    use snapshot::{CommId, Epoch, EpochKind, RankSet, Stage};
+
+    use super::*;
+
+    #[test]
+    fn a_reading_may_name_no_rank_outside_the_job() {
+        let mut with_members = Reading::default();
+        with_members.communicators.push(Communicator {
+            members: RankSet::world(5),
+            ..Communicator::default()
+        });
+        let mut with_partners = Reading::default();
+        with_partners.state.history.get_or_insert_default().epochs = Some(vec![Epoch {
+            window: CommId(0),
+            kind: EpochKind::Access(Rank(4).into()),
+            stage: Stage::Open,
+            site: None,
+        }]);
+        for reading in [with_members, with_partners] {
+            assert!(reading.check_is_within(5).is_ok());
+            let reason = reading.check_is_within(4).unwrap_err().reason;
+            assert_eq!(reason, "its MPI state names rank 4, in a job of 4");
+        }
+    }
+}

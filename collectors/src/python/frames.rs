@@ -1,0 +1,147 @@
+//! A thread's chain of Python frames, and where each belongs on its native stack.
+
+use super::layout::{Entries, Layout, LineFormat, TopFrame};
+use crate::binary::Binary;
+use crate::memory::{Address, Memory};
+use crate::unwind::{MachineFrame, Walk};
+
+/// `FRAME_OWNED_BY_CSTACK`, and in 3.14 `FRAME_OWNED_BY_INTERPRETER`. Real frames have less.
+const DUMMY_OWNER: u8 = 3;
+
+/// From 3.14, a frame's reference to its code has flags in these bits.
+const REFERENCE_TAGS: u64 = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Position {
+    pub code: Address,
+    /// In bytes from the first instruction. Negative before the frame has started.
+    pub offset: i64,
+}
+
+/// The frames that one native call of the evaluation loop runs, innermost first.
+pub(super) struct Run {
+    pub positions: Vec<Position>,
+    /// A local variable of that call.
+    anchor: Option<Address>,
+}
+
+/// Innermost first. Each frame takes one from `budget`.
+pub(super) fn copy(
+    layout: &Layout,
+    memory: &dyn Memory,
+    thread: Address,
+    budget: &mut usize,
+) -> Option<Vec<Run>> {
+    let pointer = |at| memory.pointer(at).ok();
+    let mut frame = match layout.top_frame {
+        TopFrame::InThread(offset) => pointer(thread + offset)?,
+        TopFrame::InCFrame(cframe, offset) => pointer(pointer(thread + cframe)? + offset)?,
+    };
+    let mut link = match layout.entries {
+        Entries::CFrames { first, .. } => thread + first,
+        _ => Address::default(),
+    };
+    let (mut runs, mut positions) = (Vec::new(), Vec::new());
+    while !frame.is_null() {
+        *budget = budget.checked_sub(1)?;
+        let mut end_run = |positions: &mut Vec<_>, anchor| {
+            let positions = std::mem::take(positions);
+            runs.push(Run { positions, anchor });
+        };
+        match layout.entries {
+            Entries::Dummies { owner } if memory.u8(frame + owner).ok()? >= DUMMY_OWNER => {
+                end_run(&mut positions, Some(frame));
+            }
+            Entries::Dummies { .. } => positions.push(position(layout, memory, frame)?),
+            Entries::Unmarked => end_run(&mut vec![position(layout, memory, frame)?], None),
+            Entries::CFrames {
+                previous, is_entry, ..
+            } => {
+                positions.push(position(layout, memory, frame)?);
+                if is_entry.is_none_or(|flag| memory.u8(frame + flag) == Ok(1)) {
+                    let cframe = pointer(link)?;
+                    end_run(&mut positions, Some(cframe));
+                    link = cframe + previous;
+                }
+            }
+        }
+        frame = pointer(frame + layout.frame.previous)?;
+    }
+    positions.is_empty().then_some(runs)
+}
+
+fn position(layout: &Layout, memory: &dyn Memory, frame: Address) -> Option<Position> {
+    let code = Address(memory.u64(frame + layout.frame.code).ok()? & !REFERENCE_TAGS);
+    let instruction = frame + layout.frame.instruction;
+    let offset = match layout.code.format {
+        LineFormat::Steps => memory.i32(instruction).ok()?.into(),
+        LineFormat::Ranges => i64::from(memory.i32(instruction).ok()?) * 2,
+        LineFormat::Locations(start) => {
+            (memory.pointer(instruction).ok()? - code.0 - start).0 as i64
+        }
+    };
+    Some(Position { code, offset })
+}
+
+/// The depth of each run's native frame, or `None` if the two stacks disagree.
+///
+/// Anchors need no symbols, which a stripped interpreter lacks for the loop's cold part.
+pub(super) fn depths(runs: &[Run], walk: &Walk, interpreter: &Binary) -> Option<Vec<usize>> {
+    let frames = &walk.frames;
+    let mut next = 0;
+    let mut place = |run: &Run| {
+        let runs_it = |&depth: &usize| match run.anchor {
+            Some(anchor) => frames.get(depth + 1).is_some_and(|caller| {
+                is_in(&frames[depth], interpreter)
+                    && (frames[depth].registers.sp..caller.registers.sp).contains(&anchor)
+            }),
+            None => evaluates(&frames[depth]),
+        };
+        let found = (next..frames.len()).find(runs_it);
+        next = found.map_or(frames.len(), |depth| depth + 1);
+        found.or(walk.cut.map(|_| frames.len()))
+    };
+    let depths = runs.iter().map(&mut place).collect::<Option<_>>()?;
+    let is_counted = runs.iter().any(|run| run.anchor.is_none());
+    (!is_counted || !frames[next..].iter().any(evaluates)).then_some(depths)
+}
+
+pub(super) fn is_in(frame: &MachineFrame, binary: &Binary) -> bool {
+    frame
+        .location
+        .is_some_and(|at| std::ptr::eq(at.binary, binary))
+}
+
+fn evaluates(frame: &MachineFrame) -> bool {
+    frame
+        .symbol()
+        .is_some_and(|name| name.starts_with("_PyEval_EvalFrameDefault"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Unreadable;
+
+    /// Every pointer leads back to the same place.
+    struct Knot;
+
+    impl Memory for Knot {
+        fn read(&self, _: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+            buffer.fill(1);
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_chain_that_loops_is_given_up() {
+        for minor in 8..=14 {
+            let name = format!("python3.{minor}");
+            let layout = super::super::layout::choose(name.as_ref(), None).unwrap();
+            assert!(
+                copy(layout, &Knot, Address(8), &mut 100).is_none(),
+                "{name}"
+            );
+        }
+    }
+}

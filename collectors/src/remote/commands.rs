@@ -1,0 +1,67 @@
+//! The commands that start a shell on other hosts.
+
+use std::path::Path;
+use std::process::Command;
+
+/// Shorter than our own patience, so that ssh gets to say what went wrong.
+const SSH_OPTIONS: [&str; 5] = [
+    "-T",
+    "-x",
+    "-oBatchMode=yes",
+    "-oConnectTimeout=6",
+    "-oServerAliveInterval=30",
+];
+
+const SRUN_OPTIONS: [&str; 11] = [
+    "--overlap",
+    "--mpi=none",
+    "--ntasks-per-node=1",
+    "--cpus-per-task=1",
+    "--cpu-bind=none",
+    "--kill-on-bad-exit=0",
+    "--wait=0",
+    "--label",
+    "--quiet",
+    "--chdir=/",
+    "--job-name=mpiwhy",
+];
+
+/// These tell how to reach the controller. The others describe some job, and srun would obey them.
+const SLURM_SETTINGS: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
+
+/// Whether a name can be taken for nothing but one host, by any program or shell on the way.
+pub(super) fn is_host_name(name: &str) -> bool {
+    let is_plain = |character: char| character.is_alphanumeric() || "-._@:%".contains(character);
+    !name.is_empty() && !name.starts_with('-') && name.chars().all(is_plain)
+}
+
+/// The login shell there reads `line`, and may be csh or fish. No prompt can hold it up.
+pub fn remote_shell(program: &str, options: &[String], host: &str, line: &str) -> Command {
+    let mut command = Command::new(program);
+    // ssh keeps the first value that it is given, so the user's options win.
+    command.args(options);
+    if Path::new(program).file_name() == Some("ssh".as_ref()) {
+        command.args(SSH_OPTIONS);
+    }
+    command.args([host, line]);
+    command.env("SSH_ASKPASS_REQUIRE", "never");
+    command.env_remove("SSH_ASKPASS").env_remove("DISPLAY");
+    command
+}
+
+/// A step that runs `script` once on each of `nodes` nodes: these `hosts`, if any are named.
+pub fn srun(job: u32, nodes: usize, hosts: &[String], script: &str) -> Command {
+    let mut command = Command::new("srun");
+    command.arg(format!("--jobid={job}")).args(SRUN_OPTIONS);
+    command.args([format!("--nodes={nodes}"), format!("--ntasks={nodes}")]);
+    command.args((!hosts.is_empty()).then(|| format!("--nodelist={}", hosts.join(","))));
+    command.args(["/bin/sh", "-c", script]);
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        let is_slurms = text.starts_with("SLURM_") || text.starts_with("SRUN_");
+        if is_slurms && !SLURM_SETTINGS.contains(&&*text) {
+            command.env_remove(&name);
+        }
+    }
+    command
+}

@@ -1,0 +1,94 @@
+//! What is said to an agent, as lines of JSON, and what it answers, as frames.
+//!
+//! Both ends are always the same build, so none of this is a stable interface. srun gives every
+//! agent the same input, so no request is addressed to one.
+
+use serde::{Deserialize, Serialize};
+use snapshot::{RankSet, Snapshot};
+
+use crate::discovery::Selector;
+use crate::inspect::Plan;
+use crate::setting::sources::Wanted;
+
+/// An answer repeats the number of its request, which tells a late one from the awaited one.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Numbered<T>(pub u64, pub T);
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Request {
+    /// The first request. It has no answer.
+    Assign {
+        selector: Selector,
+        /// Agents that are to do nothing, because their host is looked after already.
+        spare: Vec<Seat>,
+    },
+    Step(Step),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Step {
+    /// Take the baseline of an inspection.
+    Begin(Plan),
+    /// Every host has its baseline.
+    Open,
+    Finish,
+    /// An inspection that watches nothing.
+    Sample(Plan),
+    Look,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Reply {
+    Hello { build: String, seat: Seat },
+    Answer(Answer),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Answer {
+    /// The step has no result, or the job has no rank here.
+    Done,
+    Part(Box<Part>),
+    /// The ranks are empty if the selector fits several jobs.
+    Failed {
+        ranks: RankSet,
+        reason: String,
+    },
+}
+
+/// One host's share of a job.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Part {
+    /// The exact name of the job that the selector led to.
+    pub job: Option<Selector>,
+    /// The ranks whose processes were found.
+    pub found: RankSet,
+    pub snapshot: Snapshot,
+    /// The source lines that the host does not have.
+    pub wanted: Option<Wanted>,
+    pub counts_progress: bool,
+    pub misses_no_call: bool,
+}
+
+/// Tells an agent from all others.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Seat {
+    /// The same for all who see the same processes, by whichever name they were reached.
+    pub place: String,
+    pub pid: u32,
+}
+
+impl Seat {
+    pub fn own() -> Self {
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+        Self {
+            place: format!("{} {} {}", host_name(), boot.trim(), namespace.display()),
+            pid: std::process::id(),
+        }
+    }
+}
+
+pub(super) fn host_name() -> String {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    name.to_string_lossy().into_owned()
+}

@@ -1,0 +1,12 @@
+//! Asks Slurm about jobs and steps, through its commands. Every wait is bounded.
+
+mod command;
+mod queue;
+mod step;
+mod target;
+
+pub use command::SlurmError;
+pub use queue::{Job, JobStep, jobs_of, my_jobs};
+pub(crate) use queue::{job, step_started_by};
+pub use step::Step;
+pub use target::{Target, TargetError};

@@ -1,0 +1,125 @@
+//! How a thread got where it is, when that was not by the program's plain flow.
+
+use std::collections::HashMap;
+
+use nix::sys::signal::Signal;
+use snapshot::{Circumstance, Owner, Pid, Snapshot, Tid};
+
+use crate::binary::{Binary, FileAddress};
+use crate::memory::Memory;
+use crate::process::{Location, Pages, task};
+use crate::unwind::MachineFrame;
+use crate::{arch, word_list};
+
+const FAULTS: [Signal; 5] = [
+    Signal::SIGSEGV,
+    Signal::SIGBUS,
+    Signal::SIGFPE,
+    Signal::SIGILL,
+    Signal::SIGABRT,
+];
+
+const TELLING_FUNCTIONS: [(&str, Circumstance); 4] = [
+    ("exit __run_exit_handlers", Circumstance::ExitHandler),
+    (
+        "Py_Finalize Py_FinalizeEx",
+        Circumstance::InterpreterShutdown,
+    ),
+    (
+        "PyGC_Collect _PyGC_Collect* gc_collect_main* gc_collect_with_callback*",
+        Circumstance::GarbageCollection,
+    ),
+    (
+        "__cxa_throw __cxa_rethrow _Unwind_RaiseException _Unwind_Resume",
+        Circumstance::Unwinding,
+    ),
+];
+
+/// Remembers what each place in the code tells, since ranks share most of theirs.
+#[derive(Default)]
+pub(crate) struct Circumstances {
+    known: HashMap<(*const Binary, FileAddress), Option<Circumstance>>,
+}
+
+impl Circumstances {
+    pub fn of(&mut self, pid: Pid, tid: Tid, frames: &[MachineFrame]) -> Vec<Circumstance> {
+        let mut found = Vec::new();
+        let signal_frame = frames.iter().find(|frame| is_signal_frame(frame));
+        found.extend(
+            signal_frame.map(|frame| match handled_signal(pid, tid, frame) {
+                Some(signal) if FAULTS.contains(&signal) => Circumstance::Crash {
+                    signal: signal.to_string(),
+                },
+                signal => Circumstance::SignalHandler {
+                    signal: signal.map(|it| it.to_string()),
+                },
+            }),
+        );
+        // A frame that was interrupted is making no call.
+        for frame in frames.iter().filter(|it| it.place != it.registers.pc) {
+            if let Some(at) = frame.location {
+                let known = self.known.entry((at.binary, at.address));
+                found.extend(known.or_insert_with(|| told_by(frame, at)).clone());
+            }
+        }
+        found.sort();
+        found.dedup();
+        found
+    }
+}
+
+pub(crate) fn is_signal_frame(frame: &MachineFrame) -> bool {
+    let step = frame
+        .location
+        .and_then(|at| at.binary.unwind_step(at.address));
+    step.is_some_and(|step| step.is_signal_frame)
+}
+
+/// The kernel blocks a signal while its handler runs. It is unknown if the handler blocks others.
+fn handled_signal(pid: Pid, tid: Tid, frame: &MachineFrame) -> Option<Signal> {
+    let memory: &dyn Memory = &Pages::new(tid);
+    let before = memory
+        .u64(frame.registers.sp + arch::SAVED_SIGNAL_MASK)
+        .ok()?;
+    let added = task::status(pid, tid)?.sigblk & !before;
+    let number = added.is_power_of_two().then(|| added.ilog2() + 1)?;
+    Signal::try_from(number as i32).ok()
+}
+
+fn told_by(frame: &MachineFrame, Location { binary, address }: Location) -> Option<Circumstance> {
+    let symbol = frame.symbol().unwrap_or_default();
+    let mut telling = TELLING_FUNCTIONS.into_iter();
+    if let Some((_, told)) = telling.find(|(names, _)| word_list::contains(names, symbol)) {
+        return Some(told);
+    }
+    if frame.owner() != Owner::User {
+        return None;
+    }
+    // Cleanup code leaves no frame of the unwinder's on the stack, but only it leads to these.
+    arch::inevitable_call(
+        |at| binary.bytes_at(FileAddress(at)),
+        address.0.wrapping_add(1),
+        |after| match binary.callee_before(FileAddress(after))? {
+            "_Unwind_Resume" | "__cxa_begin_catch" => Some(Circumstance::Unwinding),
+            "__cxa_end_catch" => Some(Circumstance::Catching),
+            _ => None,
+        },
+    )
+}
+
+/// Destructors are mostly inlined or interpreted, so only the finished stacks show them.
+pub(crate) fn note_destructors(snapshot: &mut Snapshot) {
+    let is_destructor = |name: &str| name.contains("::~") || name.ends_with("__del__");
+    let mut ranks = std::mem::take(&mut snapshot.ranks);
+    for thread in ranks.iter_mut().flat_map(|state| &mut state.threads) {
+        let frames = thread
+            .stack
+            .into_iter()
+            .flat_map(|id| snapshot.frames_of(id));
+        let mut users = frames.filter(|frame| frame.owner == Owner::User);
+        if users.any(|frame| frame.function.as_deref().is_some_and(is_destructor)) {
+            thread.circumstances.push(Circumstance::Destructor);
+        }
+    }
+    snapshot.ranks = ranks;
+}

@@ -1,0 +1,94 @@
+//! What a thread outside MPI waits for, from its system call and what `/proc` tells of it.
+
+pub(crate) mod circumstances;
+mod files;
+mod host;
+mod threads;
+
+use snapshot::{Pid, SystemWait, Tid};
+
+use crate::binary::FileAddress;
+use crate::memory::{Address, Memory};
+use crate::process::task::Asleep;
+use crate::unwind::MachineFrame;
+pub(crate) use host::Host;
+
+/// One sample's view of a wait.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Observed {
+    pub wait: SystemWait,
+    /// Given only if nothing but the thread that `wait` names can end it: not a time limit.
+    /// A thread is settled if two samples observe the same, with a tenure.
+    pub tenure: Option<Tenure>,
+}
+
+/// Tells one spell of holding a lock from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Tenure {
+    pub lock: Address,
+    /// How often the lock has changed hands, or 0 if it keeps no count.
+    pub handovers: u64,
+}
+
+impl From<SystemWait> for Observed {
+    fn from(wait: SystemWait) -> Self {
+        Self { wait, tenure: None }
+    }
+}
+
+/// A thread that was caught in a system call.
+pub(crate) struct Sleeper<'a> {
+    pub pid: Pid,
+    pub tid: Tid,
+    pub asleep: Asleep,
+    /// Innermost first.
+    pub frames: &'a [MachineFrame],
+    pub memory: &'a dyn Memory,
+    /// Every thread of the process.
+    pub siblings: &'a [Tid],
+}
+
+impl Sleeper<'_> {
+    pub fn observe(&self) -> Option<Observed> {
+        let syscall = self.asleep.syscall?.name();
+        let known = match syscall.as_str() {
+            "nanosleep" | "clock_nanosleep" => Some(SystemWait::Sleep.into()),
+            // After a stop, the kernel no longer says which call it resumed.
+            "restart_syscall" if self.is_in("sleep") => Some(SystemWait::Sleep.into()),
+            "select" | "pselect6" if self.asleep.arguments[0] == 0 => {
+                Some(SystemWait::Sleep.into())
+            }
+            "futex" | "restart_syscall" => self.futex(),
+            _ => None,
+        };
+        Some(known.unwrap_or_else(|| SystemWait::Other { syscall }.into()))
+    }
+
+    /// Whether the C library function that it is in has `part` in its name. The caller's call
+    /// instruction tells that where the library's own symbols are stripped or jumped over.
+    fn is_in(&self, part: &str) -> bool {
+        let in_c_library = |frame: &&MachineFrame| {
+            let file = frame.location.map_or("", |at| at.binary.file_name());
+            ["libc.", "libc-", "libpthread"]
+                .iter()
+                .any(|it| file.starts_with(it))
+        };
+        // A static executable has the C library within it.
+        let depth = self.frames.iter().take_while(in_c_library).count();
+        let depth = if depth == 0 { 2 } else { depth };
+        let symbols = self
+            .frames
+            .iter()
+            .take(depth)
+            .filter_map(MachineFrame::symbol);
+        let called = self.frames.get(depth).and_then(callee);
+        symbols.chain(called).any(|name| name.contains(part))
+    }
+}
+
+/// The function that a frame's call instruction names.
+fn callee(caller: &MachineFrame) -> Option<&'static str> {
+    let call = caller.location?;
+    call.binary
+        .callee_before(FileAddress(call.address.0.wrapping_add(1)))
+}

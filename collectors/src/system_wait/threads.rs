@@ -1,0 +1,73 @@
+//! Waits for other threads, which all end in a futex.
+
+use snapshot::{Lock, SystemWait, Tid};
+
+use super::{Observed, Sleeper, Tenure, callee};
+use crate::memory::Address;
+use crate::process::task;
+
+/// Where glibc's `pthread_mutex_t`, which starts with its futex, has `__owner`. Static
+/// initializers have made that part of its ABI.
+const MUTEX_OWNER: u64 = 8;
+
+impl Sleeper<'_> {
+    pub(super) fn futex(&self) -> Option<Observed> {
+        let [word, _, expected, time_limit, ..] = self.asleep.arguments;
+        let word = Address(word);
+        let is_in_any = |parts: &[&str]| parts.iter().any(|part| self.is_in(part));
+        let wait = if is_in_any(&["pthread_cond_", "cnd_wait", "cnd_timedwait"]) {
+            SystemWait::ConditionVariable
+        } else if is_in_any(&["pthread_mutex_", "mtx_lock", "mtx_timedlock"]) {
+            SystemWait::Lock {
+                lock: Lock::Mutex,
+                holder: self.mutex_owner(word),
+            }
+        } else if is_in_any(&["pthread_join", "join_np", "join_ex", "thrd_join"]) {
+            // The futex holds the thread's number until the kernel clears it at its exit.
+            SystemWait::Join {
+                thread: self.sibling(expected as i32),
+            }
+        } else {
+            let lock = if self.is_in("pthread_rwlock_") {
+                Lock::ReadWrite
+            } else if is_in_any(&["sem_wait", "sem_timedwait", "sem_clockwait"]) {
+                Lock::Semaphore
+            } else if self.is_in_openmp_lock() {
+                Lock::OpenMp
+            } else {
+                return None;
+            };
+            SystemWait::Lock { lock, holder: None }
+        };
+        let binding = time_limit == 0 && wait.awaited_thread().is_some();
+        Some(Observed {
+            wait,
+            tenure: binding.then_some(Tenure {
+                lock: word,
+                handovers: 0,
+            }),
+        })
+    }
+
+    fn mutex_owner(&self, mutex: Address) -> Option<Tid> {
+        let is_locked = self.memory.u32(mutex).ok()? != 0;
+        let owner = self.memory.i32(mutex + MUTEX_OWNER).ok()?;
+        self.sibling(owner).filter(|_| is_locked)
+    }
+
+    /// libgomp's locks do not record who holds them.
+    fn is_in_openmp_lock(&self) -> bool {
+        let entries = ["GOMP_critical_", "omp_set_lock", "omp_set_nest_lock"];
+        let mut called = self.frames.iter().take(4).filter_map(callee);
+        called.any(|name| entries.iter().any(|entry| name.starts_with(entry)))
+    }
+
+    /// The live thread that the process itself knows by `number`.
+    fn sibling(&self, number: i32) -> Option<Tid> {
+        let alike = task::shares_our_numbering(*self.siblings.first()?);
+        self.siblings.iter().copied().find(|&tid| match alike {
+            true => tid == Tid(number),
+            false => task::own_number(self.pid, tid) == Some(Tid(number)),
+        })
+    }
+}

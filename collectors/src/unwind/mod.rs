@@ -1,0 +1,176 @@
+//! Walks a stack by its call frame information, restoring each frame's callee-saved registers.
+
+mod frame_pointer;
+
+use gimli::{EndianSlice, EvaluationResult, LittleEndian, Value};
+use snapshot::Owner;
+
+use crate::arch::{CALLEE_SAVED, FRAME_POINTER, Registers};
+use crate::binary::Rule;
+use crate::memory::{Address, Memory};
+use crate::process::{AddressSpace, Location};
+
+const MOST_FRAMES: usize = 1 << 18;
+const MOST_EXPRESSION_STEPS: u32 = 256;
+
+/// A frame as the machine has it, inlined functions and all.
+#[derive(Clone, Copy)]
+pub(crate) struct MachineFrame {
+    pub registers: Registers,
+    /// Where it was interrupted, or a byte within the call that it is making.
+    pub place: Address,
+    pub location: Option<Location>,
+}
+
+impl MachineFrame {
+    fn new(registers: Registers, place: Address, space: &AddressSpace) -> Self {
+        Self {
+            registers,
+            place,
+            location: space.locate(place),
+        }
+    }
+
+    pub fn symbol(&self) -> Option<&'static str> {
+        let Location { binary, address } = self.location?;
+        binary.function_at(address).map(|function| function.name)
+    }
+
+    /// Code that we cannot place might be the user's.
+    pub fn owner(&self) -> Owner {
+        self.location
+            .map_or(Owner::User, |at| at.binary.owner_at(at.address))
+    }
+}
+
+/// Why a walk ended before the thread's first function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cut {
+    /// The code is in no file that we can read.
+    UnknownCode,
+    NoUnwindTable,
+    /// The thread was left asleep, so most of its registers are unknown.
+    UnknownRegister,
+    Corrupt,
+    TooDeep,
+}
+
+#[derive(Clone)]
+pub(crate) struct Walk {
+    /// Innermost first.
+    pub frames: Vec<MachineFrame>,
+    pub cut: Option<Cut>,
+}
+
+pub(crate) fn unwind(registers: Registers, space: &AddressSpace, memory: &dyn Memory) -> Walk {
+    let mut frame = MachineFrame::new(registers, registers.pc, space);
+    let mut frames = Vec::new();
+    let cut = loop {
+        frames.push(frame);
+        if frames.len() == MOST_FRAMES {
+            break Some(Cut::TooDeep);
+        }
+        match caller_of(&frame, space, memory) {
+            Ok(Some(caller)) => frame = caller,
+            Ok(None) => break None,
+            Err(cut) => break Some(cut),
+        }
+    };
+    Walk { frames, cut }
+}
+
+fn caller_of(
+    frame: &MachineFrame,
+    space: &AddressSpace,
+    memory: &dyn Memory,
+) -> Result<Option<MachineFrame>, Cut> {
+    let location = frame.location.ok_or(Cut::UnknownCode)?;
+    let step = location.binary.unwind_step(location.address);
+    let step = step.ok_or(Cut::NoUnwindTable)?;
+    if matches!(step.return_address, Rule::Lost) {
+        return Ok(None);
+    }
+    let mut callee = frame.registers;
+    if matches!(step.cfa, Rule::RegisterPlus(FRAME_POINTER, _))
+        && callee.get(FRAME_POINTER).is_none()
+    {
+        let pointer = frame_pointer::recover(frame, &step, space, memory);
+        callee.set(FRAME_POINTER, pointer.map(|pointer| pointer.0));
+    }
+    let value = |rule, cfa| evaluate(rule, cfa, &callee, memory);
+    let cfa = value(step.cfa, None).ok_or(Cut::UnknownRegister)?;
+    let return_address = Address(value(step.return_address, Some(cfa)).ok_or(Cut::Corrupt)?);
+    // A signal handler may run on a stack of its own, anywhere in memory.
+    if !step.is_signal_frame && cfa <= callee.sp.0 {
+        return Err(Cut::Corrupt);
+    }
+    if return_address.is_null() {
+        // Some thread libraries end a stack so. In the program's own frame it is an overrun.
+        let is_start = frame.owner() != Owner::User && !step.is_signal_frame;
+        return if is_start {
+            Ok(None)
+        } else {
+            Err(Cut::Corrupt)
+        };
+    }
+    let mut caller = Registers::new(return_address, Address(cfa));
+    for register in CALLEE_SAVED {
+        caller.set(register, callee.get(register));
+    }
+    for &(register, rule) in &step.registers {
+        caller.set(register, value(rule, Some(cfa)));
+    }
+    let place = return_address - u64::from(!step.is_signal_frame);
+    Ok(Some(MachineFrame::new(caller, place, space)))
+}
+
+fn evaluate(
+    rule: Rule,
+    cfa: Option<u64>,
+    registers: &Registers,
+    memory: &dyn Memory,
+) -> Option<u64> {
+    let load = |address| memory.u64(Address(address)).ok();
+    match rule {
+        Rule::Lost => None,
+        Rule::RegisterPlus(register, offset) => {
+            Some(registers.get(register)?.wrapping_add_signed(offset))
+        }
+        Rule::CfaPlus(offset) => Some(cfa?.wrapping_add_signed(offset)),
+        Rule::StoredAtCfaPlus(offset) => load(cfa?.wrapping_add_signed(offset)),
+        Rule::Expression(code) => run_expression(code, cfa, registers, memory),
+        Rule::StoredAtExpression(code) => load(run_expression(code, cfa, registers, memory)?),
+    }
+}
+
+fn run_expression(
+    code: &[u8],
+    cfa: Option<u64>,
+    registers: &Registers,
+    memory: &dyn Memory,
+) -> Option<u64> {
+    let encoding = gimli::Encoding {
+        address_size: 8,
+        format: gimli::Format::Dwarf32,
+        version: 4,
+    };
+    let mut evaluation =
+        gimli::Expression(EndianSlice::new(code, LittleEndian)).evaluation(encoding);
+    evaluation.set_max_iterations(MOST_EXPRESSION_STEPS);
+    if let Some(cfa) = cfa {
+        evaluation.set_initial_value(cfa);
+    }
+    let mut state = evaluation.evaluate();
+    loop {
+        state = match state.ok()? {
+            EvaluationResult::Complete => return evaluation.value_result()?.to_u64(u64::MAX).ok(),
+            EvaluationResult::RequiresRegister { register, .. } => {
+                evaluation.resume_with_register(Value::Generic(registers.get(register)?))
+            }
+            EvaluationResult::RequiresMemory {
+                address, size: 8, ..
+            } => evaluation.resume_with_memory(Value::Generic(memory.u64(Address(address)).ok()?)),
+            _ => return None,
+        };
+    }
+}

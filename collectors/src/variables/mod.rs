@@ -1,0 +1,97 @@
+//! Reads the scalar parameters and locals of the program's frames.
+
+mod expression;
+mod scalar;
+mod scope;
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use snapshot::Owner;
+
+use self::expression::Machine;
+use self::scope::Scope;
+use crate::binary::{Binary, DebugInfo, FileAddress};
+use crate::memory::Memory;
+use crate::process::{AddressSpace, Location};
+use crate::unwind::{MachineFrame, Walk, unwind};
+
+/// Of a runaway recursion, only the innermost frames are read.
+const MOST_FRAMES: usize = 384;
+
+/// Binaries live for the whole run, so their addresses identify them.
+type BinaryId = usize;
+
+#[derive(Default)]
+pub(crate) struct VariableReader {
+    debug_info: HashMap<BinaryId, Option<DebugInfo>>,
+    scopes: HashMap<(BinaryId, FileAddress), Option<Scope>>,
+}
+
+pub(crate) struct FoundVariable {
+    /// The machine's frame, the innermost being 0.
+    pub depth: usize,
+    /// 0 in that frame's own function, and more in those inlined into it.
+    pub inlining: usize,
+    pub name: String,
+    pub is_parameter: bool,
+    pub value: Option<String>,
+}
+
+impl VariableReader {
+    /// Every value rests on `memory` alone, so the stack is walked again through it.
+    pub fn read(
+        &mut self,
+        walk: &Walk,
+        space: &AddressSpace,
+        memory: &dyn Memory,
+    ) -> Vec<FoundVariable> {
+        let known = &walk.frames[..walk.frames.len().min(MOST_FRAMES)];
+        let Some(innermost) = known.first() else {
+            return Vec::new();
+        };
+        let mut frames = unwind(innermost.registers, space, memory).frames;
+        let pairs = frames.iter().zip(&walk.frames);
+        frames.truncate(pairs.take_while(|(a, b)| a.place == b.place).count());
+        let keys = known.iter().map(|frame| self.learn(frame)).collect_vec();
+        let scopes = keys
+            .iter()
+            .map(|key| self.scopes.get(key.as_ref()?)?.as_ref());
+        let machine = Machine {
+            frames: &frames,
+            scopes: &scopes.collect_vec(),
+            memory,
+        };
+        let mut found = Vec::new();
+        for (depth, scope) in machine.scopes.iter().enumerate() {
+            for (inlining, variables) in scope.iter().flat_map(|it| &it.functions).enumerate() {
+                found.extend(variables.iter().map(|variable| {
+                    FoundVariable {
+                        depth,
+                        inlining,
+                        name: variable.name.clone(),
+                        is_parameter: variable.is_parameter,
+                        value: frames
+                            .get(depth)
+                            .and_then(|_| machine.value(depth, variable)),
+                    }
+                }));
+            }
+        }
+        found
+    }
+
+    fn learn(&mut self, frame: &MachineFrame) -> Option<(BinaryId, FileAddress)> {
+        let Location { binary, address } =
+            frame.location.filter(|_| frame.owner() == Owner::User)?;
+        let id = std::ptr::from_ref::<Binary>(binary).addr();
+        self.scopes.entry((id, address)).or_insert_with(|| {
+            let info = self
+                .debug_info
+                .entry(id)
+                .or_insert_with(|| DebugInfo::of_program(binary));
+            Scope::at(info.as_ref()?, address)
+        });
+        Some((id, address))
+    }
+}

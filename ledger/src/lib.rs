@@ -1,0 +1,50 @@
+//! The record of a rank's MPI state, kept in the rank's own memory.
+//!
+//! A writer exports one [`Ledger`] under a name from [`SYMBOLS`], and [`read`] copies it from
+//! another process. Four rules hold throughout:
+//!
+//! - **Bounded.** Tables have a fixed capacity and reuse their slots. What does not fit is
+//!   counted, so the reader knows that a list is incomplete. Unused slots take no memory.
+//! - **Sealed.** Every record carries a checksum. The reader may stop the writer at any
+//!   instruction, or not at all, and still tells a whole record from a half-written one.
+//! - **Cheap.** A record has one owner, so writing it takes plain stores. A call, and a request
+//!   in a slot that its thread has used before, take no lock and no atomic exchange.
+//! - **Flat.** Records name each other by value and never by pointer, so there is nothing to walk.
+
+#![forbid(unsafe_code)]
+
+mod entries;
+pub mod read;
+mod records;
+mod runs;
+mod table;
+mod thread;
+mod write;
+
+pub use entries::{EpochEntry, History, Rounds, TallyEntry};
+pub use records::{
+    COMPLETE_TAG, Call, CallId, Collective, Communicator, ContextKind, Direction, Envelope, Epoch,
+    EpochKind, Event, LANES, Message, Notes, Operation, Origin, POST_TAG, Peer, Phase, Posture,
+    Process, Request, Round, SendMode, Site, Stage, Sums, Tally, Text, ThreadLevel, Wait, lane_of,
+};
+pub use runs::Run;
+pub use thread::{CallEntry, RequestEntry, Thread};
+pub use write::{CommunicatorEntry, Ledger, MessageEntry};
+
+/// The data symbols under which writers export their ledger, the best informed first.
+pub const SYMBOLS: [&str; 2] = ["mpiwhy_runtime_ledger", "mpiwhy_recorder_ledger"];
+
+/// Set to `1` in a rank's environment, it asks either writer for [`Notes::strict`].
+pub const STRICT_VARIABLE: &str = "MPIWHY_STRICT";
+
+/// The environment is read once.
+pub fn strict_is_requested() -> bool {
+    static STRICT: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    *STRICT.get_or_init(|| std::env::var_os(STRICT_VARIABLE).is_some_and(|value| value == "1"))
+}
+
+/// The first word of a ledger that is in use.
+const MAGIC: u64 = u64::from_le_bytes(*b"mpiwhyLG");
+
+/// The second word. It changes with any change to a layout, a capacity or an encoding.
+const VERSION: u64 = 3;

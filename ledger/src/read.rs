@@ -1,0 +1,280 @@
+//! Copying a ledger out of another process, which may be running and is not trusted.
+
+use std::mem::offset_of;
+use std::num::NonZeroU64;
+
+use crate::table::{Slot, Usage, VACANT, seal_of};
+use crate::write::{
+    COMMUNICATORS, Counters, EPOCHS, EVENTS, MESSAGES, REQUESTS, ROUNDS, RUNS, TALLIES, THREADS,
+};
+use crate::{
+    Call, CallId, Communicator, Epoch, Event, Ledger, MAGIC, Message, Notes, Origin, Posture,
+    Process, Request, Round, Run, Tally, VERSION, Wait,
+};
+
+/// Fills a buffer from an address in the writer, and says whether it could.
+pub type Fetch<'a> = &'a dyn Fn(u64, &mut [u8]) -> bool;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    Unreadable,
+    /// The writer has not started it.
+    Unused,
+    /// It has this version of the format, which is not ours.
+    Version(u64),
+    /// The record of the process was being written.
+    Changing,
+    Damaged,
+}
+
+/// The records of one table.
+#[derive(Clone, Debug)]
+pub struct Listing<R> {
+    pub records: Vec<R>,
+    /// Some record was half-written or damaged, and is not listed.
+    pub torn: bool,
+    /// Some record did not fit in the table.
+    pub overflowed: bool,
+}
+
+impl<R> Listing<R> {
+    pub fn is_complete(&self) -> bool {
+        !self.torn && !self.overflowed
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Contents {
+    pub process: Process,
+    /// A thread is [`Posture::Asleep`] here only if its doorbell has not moved.
+    pub calls: Listing<Call>,
+    /// For each thread whose latest call was a Test or Iprobe that found nothing, that call. It
+    /// has returned, so the thread is **not blocked**; its `wait` tells what it polls for. An
+    /// Iprobe's [`Operation::Probe`](crate::Operation::Probe) stays listed as long.
+    pub polls: Vec<Call>,
+    /// In the order posted. A persistent request is listed only while it is active.
+    pub requests: Listing<Request>,
+    /// In the order of arrival.
+    pub messages: Listing<Message>,
+    pub communicators: Listing<Communicator>,
+    pub runs: Listing<Run>,
+    /// `None` if some thread has no counter.
+    pub progress: Option<u64>,
+    pub notes: Notes,
+    /// This and the rest are kept only if [`Notes::from_outside`].
+    pub tallies: Listing<Tally>,
+    /// The latest few of each communicator, by context and then sequence.
+    pub rounds: Listing<Round>,
+    pub epochs: Listing<Epoch>,
+    /// The rank's last calls, oldest first.
+    pub events: Listing<Event>,
+}
+
+/// Reads only the record of the process from the ledger at `address`.
+pub fn process(fetch: Fetch<'_>, address: u64) -> Result<Process, Error> {
+    Source { fetch, address }.process()
+}
+
+/// Reads all of the ledger at `address`.
+pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
+    let source = Source { fetch, address };
+    let process = source.process()?;
+    // Calls come first and the doorbell last, so a thread that counts as asleep slept throughout.
+    let mut calls = source.table(offset_of!(Ledger, calls), THREADS, Call::decode)?;
+    let blocked = source.blocked_threads()?;
+    let mut requests = source.table(offset_of!(Ledger, requests), REQUESTS, Request::decode)?;
+    let mut messages = source.table(offset_of!(Ledger, messages), MESSAGES, Message::decode)?;
+    let at = offset_of!(Ledger, communicators);
+    let communicators = source.table(at, COMMUNICATORS, Communicator::decode)?;
+    let runs = source.table(offset_of!(Ledger, runs), RUNS, Run::decode)?;
+    let tallies = source.table(offset_of!(Ledger, tallies), TALLIES, Tally::decode)?;
+    let mut rounds = source.table(offset_of!(Ledger, rounds), ROUNDS, Round::decode)?;
+    let epochs = source.table(offset_of!(Ledger, epochs), EPOCHS, Epoch::decode)?;
+    let mut events = source.table(offset_of!(Ledger, events), EVENTS, Event::decode)?;
+    let notes = source.notes()?;
+    let progress = Some(source.progress()?).filter(|_| !calls.overflowed);
+    let doorbell = process.doorbell.and_then(|address| {
+        let mut bytes = [0; 4];
+        fetch(address, &mut bytes).then(|| u32::from_ne_bytes(bytes))
+    });
+
+    for thread in blocked {
+        match events.records.iter().find(|it| it.order == thread.event) {
+            Some(event) => {
+                let (call, request) = thread.expand(event);
+                calls.records.push(call);
+                requests.records.push(request);
+            }
+            None => (calls.torn, requests.torn) = (true, true),
+        }
+    }
+    for call in &mut calls.records {
+        if matches!(call.posture, Posture::Asleep(seen) if Some(seen) != doorbell) {
+            call.posture = Posture::Working;
+        }
+    }
+    requests.records.sort_by_key(|request| request.order);
+    messages.records.sort_by_key(|message| message.order);
+    rounds
+        .records
+        .sort_by_key(|round| (round.context, round.sequence));
+    events.records.sort_by_key(|event| event.order);
+    let polls = calls.records.extract_if(.., |call| call.lingers).collect();
+    Ok(Contents {
+        process,
+        calls,
+        requests,
+        messages,
+        communicators,
+        runs,
+        progress,
+        polls,
+        notes,
+        tallies,
+        rounds,
+        epochs,
+        events,
+    })
+}
+
+/// A thread in [`Thread::block_in`](crate::Thread::block_in).
+struct Blocked {
+    event: u64,
+    tid: u32,
+    stack: u64,
+}
+
+impl Blocked {
+    fn expand(&self, event: &Event) -> (Call, Request) {
+        // Counted from the top, to meet no other call's id.
+        let id = CallId(NonZeroU64::new(!self.event).unwrap_or(NonZeroU64::MAX));
+        let call = Call {
+            id,
+            name: event.name,
+            tid: self.tid,
+            stack: self.stack,
+            posture: Posture::Polling,
+            wait: Wait::All,
+            site: event.site,
+            strict: false,
+            lingers: false,
+        };
+        let request = Request {
+            operation: event.operation,
+            matched: false,
+            order: u64::MAX,
+            awaited_by: Some(id),
+            origin: Origin {
+                call: Some(event.name),
+                site: event.site,
+            },
+            strict: false,
+            polled: false,
+        };
+        (call, request)
+    }
+}
+
+struct Source<'a> {
+    fetch: Fetch<'a>,
+    address: u64,
+}
+
+impl Source<'_> {
+    fn words(&self, offset: usize, size: usize) -> Result<Vec<u64>, Error> {
+        let mut bytes = vec![0; size];
+        if size > 0 && !(self.fetch)(self.address.wrapping_add(offset as u64), &mut bytes) {
+            return Err(Error::Unreadable);
+        }
+        let (words, _) = bytes.as_chunks();
+        Ok(words.iter().copied().map(u64::from_ne_bytes).collect())
+    }
+
+    fn process(&self) -> Result<Process, Error> {
+        match self.words(0, 16)?[..] {
+            [MAGIC, VERSION] => {}
+            [0, _] | [MAGIC, 0] => return Err(Error::Unused),
+            [MAGIC, version] => return Err(Error::Version(version)),
+            _ => return Err(Error::Damaged),
+        }
+        let size = size_of::<Slot<{ Process::WORDS }>>();
+        let slot = self.words(offset_of!(Ledger, process), size)?;
+        Process::decode(unseal(&slot).ok_or(Error::Changing)?).ok_or(Error::Damaged)
+    }
+
+    fn notes(&self) -> Result<Notes, Error> {
+        let size = size_of::<Slot<{ Notes::WORDS }>>();
+        let slot = self.words(offset_of!(Ledger, notes), size)?;
+        if slot[0] == VACANT {
+            return Ok(Notes::default());
+        }
+        unseal(&slot).map(Notes::decode).ok_or(Error::Changing)
+    }
+
+    /// How many slots of a table have been used, and whether a record is left out.
+    fn usage(&self, table: usize, capacity: usize) -> Result<(usize, bool), Error> {
+        let usage = self.words(table, size_of::<Usage>())?;
+        let reached = usage[offset_of!(Usage, reached) / 8];
+        if reached > capacity as u64 {
+            return Err(Error::Damaged);
+        }
+        Ok((
+            reached as usize,
+            usage[offset_of!(Usage, left_out) / 8] != 0,
+        ))
+    }
+
+    fn table<R, const N: usize>(
+        &self,
+        offset: usize,
+        capacity: usize,
+        decode: fn([u64; N]) -> Option<R>,
+    ) -> Result<Listing<R>, Error> {
+        let (reached, overflowed) = self.usage(offset, capacity)?;
+        let size = size_of::<Slot<N>>();
+        let slots = self.words(offset + size_of::<Usage>(), reached * size)?;
+        let mut listing = Listing {
+            records: Vec::new(),
+            torn: false,
+            overflowed,
+        };
+        for slot in slots.chunks(size / 8).filter(|slot| slot[0] != VACANT) {
+            match unseal(slot).and_then(decode) {
+                Some(record) => listing.records.push(record),
+                None => listing.torn = true,
+            }
+        }
+        Ok(listing)
+    }
+
+    /// The words of each thread's [`Counters`].
+    fn counters(&self) -> Result<Vec<[u64; size_of::<Counters>() / 8]>, Error> {
+        let (threads, _) = self.usage(offset_of!(Ledger, calls), THREADS)?;
+        let words = self.words(
+            offset_of!(Ledger, counters),
+            threads * size_of::<Counters>(),
+        )?;
+        Ok(words.as_chunks().0.to_vec())
+    }
+
+    fn blocked_threads(&self) -> Result<Vec<Blocked>, Error> {
+        let threads = self.counters()?.into_iter().map(|words| Blocked {
+            event: words[offset_of!(Counters, blocked_in) / 8],
+            tid: words[offset_of!(Counters, tid) / 8] as u32,
+            stack: words[offset_of!(Counters, stack) / 8],
+        });
+        Ok(threads.filter(|thread| thread.event != 0).collect())
+    }
+
+    fn progress(&self) -> Result<u64, Error> {
+        let position = offset_of!(Counters, progress) / 8;
+        let counts = self.counters()?.into_iter().map(|words| words[position]);
+        Ok(counts.fold(0, u64::wrapping_add))
+    }
+}
+
+fn unseal<const N: usize>(slot: &[u64]) -> Option<[u64; N]> {
+    let (seal, rest) = slot.split_first()?;
+    let words = rest.first_chunk()?;
+    (seal_of(words) == *seal).then_some(*words)
+}

@@ -1,0 +1,84 @@
+//! The records, each with its encoding as words. Every rank in them is a rank of the world.
+
+mod call;
+mod communicator;
+mod epoch;
+mod history;
+mod process;
+mod request;
+mod tally;
+
+use std::num::NonZeroU64;
+
+pub use call::{Call, CallId, Collective, Posture, Wait};
+pub use communicator::{Communicator, ContextKind};
+pub use epoch::{COMPLETE_TAG, Epoch, EpochKind, POST_TAG, Stage};
+pub use history::{Event, Round};
+pub use process::{Notes, Phase, Process, ThreadLevel};
+pub use request::{Envelope, Message, Operation, Peer, Request, SendMode};
+pub use tally::{Direction, LANES, Sums, Tally, lane_of};
+
+/// Text that never changes, left where it is in the writer's memory. It is cut at 255 bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Text(u64);
+
+impl Text {
+    #[inline]
+    pub fn new(text: &'static str) -> Self {
+        Self((text.as_ptr() as u64) << 8 | text.len().min(255) as u64)
+    }
+
+    pub fn address(self) -> u64 {
+        self.0 >> 8
+    }
+
+    pub fn length(self) -> usize {
+        usize::from(self.0 as u8)
+    }
+
+    #[inline]
+    fn encode(text: Option<Self>) -> u64 {
+        text.map_or(0, |text| text.0)
+    }
+
+    fn decode(word: u64) -> Option<Self> {
+        (word != 0).then_some(Self(word))
+    }
+}
+
+/// Where a call was made: a return address in the writer, so look up the byte before it.
+///
+/// It is a true frame of that call, the innermost that the writer could find outside MPI's
+/// language bindings. It may still lie in a binding, mpi4py or a profiling tool, and is then not
+/// the user's line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site(pub NonZeroU64);
+
+impl Site {
+    #[inline]
+    pub fn new(address: u64) -> Option<Self> {
+        NonZeroU64::new(address).map(Self)
+    }
+
+    #[inline]
+    fn encode(site: Option<Self>) -> u64 {
+        site.map_or(0, |site| site.0.get())
+    }
+}
+
+/// The call that made a request or a communicator.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    /// For a persistent request, the call that made it, such as `MPI_Send_init`.
+    pub call: Option<Text>,
+    pub site: Option<Site>,
+}
+
+#[inline]
+fn encode_optional(value: Option<u32>) -> u64 {
+    value.map_or(0, |value| u64::from(value) + 1)
+}
+
+fn decode_optional(word: u64) -> Option<u32> {
+    word.checked_sub(1).map(|value| value as u32)
+}

@@ -1,0 +1,246 @@
+//! The three ABIs: which one is loaded, and its constants.
+
+use std::ffi::{CStr, CString, c_int};
+use std::sync::OnceLock;
+
+use ledger::ThreadLevel;
+
+use crate::frame::{Pointer, Word, invoke, out};
+use crate::loader;
+
+/// In the order of MPICH's handles, each with its handle in the standard ABI.
+const REDUCTIONS: [(&str, Word); 12] = [
+    ("MPI_MAX", 0x23),
+    ("MPI_MIN", 0x22),
+    ("MPI_SUM", 0x21),
+    ("MPI_PROD", 0x24),
+    ("MPI_LAND", 0x30),
+    ("MPI_BAND", 0x28),
+    ("MPI_LOR", 0x31),
+    ("MPI_BOR", 0x29),
+    ("MPI_LXOR", 0x32),
+    ("MPI_BXOR", 0x2a),
+    ("MPI_MINLOC", 0x38),
+    ("MPI_MAXLOC", 0x39),
+];
+
+/// The largest `MPI_MAX_LIBRARY_VERSION_STRING`.
+const BANNER_BYTES: usize = 8192;
+
+/// Room for an `MPI_Status` of any ABI.
+pub type Status = [Word; 4];
+
+/// A handle without the garbage above it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Handle(pub Word);
+
+pub struct Abi {
+    pub library: &'static str,
+    pub version: &'static str,
+    /// Handles other than files have 32 bits.
+    narrow: bool,
+    pub world: Handle,
+    pub own: Handle,
+    pub null_comm: Handle,
+    pub null_request: Handle,
+    null_datatype: Handle,
+    pub packed: Handle,
+    reductions: [Word; REDUCTIONS.len()],
+    pub any_source: c_int,
+    pub any_tag: c_int,
+    pub proc_null: c_int,
+    pub ignored_status: Word,
+    pub status_bytes: usize,
+    /// Among the ints of a status. The tag comes next.
+    source_field: usize,
+    pub exclusive_lock: c_int,
+    pub no_check: c_int,
+    pub no_succeed: c_int,
+    /// `MPI_THREAD_FUNNELED`. Serialized is twice that.
+    funneled: c_int,
+    /// `MPI_ERR_UNSUPPORTED_OPERATION`.
+    pub unsupported: c_int,
+}
+
+static ABI: OnceLock<Option<Abi>> = OnceLock::new();
+
+/// `None` if the recorder must stand aside.
+pub fn get() -> Option<&'static Abi> {
+    ABI.get_or_init(recognize).as_ref()
+}
+
+/// As [`get`], where MPI may not be loaded yet.
+pub fn known() -> Option<&'static Abi> {
+    ABI.get()?.as_ref()
+}
+
+fn recognize() -> Option<Abi> {
+    let get_banner = loader::find(c"PMPI_Get_library_version")?;
+    if loader::find(c"mpiwhy_runtime_ledger").is_some() {
+        return None;
+    }
+    let mut banner = vec![0u8; BANNER_BYTES + 1];
+    invoke(get_banner, [out(&mut banner[..]), out(&mut 0)]);
+    let banner = CStr::from_bytes_until_nul(&banner).ok()?.to_string_lossy();
+    let makers = [
+        ("Open MPI", "Open MPI"),
+        ("Intel(R) MPI", "Intel MPI"),
+        ("MVAPICH", "MVAPICH"),
+        ("MPICH", "MPICH"),
+    ];
+    let maker = makers.iter().find(|(mark, _)| banner.contains(mark));
+    let library = maker.map_or("MPI", |maker| maker.1);
+
+    let mut major: c_int = 0;
+    if let Some(get_version) = loader::find(c"PMPI_Abi_get_version") {
+        invoke(get_version, [out(&mut major), out(&mut 0)]);
+    }
+    let abi = match (major, library) {
+        (1, _) => standard(),
+        (2.., _) => return None,
+        (_, "Open MPI" | "MPI") => open_mpi()?,
+        // A layer that translates to MPICH repeats its banner, but has none of its variables.
+        _ => loader::find_variable(c"MPI_F_STATUS_IGNORE").map(|_| mpich())?,
+    };
+    let words = banner.split([' ', '\t', '\n', ',']);
+    let version = words
+        .map(|word| word.trim_start_matches('v'))
+        .find(|word| word.starts_with(|first: char| first.is_ascii_digit()));
+    Some(Abi {
+        library,
+        version: version.unwrap_or_default().to_owned().leak(),
+        ..abi
+    })
+}
+
+fn standard() -> Abi {
+    Abi {
+        library: "",
+        version: "",
+        narrow: false,
+        world: Handle(0x101),
+        own: Handle(0x102),
+        null_comm: Handle(0x100),
+        null_request: Handle(0x180),
+        null_datatype: Handle(0x200),
+        packed: Handle(0x207),
+        reductions: REDUCTIONS.map(|(_, handle)| handle),
+        any_source: -1,
+        any_tag: -2,
+        proc_null: -3,
+        ignored_status: 0,
+        status_bytes: 32,
+        source_field: 0,
+        exclusive_lock: 301,
+        no_check: 1024,
+        no_succeed: 16384,
+        funneled: 1024,
+        unsupported: 55,
+    }
+}
+
+fn mpich() -> Abi {
+    Abi {
+        narrow: true,
+        world: Handle(0x4400_0000),
+        own: Handle(0x4400_0001),
+        null_comm: Handle(0x0400_0000),
+        null_request: Handle(0x2c00_0000),
+        null_datatype: Handle(0x0c00_0000),
+        packed: Handle(0x4c00_010f),
+        reductions: std::array::from_fn(|index| 0x5800_0001 + index as Word),
+        any_source: -2,
+        any_tag: -1,
+        proc_null: -1,
+        ignored_status: 1,
+        status_bytes: 20,
+        source_field: 2,
+        exclusive_lock: 234,
+        funneled: 1,
+        unsupported: 44,
+        ..standard()
+    }
+}
+
+fn open_mpi() -> Option<Abi> {
+    let object = |name: &str| {
+        let symbol = CString::new(format!("ompi_{name}")).ok()?;
+        Some(Handle(loader::find_variable(&symbol)? as Word))
+    };
+    let reduction = |name: &str| object(&name.to_ascii_lowercase().replace("mpi_", "mpi_op_"));
+    Some(Abi {
+        world: object("mpi_comm_world")?,
+        own: object("mpi_comm_self")?,
+        null_comm: object("mpi_comm_null")?,
+        null_request: object("request_null")?,
+        null_datatype: object("mpi_datatype_null")?,
+        packed: object("mpi_packed")?,
+        reductions: REDUCTIONS.map(|(name, _)| reduction(name).map_or(0, |handle| handle.0)),
+        any_source: -1,
+        any_tag: -1,
+        proc_null: -2,
+        status_bytes: 24,
+        exclusive_lock: 1,
+        no_check: 1,
+        no_succeed: 16,
+        funneled: 1,
+        unsupported: 52,
+        ..standard()
+    })
+}
+
+impl Abi {
+    #[inline(always)]
+    pub fn handle(&self, word: Word) -> Handle {
+        Handle(if self.narrow {
+            word as u32 as Word
+        } else {
+            word
+        })
+    }
+
+    #[inline(always)]
+    pub fn handle_in(&self, array: Pointer, index: usize) -> Handle {
+        Handle(if self.narrow {
+            array.int(index) as u32 as Word
+        } else {
+            array.word(index)
+        })
+    }
+
+    /// False for what MPI would report as an error, which is for the program's own call to do.
+    #[inline(always)]
+    pub fn is_datatype(&self, handle: Handle) -> bool {
+        const KIND: Word = 0x3c00_0000;
+        match self.narrow {
+            true => handle.0 & KIND == self.null_datatype.0 && handle.0 >> 30 != 0,
+            false => handle.0 != 0 && handle != self.null_datatype,
+        }
+    }
+
+    #[inline(always)]
+    pub fn source_and_tag(&self, status: Pointer) -> (c_int, c_int) {
+        (
+            status.int(self.source_field),
+            status.int(self.source_field + 1),
+        )
+    }
+
+    /// A number that is equal on all ranks, and a name.
+    pub fn reduction(&self, word: Word) -> (usize, &'static str) {
+        let handle = self.handle(word);
+        match self.reductions.iter().position(|&it| it == handle.0) {
+            Some(index) => (index, REDUCTIONS[index].0),
+            None => (REDUCTIONS.len(), "a user-defined operation"),
+        }
+    }
+
+    pub fn thread_level(&self, provided: c_int) -> ThreadLevel {
+        match provided {
+            0 => ThreadLevel::Single,
+            _ if provided == self.funneled => ThreadLevel::Funneled,
+            _ if provided == 2 * self.funneled => ThreadLevel::Serialized,
+            _ => ThreadLevel::Multiple,
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A call's arguments as words, and the program's memory that they point to.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_int};
+
+pub type Word = u64;
+
+/// As many as `MPI_Rget_accumulate` has.
+const MAX_ARGUMENTS: usize = 13;
+const IN_REGISTERS: usize = 6;
+
+/// What an exported function leaves on the stack, followed by what its caller put there.
+#[repr(C)]
+pub struct Frame {
+    registers: [Word; IN_REGISTERS],
+    frame_pointer: Word,
+    return_address: Word,
+    stack: [Word; MAX_ARGUMENTS - IN_REGISTERS],
+}
+
+#[derive(Clone, Copy)]
+pub struct Arguments(*mut Frame);
+
+impl Arguments {
+    /// # Safety
+    /// `frame` belongs to an MPI call that outlasts the result.
+    pub unsafe fn new(frame: *mut Frame) -> Self {
+        Self(frame)
+    }
+
+    #[inline(always)]
+    fn place(self, index: usize) -> *mut Word {
+        let skipped = if index < IN_REGISTERS { 0 } else { 2 };
+        self.0.cast::<Word>().wrapping_add(index + skipped)
+    }
+
+    /// The upper half of a 32-bit argument is garbage.
+    #[inline(always)]
+    pub fn word(self, index: usize) -> Word {
+        // SAFETY: it is in the frame or, past the last argument, in the callers' frames.
+        unsafe { self.place(index).read() }
+    }
+
+    #[inline(always)]
+    pub fn int(self, index: usize) -> c_int {
+        self.word(index) as c_int
+    }
+
+    #[inline(always)]
+    pub fn pointer(self, index: usize) -> Pointer {
+        Pointer(self.word(index))
+    }
+
+    #[inline(always)]
+    pub fn replace(self, index: usize, word: Word) {
+        // SAFETY: a function owns its arguments, on the stack too.
+        unsafe { self.place(index).write(word) }
+    }
+
+    /// Where the return address is, and the caller's `rbp`.
+    #[inline(always)]
+    pub fn caller(self) -> (Pointer, Word) {
+        // SAFETY: both fields are in the frame.
+        unsafe {
+            let place = &raw const (*self.0).return_address;
+            (Pointer(place as Word), (*self.0).frame_pointer)
+        }
+    }
+
+    #[inline(always)]
+    pub fn pass_to(self, function: usize) -> c_int {
+        invoke::<MAX_ARGUMENTS>(function, std::array::from_fn(|index| self.word(index)))
+    }
+}
+
+/// Calls the MPI function at `function`.
+#[inline(always)]
+pub fn invoke<const N: usize>(function: usize, words: [Word; N]) -> c_int {
+    type W = Word;
+    type Short = extern "C" fn(W, W, W, W, W, W) -> c_int;
+    type Medium = extern "C" fn(W, W, W, W, W, W, W) -> c_int;
+    type Long = extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W) -> c_int;
+    let [a, b, c, d, e, f, g, h, i, j, k, l, m] =
+        std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
+    // SAFETY: MPI functions take words, and in this calling convention ignore any extra ones.
+    unsafe {
+        if N <= IN_REGISTERS {
+            std::mem::transmute::<usize, Short>(function)(a, b, c, d, e, f)
+        } else if N == IN_REGISTERS + 1 {
+            std::mem::transmute::<usize, Medium>(function)(a, b, c, d, e, f, g)
+        } else {
+            std::mem::transmute::<usize, Long>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m)
+        }
+    }
+}
+
+/// The address of something for MPI to fill in.
+#[inline(always)]
+pub fn out<T: ?Sized>(place: &mut T) -> Word {
+    std::ptr::from_mut(place).cast::<u8>() as Word
+}
+
+/// Memory that MPI itself reads or writes in this call. Null reads as zero, so that MPI gets to
+/// report it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Pointer(pub Word);
+
+impl Pointer {
+    #[inline(always)]
+    fn read<T: Default>(self, index: usize) -> T {
+        if self.0 == 0 {
+            return T::default();
+        }
+        // SAFETY: the standard requires the program to pass that much memory.
+        unsafe { (self.0 as *const T).add(index).read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub fn int(self, index: usize) -> c_int {
+        self.read(index)
+    }
+
+    #[inline(always)]
+    pub fn word(self, index: usize) -> Word {
+        self.read(index)
+    }
+
+    /// Only after MPI has accepted it as a string.
+    pub fn text(self) -> String {
+        // SAFETY: so it is terminated.
+        let text = unsafe { CStr::from_ptr(self.0 as *const _) };
+        text.to_string_lossy().into_owned()
+    }
+}

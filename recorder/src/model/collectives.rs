@@ -1,0 +1,175 @@
+//! Collectives on communicators and files.
+
+use std::ffi::c_int;
+
+use ledger::{CallEntry, Collective, ContextKind, Operation, Text, Wait};
+
+use super::{Form, Object, communicators, make_request};
+use crate::call::{Call, SUCCESS};
+use crate::context::{Context, Signature};
+use crate::requests::{Request, Work};
+use crate::table;
+
+/// Where a collective's arguments are. Its info and its request follow the communicator.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    comm: usize,
+    /// The root comes before the communicator.
+    rooted: bool,
+    /// The operation is at 4.
+    reduces: bool,
+    /// The count that all members agree on: where the root has it, and where the others do.
+    count: Option<(usize, usize)>,
+    flow: Flow,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Flow {
+    /// Each member needs data from every other, so it synchronizes unless it is empty.
+    Complete,
+    /// Strict mode makes it synchronize.
+    Partial,
+    /// Strict mode leaves it alone.
+    Untouched,
+}
+
+pub mod shapes {
+    use super::{Flow, Shape};
+
+    const fn shape(comm: usize, count: Option<(usize, usize)>, flow: Flow) -> Shape {
+        Shape {
+            comm,
+            rooted: false,
+            reduces: false,
+            count,
+            flow,
+        }
+    }
+
+    const fn rooted(comm: usize, count: Option<(usize, usize)>) -> Shape {
+        Shape {
+            rooted: true,
+            ..shape(comm, count, Flow::Partial)
+        }
+    }
+
+    const fn reducing(shape: Shape) -> Shape {
+        Shape {
+            reduces: true,
+            ..shape
+        }
+    }
+
+    /// Only the communicator is recorded.
+    pub const fn bare(comm: usize) -> Shape {
+        shape(comm, None, Flow::Untouched)
+    }
+
+    pub const BCAST: Shape = rooted(4, Some((1, 1)));
+    pub const GATHER: Shape = rooted(7, Some((4, 1)));
+    pub const SCATTER: Shape = rooted(7, Some((1, 4)));
+    pub const ROOTED_V: Shape = rooted(8, None);
+    pub const ALL_BLOCKS: Shape = shape(6, Some((4, 4)), Flow::Complete);
+    pub const ALLGATHERV: Shape = shape(7, None, Flow::Partial);
+    pub const ALLTOALLV: Shape = shape(8, None, Flow::Partial);
+    pub const REDUCE: Shape = reducing(rooted(6, Some((2, 2))));
+    pub const ALLREDUCE: Shape = reducing(shape(5, Some((2, 2)), Flow::Complete));
+    pub const SCAN: Shape = reducing(shape(5, Some((2, 2)), Flow::Partial));
+    pub const REDUCE_SCATTER: Shape = reducing(shape(5, None, Flow::Partial));
+}
+
+impl Shape {
+    fn signature(self, call: &Call<'_>, context: &Context) -> Signature {
+        // There, which arguments mean anything depends on the member's role.
+        if context.members.remote.is_some() {
+            return Signature::default();
+        }
+        let root = self
+            .rooted
+            .then(|| context.peer(call.arguments.int(self.comm - 1)))
+            .flatten();
+        let is_root = root == call.state.process.rank;
+        Signature {
+            root,
+            reduction: self
+                .reduces
+                .then(|| call.abi.reduction(call.arguments.word(4))),
+            bytes: self.count.and_then(|(at_root, elsewhere)| {
+                call.bytes(if is_root { at_root } else { elsewhere })
+            }),
+        }
+    }
+}
+
+/// Counts a blocking collective, and puts the call in the ledger.
+pub fn enter<'a>(
+    call: &Call<'a>,
+    context: &Context,
+    signature: Signature,
+) -> (CallEntry<'a>, Collective) {
+    let name = call.function.name;
+    let collective = context.enter_collective(name, signature, call.site);
+    let operation = Operation::Collective(Text::new(name), collective);
+    (
+        call.enter(Wait::Collective(collective), operation),
+        collective,
+    )
+}
+
+pub fn collective(call: &Call<'_>, form: Form, shape: Shape) -> c_int {
+    let Some(context) = call.communicator(shape.comm) else {
+        return call.plain();
+    };
+    let signature = shape.signature(call, &context);
+    if form == Form::Immediate {
+        let work = Work::Collective(context, signature);
+        return make_request(call, form, work, shape.comm + 1, &call.function.real).0;
+    }
+    let (mut entry, collective) = enter(call, &context, signature);
+    if call.state.strict && form == Form::Blocking && shape.flow != Flow::Untouched {
+        entry.set_strict(shape.flow == Flow::Partial || signature.bytes == Some(0));
+        let code = call.mpi(
+            &table::Barrier::FUNCTION.real,
+            [call.arguments.word(shape.comm)],
+        );
+        if code != SUCCESS {
+            return call.conclude(code);
+        }
+        entry.set_strict(false);
+    }
+    let code = call.forward();
+    if form == Form::Persistent && code == SUCCESS {
+        let kind = ContextKind::PersistentCollective;
+        let own = communicators::child(call, collective, context.members.clone(), kind);
+        own.set_name(&context.name());
+        Request::new(call, Work::Collective(own, signature), true).register(call, shape.comm + 2);
+    }
+    call.conclude(code)
+}
+
+/// Errors of I/O are routine, and touch no message.
+pub fn on_file(call: &Call<'_>, request: Option<usize>) -> c_int {
+    let file = Object::File.find(call, Object::File.handle(call, 0));
+    match (file, request) {
+        (Some(file), None) => {
+            let _entry = enter(call, &file, Signature::default());
+            let code = call.forward();
+            call.thread.note_progress();
+            code
+        }
+        (None, None) => call.plain(),
+        (file, Some(index)) => {
+            file.inspect(|file| {
+                _ = file.enter_collective(call.function.name, Signature::default(), call.site)
+            });
+            make_request(
+                call,
+                Form::Immediate,
+                Work::Other,
+                index,
+                &call.function.real,
+            )
+            .0
+        }
+    }
+}

@@ -1,0 +1,347 @@
+//! Starting, waiting for, testing and freeing requests.
+
+use std::ffi::c_int;
+use std::rc::Rc;
+
+use ledger::{CallEntry, Operation, Posture, Wait};
+
+use crate::abi::{Handle, Status};
+use crate::call::{Call, SUCCESS};
+use crate::frame::{Pointer, Word, out};
+use crate::requests::{self, Request};
+use crate::{state, table};
+
+/// How often a Waitall asks about its first pending request before it asks about the others.
+const POLLS_PER_SWEEP: u32 = 256;
+
+/// How many of its requests a call completes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Quorum {
+    /// It has only one.
+    One,
+    All,
+    Any,
+    Some,
+}
+
+/// The requests that a call names.
+struct Batch<'a> {
+    call: &'a Call<'a>,
+    quorum: Quorum,
+    /// As they were on entry: MPI overwrites those that it frees.
+    handles: Vec<Handle>,
+    /// Looked up on entry, where another thread could be given a freed handle. Otherwise empty.
+    held: Vec<Option<Rc<Request>>>,
+    spare: Vec<Status>,
+}
+
+impl<'a> Batch<'a> {
+    #[inline(always)]
+    fn of(call: &'a Call<'a>, quorum: Quorum) -> Self {
+        let (count, array) = match quorum {
+            Quorum::One => (1, call.arguments.pointer(0)),
+            _ => (
+                call.arguments.int(0).max(0) as usize,
+                call.arguments.pointer(1),
+            ),
+        };
+        let mut handles = call.local.handles.take();
+        handles.clear();
+        handles.extend((0..count).map(|index| call.abi.handle_in(array, index)));
+        let held = match state::is_concurrent() {
+            true => handles.iter().map(|&it| requests::find(call, it)).collect(),
+            false => Vec::new(),
+        };
+        Self {
+            call,
+            quorum,
+            handles,
+            held,
+            spare: call.local.statuses.take(),
+        }
+    }
+
+    fn request(&self, index: usize) -> Option<Rc<Request>> {
+        match self.held.get(index) {
+            Some(held) => held.clone(),
+            None => requests::find(self.call, self.handles[index]),
+        }
+    }
+
+    /// The handles that may be incomplete, each with its request if that is known.
+    fn active(&self) -> impl Iterator<Item = (Handle, Option<Rc<Request>>)> {
+        let handles = self.handles.iter().enumerate();
+        handles
+            .filter(|(_, handle)| **handle != self.call.abi.null_request)
+            .map(|(index, &handle)| (handle, self.request(index)))
+            .filter(|(_, request)| request.as_ref().is_none_or(|it| it.operation().is_some()))
+    }
+
+    /// What the call is about, if that is one thing.
+    fn operation(&self) -> Operation {
+        let only = (self.handles.len() == 1).then(|| self.request(0)?.operation());
+        only.flatten().unwrap_or(Operation::Other)
+    }
+
+    /// Names the active requests in `entry`, and says what the call needs of them.
+    fn await_in(&self, entry: &CallEntry<'_>, polled: bool) -> Wait {
+        let (mut known, mut unknown) = (0, 0);
+        for (_, request) in self.active() {
+            match request {
+                Some(request) => {
+                    request.await_in(entry, polled);
+                    known += 1;
+                }
+                None => unknown += 1,
+            }
+        }
+        match self.quorum {
+            _ if known == 0 => Wait::Unknown,
+            Quorum::One | Quorum::All => Wait::All,
+            _ if unknown == 0 => Wait::Any(known),
+            _ => Wait::Unknown,
+        }
+    }
+
+    /// Makes sure that MPI fills in statuses, which tell where a message came from.
+    #[inline(always)]
+    fn statuses(&mut self, has_flag: bool) -> Pointer {
+        let (index, count) = match self.quorum {
+            Quorum::One => (1 + usize::from(has_flag), 1),
+            Quorum::All => (2 + usize::from(has_flag), self.handles.len()),
+            Quorum::Any => (3 + usize::from(has_flag), 1),
+            Quorum::Some => (4, self.handles.len()),
+        };
+        if self.spare.len() < count {
+            self.spare.resize(count, Status::default());
+        }
+        self.call.status(index, &mut self.spare)
+    }
+
+    /// Takes note of what a successful call has completed.
+    fn finish(&self, statuses: Pointer) {
+        let call = self.call;
+        let finish = |index: usize, position: usize| {
+            let Some(&handle) = self
+                .handles
+                .get(index)
+                .filter(|&&it| it != call.abi.null_request)
+            else {
+                return;
+            };
+            let status = Pointer(statuses.0 + (position * call.abi.status_bytes) as Word);
+            match self.request(index) {
+                Some(request) => request.finish(call, handle, status),
+                None => call.thread.note_progress(),
+            }
+        };
+        // Where no request was active, the index or count is `MPI_UNDEFINED`, which is negative.
+        let answer = || usize::try_from(call.arguments.pointer(2).int(0));
+        match self.quorum {
+            Quorum::One | Quorum::All => (0..self.handles.len()).for_each(|it| finish(it, it)),
+            Quorum::Any => answer().into_iter().for_each(|index| finish(index, 0)),
+            Quorum::Some => {
+                for position in 0..answer().unwrap_or(0) {
+                    finish(call.arguments.pointer(3).int(position) as usize, position);
+                }
+            }
+        }
+    }
+
+    /// After an error there is no telling which requests are left.
+    #[cold]
+    fn abandon(&self) {
+        self.call.give_up();
+        for (handle, request) in self.active() {
+            request.inspect(|request| request.forget(self.call, handle));
+        }
+    }
+
+    /// Waits, without freeing any, until at most one request is pending, and strikes the others
+    /// off as they complete. The program's own Waitall then gives the statuses and errors.
+    ///
+    /// Says whether the ledger now shows exactly what is pending.
+    fn narrow_down(&self) -> bool {
+        let call = self.call;
+        let is_complete = |handle: Handle, request: Option<&Rc<Request>>| {
+            let (mut flag, mut status): (c_int, _) = (0, Status::default());
+            let status = Pointer(out(&mut status));
+            let real = &table::Request_get_status::FUNCTION.real;
+            (call.mpi(real, [handle.0, out(&mut flag), status.0]) == SUCCESS).then_some(())?;
+            if let Some(request) = request.filter(|_| flag != 0) {
+                request.settle(call, status);
+            }
+            Some(flag != 0)
+        };
+        let mut pending = Vec::new();
+        for (handle, request) in self.active() {
+            match request {
+                // It may move only in a real Wait or Test, and the others may depend on it.
+                Some(request) if request.operation() == Some(Operation::Other) => return false,
+                None if is_complete(handle, None) != Some(true) => return false,
+                Some(request) => pending.push((handle, request)),
+                None => {}
+            }
+        }
+        let (mut polls, mut failed) = (0, false);
+        while let [_, .., (handle, request)] = &pending[..]
+            && !failed
+        {
+            match is_complete(*handle, Some(request)) {
+                Some(true) => _ = pending.pop(),
+                Some(false) => polls += 1,
+                None => failed = true,
+            }
+            if polls == POLLS_PER_SWEEP {
+                polls = 0;
+                pending.retain(|(handle, request)| {
+                    failed
+                        || is_complete(*handle, Some(request)).map_or_else(
+                            || {
+                                failed = true;
+                                true
+                            },
+                            |complete| !complete,
+                        )
+                });
+            }
+        }
+        !failed
+    }
+}
+
+impl Drop for Batch<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.call
+            .local
+            .handles
+            .set(std::mem::take(&mut self.handles));
+        self.call
+            .local
+            .statuses
+            .set(std::mem::take(&mut self.spare));
+    }
+}
+
+pub fn wait(call: &Call<'_>, quorum: Quorum) -> c_int {
+    let mut batch = Batch::of(call, quorum);
+    let statuses = batch.statuses(false);
+    let mut entry = call.enter(Wait::Unknown, batch.operation());
+    let wait = batch.await_in(&entry, false);
+    entry.set_wait(wait);
+    entry.set_posture(Posture::Polling);
+    if quorum == Quorum::All && batch.handles.len() > 1 && !batch.narrow_down() {
+        entry.set_wait(Wait::Unknown);
+    }
+    let code = call.forward();
+    drop(entry);
+    match code {
+        SUCCESS => batch.finish(statuses),
+        _ => batch.abandon(),
+    }
+    code
+}
+
+#[inline(never)]
+pub fn test(call: &Call<'_>, quorum: Quorum) -> c_int {
+    let mut batch = Batch::of(call, quorum);
+    let statuses = batch.statuses(true);
+    let code = call.forward();
+    note_test(&batch, code, statuses)
+}
+
+/// Takes note of a Test or Testany of one request, which has already been made.
+pub fn conclude_test(
+    call: &Call<'_>,
+    quorum: Quorum,
+    handle: Handle,
+    code: c_int,
+    status: Pointer,
+) -> c_int {
+    let mut batch = Batch::of(call, quorum);
+    batch.handles[0] = handle;
+    note_test(&batch, code, status)
+}
+
+#[inline(always)]
+fn note_test(batch: &Batch<'_>, code: c_int, statuses: Pointer) -> c_int {
+    let call = batch.call;
+    let flag = match batch.quorum {
+        Quorum::One => 1,
+        Quorum::All | Quorum::Some => 2,
+        Quorum::Any => 3,
+    };
+    if code != SUCCESS {
+        batch.abandon();
+    } else if call.arguments.pointer(flag).int(0) == 0 {
+        if let Some(mut entry) = call.fail_poll(|| batch.operation()) {
+            let wait = batch.await_in(&entry, true);
+            entry.set_wait(wait);
+            entry.linger();
+        }
+    } else if batch.handles.iter().any(|&it| it != call.abi.null_request) {
+        drop(call.enter(Wait::Unknown, batch.operation()));
+        batch.finish(statuses);
+    }
+    code
+}
+
+pub fn get_status(call: &Call<'_>) -> c_int {
+    let Some(request) = requests::find(call, call.handle(0)) else {
+        return call.forward();
+    };
+    let mut spare = [Status::default()];
+    let status = call.status(2, &mut spare);
+    let code = call.forward();
+    if code != SUCCESS {
+        call.give_up();
+    } else if call.arguments.pointer(1).int(0) != 0 {
+        request.settle(call, status);
+    } else if let Some(mut entry) =
+        call.fail_poll(|| request.operation().unwrap_or(Operation::Other))
+    {
+        request.await_in(&entry, true);
+        entry.set_wait(Wait::All);
+        entry.linger();
+    }
+    code
+}
+
+pub fn start(call: &Call<'_>, quorum: Quorum) -> c_int {
+    let batch = Batch::of(call, quorum);
+    let requests: Vec<_> = (0..batch.handles.len())
+        .map(|it| batch.request(it))
+        .collect();
+    for request in requests.iter().flatten() {
+        request.start(call);
+    }
+    let _entry = call.enter(Wait::Unknown, batch.operation());
+    let code = call.forward();
+    // Open MPI gives a new handle to a send whose last message is still in its buffers.
+    let array = call.arguments.pointer(usize::from(quorum != Quorum::One));
+    for (index, request) in requests.into_iter().enumerate() {
+        let (before, after) = (batch.handles[index], call.abi.handle_in(array, index));
+        if let Some(request) = request.filter(|_| before != after) {
+            request.forget(call, before);
+            call.state.requests.borrow_mut().insert(after, request);
+        }
+    }
+    call.conclude(code)
+}
+
+pub fn cancel(call: &Call<'_>) -> c_int {
+    if let Some(request) = requests::find(call, call.handle_at(0)) {
+        request.cancel(call);
+    }
+    call.plain()
+}
+
+pub fn free(call: &Call<'_>) -> c_int {
+    let request = call.state.requests.borrow_mut().remove(&call.handle_at(0));
+    // It will take a message, and nobody will hear of it.
+    if request.is_some_and(|request| request.is_receiving()) {
+        call.give_up();
+    }
+    call.plain()
+}

@@ -1,0 +1,202 @@
+//! The program's requests, from the call that makes one to the call that frees it.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_int;
+use std::rc::Rc;
+
+use ledger::{CallEntry, Envelope, Operation, Origin, Peer, RequestEntry, SendMode, Site, Text};
+
+use crate::abi::Handle;
+use crate::call::Call;
+use crate::context::{Context, Signature};
+use crate::frame::{Pointer, out};
+use crate::table::helpers;
+
+/// What a request does each time that it is started.
+pub enum Work {
+    Send(Outgoing),
+    Receive(Incoming),
+    Collective(Rc<Context>, Signature),
+    Other,
+}
+
+pub struct Outgoing {
+    pub context: Rc<Context>,
+    pub peer: u32,
+    pub tag: u32,
+    pub bytes: Option<u64>,
+    pub mode: SendMode,
+    /// Strict mode makes it synchronous.
+    pub strict: bool,
+}
+
+pub struct Incoming {
+    pub context: Rc<Context>,
+    pub envelope: Envelope,
+}
+
+impl Outgoing {
+    #[inline(always)]
+    pub fn operation(&self) -> Operation {
+        let envelope = Envelope {
+            context: self.context.id,
+            peer: Peer::Rank(self.peer),
+            tag: Some(self.tag),
+            bytes: self.bytes,
+            step_of: None,
+        };
+        Operation::Send(envelope, self.mode)
+    }
+
+    #[inline(always)]
+    pub fn count(&self, site: Option<Site>) {
+        self.context
+            .count_sent(self.peer, self.tag, self.bytes, site);
+    }
+}
+
+impl Incoming {
+    /// Counts the message that `status` describes.
+    #[inline(always)]
+    pub fn count(&self, call: &Call<'_>, status: Pointer, site: Option<Site>) {
+        self.context
+            .count_status(call.abi, status, site, call.function.name);
+    }
+}
+
+pub struct Request {
+    work: Work,
+    name: &'static str,
+    persistent: bool,
+    site: Cell<Option<Site>>,
+    cancelled: Cell<bool>,
+    /// Present from its start until it is seen to be complete.
+    active: RefCell<Option<(RequestEntry, Operation)>>,
+}
+
+impl Request {
+    pub fn new(call: &Call<'_>, work: Work, persistent: bool) -> Rc<Self> {
+        Rc::new(Self {
+            work,
+            name: call.function.name,
+            persistent,
+            site: Cell::new(call.site),
+            cancelled: Cell::new(false),
+            active: RefCell::new(None),
+        })
+    }
+
+    /// Comes before MPI's own start, so that no peer sees what the ledger lacks.
+    pub fn start(&self, call: &Call<'_>) -> Operation {
+        let operation = match &self.work {
+            Work::Send(message) => {
+                message.count(call.site);
+                message.operation()
+            }
+            Work::Receive(message) => Operation::Receive(message.envelope),
+            Work::Collective(context, signature) => {
+                let collective = context.enter_collective(self.name, *signature, call.site);
+                Operation::Collective(Text::new(self.name), collective)
+            }
+            Work::Other => Operation::Other,
+        };
+        self.site.set(call.site);
+        self.cancelled.set(false);
+        self.list(call, operation);
+        operation
+    }
+
+    fn list(&self, call: &Call<'_>, operation: Operation) {
+        let origin = Origin {
+            call: Some(Text::new(self.name)),
+            site: self.site.get(),
+        };
+        let strict = matches!(&self.work, Work::Send(message) if message.strict);
+        let entry = call.thread.post_from(origin, operation, strict, None);
+        self.active.replace(Some((entry, operation)));
+    }
+
+    /// Files it under the handle that MPI has put at argument `index`.
+    pub fn register(self: Rc<Self>, call: &Call<'_>, index: usize) {
+        // Libraries give one handle to all sends that complete at once. And another thread may
+        // have freed this handle, and still hold its request.
+        let earlier = call
+            .state
+            .requests
+            .borrow_mut()
+            .insert(call.handle_at(index), self);
+        if earlier
+            .and_then(Rc::into_inner)
+            .is_some_and(|it| it.is_receiving())
+        {
+            call.give_up();
+        }
+    }
+
+    /// `None` if it is not active.
+    pub fn operation(&self) -> Option<Operation> {
+        self.active.borrow().as_ref().map(|active| active.1)
+    }
+
+    pub fn is_receiving(&self) -> bool {
+        matches!(self.operation(), Some(Operation::Receive(_)))
+    }
+
+    pub fn await_in(&self, call: &CallEntry<'_>, polled: bool) {
+        if let Some((entry, _)) = &mut *self.active.borrow_mut() {
+            call.awaits(entry);
+            if polled {
+                entry.set_polled();
+            }
+        }
+    }
+
+    pub fn cancel(&self, call: &Call<'_>) {
+        if self.operation().is_some() {
+            self.cancelled.set(true);
+            self.list(call, Operation::Other);
+        }
+    }
+
+    /// Notes that it is complete.
+    pub fn settle(&self, call: &Call<'_>, status: Pointer) {
+        if self.active.borrow().is_none() {
+            return;
+        }
+        let mut cancelled: c_int = 0;
+        if self.cancelled.get() {
+            call.mpi(&helpers::Test_cancelled, [status.0, out(&mut cancelled)]);
+        }
+        match (&self.work, cancelled) {
+            (Work::Receive(message), 0) => message.count(call, status, self.site.get()),
+            (Work::Send(message), 1..) => {
+                message.context.count_cancelled(message.peer, message.tag)
+            }
+            _ => {}
+        }
+        if let Some((entry, _)) = self.active.take() {
+            call.thread.retire(entry);
+        }
+        call.thread.note_progress();
+    }
+
+    /// Notes that a Wait or Test has completed it, and so freed it unless it is persistent.
+    pub fn finish(self: &Rc<Self>, call: &Call<'_>, handle: Handle, status: Pointer) {
+        self.settle(call, status);
+        if !self.persistent {
+            self.forget(call, handle);
+        }
+    }
+
+    pub fn forget(self: &Rc<Self>, call: &Call<'_>, handle: Handle) {
+        let mut requests = call.state.requests.borrow_mut();
+        if requests.get(&handle).is_some_and(|it| Rc::ptr_eq(it, self)) {
+            requests.remove(&handle);
+        }
+    }
+}
+
+/// `None` also for requests on unlisted communicators, and for those with `MPI_PROC_NULL`.
+pub fn find(call: &Call<'_>, handle: Handle) -> Option<Rc<Request>> {
+    call.state.requests.borrow().get(&handle).cloned()
+}

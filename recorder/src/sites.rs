@@ -1,0 +1,177 @@
+//! Who made a call: the program, one of MPI's language bindings, or MPI itself.
+//!
+//! Unwinding costs microseconds. So the unwinder is asked once for each return address in a
+//! binding, and the shape of that frame is remembered.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ledger::Site;
+
+use crate::frame::{Arguments, Pointer, Word};
+use crate::loader::Object;
+
+const BINDINGS: [&str; 7] = [
+    "libmpi_mpifh",
+    "libmpi_usempi",
+    "libmpi_cxx",
+    "libmpifort",
+    "libmpicxx",
+    "libmpichfort",
+    "libmpichcxx",
+];
+/// Open MPI's components, some of which call MPI.
+const COMPONENTS: [&str; 2] = ["mca_", "libmca_"];
+const MAX_BINDING_FRAMES: usize = 4;
+
+/// Each is a return address above 16 bits of [`Shape`].
+static SHAPES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+
+/// The words from a frame's return address to its caller's, or one of the two values below.
+type Shape = u16;
+/// The frame may vary in size, and `rbp` points just below the next return address.
+const CHAINED: Shape = Shape::MAX;
+const UNKNOWN: Shape = 0;
+
+pub struct Callers {
+    bindings: Vec<Range<usize>>,
+    library: Vec<Range<usize>>,
+}
+
+impl Callers {
+    /// `inside` is an address in the MPI library.
+    pub fn survey(inside: usize) -> Self {
+        let objects = Object::all();
+        let named = |prefixes: &'static [&str]| {
+            let has_prefix = |it: &&Object| {
+                prefixes
+                    .iter()
+                    .any(|prefix| it.file_name().starts_with(prefix.as_bytes()))
+            };
+            objects
+                .iter()
+                .filter(has_prefix)
+                .map(Object::span)
+                .collect::<Vec<_>>()
+        };
+        let mut library = named(&COMPONENTS);
+        library.extend(
+            objects
+                .iter()
+                .map(Object::span)
+                .find(|span| span.contains(&inside)),
+        );
+        Self {
+            bindings: named(&BINDINGS),
+            library,
+        }
+    }
+
+    pub fn is_library(&self, arguments: Arguments) -> bool {
+        holds(&self.library, arguments.caller().0.word(0))
+    }
+
+    #[inline(always)]
+    pub fn site(&self, arguments: Arguments) -> Option<Site> {
+        let (place, frame_pointer) = arguments.caller();
+        match place.word(0) {
+            address if holds(&self.bindings, address) => self.beyond_bindings(place, frame_pointer),
+            address => Site::new(address),
+        }
+    }
+
+    #[inline(never)]
+    fn beyond_bindings(&self, mut place: Pointer, frame_pointer: Word) -> Option<Site> {
+        // Lost at a frame that is free to use the register for something else.
+        let mut frame_pointer = Some(frame_pointer);
+        for _ in 0..MAX_BINDING_FRAMES {
+            (place, frame_pointer) = match (shape_at(place), frame_pointer) {
+                (CHAINED, Some(base)) => (Pointer(base + 8), Some(Pointer(base).word(0))),
+                (CHAINED | UNKNOWN, _) => return None,
+                (words, _) => (Pointer(place.0 + 8 * Word::from(words)), None),
+            };
+            if !holds(&self.bindings, place.word(0)) {
+                return Site::new(place.word(0));
+            }
+        }
+        None
+    }
+}
+
+#[inline(always)]
+fn holds(spans: &[Range<usize>], address: Word) -> bool {
+    spans.iter().any(|span| span.contains(&(address as usize)))
+}
+
+/// The shape of the frame that the return address at `place` returns to.
+fn shape_at(place: Pointer) -> Shape {
+    let address = place.word(0);
+    let first = crate::state::mix(0, address) as usize;
+    for probe in 0..8 {
+        let slot = &SHAPES[first.wrapping_add(probe) % SHAPES.len()];
+        match slot.load(Relaxed) {
+            0 => {
+                let shape = measure(place);
+                slot.store(address << 16 | Word::from(shape), Relaxed);
+                return shape;
+            }
+            known if known >> 16 == address => return known as Shape,
+            _ => {}
+        }
+    }
+    UNKNOWN
+}
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(
+        visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+        data: *mut c_void,
+    ) -> c_int;
+    fn _Unwind_GetCFA(context: *mut c_void) -> Word;
+    fn _Unwind_GetGR(context: *mut c_void, register: c_int) -> Word;
+}
+
+struct Walk {
+    /// The stack pointer of the frame to measure.
+    bottom: Word,
+    frame_pointer: Option<Word>,
+    /// That of its caller.
+    top: Option<Word>,
+}
+
+#[cold]
+fn measure(place: Pointer) -> Shape {
+    unsafe extern "C" fn visit(context: *mut c_void, walk: *mut c_void) -> c_int {
+        const RBP: c_int = 6;
+        // SAFETY: the unwinder passes its context and our walk. It knows `rbp` in every frame,
+        // since it starts by saving the registers that calls preserve.
+        unsafe {
+            let (walk, stack) = (&mut *walk.cast::<Walk>(), _Unwind_GetCFA(context));
+            if walk.frame_pointer.is_some() {
+                walk.top = Some(stack);
+            } else if stack == walk.bottom {
+                walk.frame_pointer = Some(_Unwind_GetGR(context, RBP));
+            }
+            (stack > walk.bottom).into()
+        }
+    }
+    let mut walk = Walk {
+        bottom: place.0 + 8,
+        frame_pointer: None,
+        top: None,
+    };
+    // SAFETY: `visit` takes the walk that it is given.
+    unsafe { _Unwind_Backtrace(visit, (&raw mut walk).cast()) };
+    let Some((base, top)) = walk.frame_pointer.zip(walk.top) else {
+        return UNKNOWN;
+    };
+    if (walk.bottom..=top - 16).contains(&base) && Pointer(base).word(1) == Pointer(top - 8).word(0)
+    {
+        return CHAINED;
+    }
+    let words = Shape::try_from(top.saturating_sub(walk.bottom) / 8).ok();
+    words.filter(|&words| words != CHAINED).unwrap_or(UNKNOWN)
+}

@@ -1,0 +1,62 @@
+//! Writes the ranks' vitals as columns, so that no name is repeated for each rank.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::{RankSet, Vitals};
+
+/// What the kernel says of the ranks' processes. Each column has an entry for each of `ranks`, in
+/// rank order.
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "Vitals")]
+pub(crate) struct Columns {
+    ranks: RankSet,
+    /// The letters that `ps` shows for the main threads.
+    state: String,
+    /// Processor time since the start.
+    cpu_ms: Vec<u64>,
+    /// Of one processor: while the job was watched, or since its start if there was one sample.
+    cpu_percent: Vec<u32>,
+    resident_kib: Vec<u64>,
+    virtual_kib: Vec<u64>,
+}
+
+pub(crate) fn serialize<S: Serializer>(all: &[Vitals], serializer: S) -> Result<S::Ok, S::Error> {
+    let mut rows: Vec<_> = all.iter().collect();
+    rows.sort_by_key(|row| row.rank);
+    rows.dedup_by_key(|row| row.rank);
+    let columns = Columns {
+        ranks: rows.iter().map(|row| row.rank).collect(),
+        state: rows.iter().map(|row| row.state).collect(),
+        cpu_ms: rows.iter().map(|row| row.cpu_ms).collect(),
+        cpu_percent: rows.iter().map(|row| row.cpu_percent).collect(),
+        resident_kib: rows.iter().map(|row| row.resident_kib).collect(),
+        virtual_kib: rows.iter().map(|row| row.virtual_kib).collect(),
+    };
+    columns.serialize(serializer)
+}
+
+pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Vitals>, D::Error> {
+    let columns = Columns::deserialize(from)?;
+    let lengths = [
+        columns.state.chars().count(),
+        columns.cpu_ms.len(),
+        columns.cpu_percent.len(),
+        columns.resident_kib.len(),
+        columns.virtual_kib.len(),
+    ];
+    if lengths != [columns.ranks.len(); 5] {
+        return Err(de::Error::custom(
+            "the snapshot's `vitals` do not have one entry in each column for each of their ranks",
+        ));
+    }
+    let rows = columns.ranks.iter().zip(columns.state.chars()).enumerate();
+    let rows = rows.map(|(index, (rank, state))| Vitals {
+        rank,
+        state,
+        cpu_ms: columns.cpu_ms[index],
+        cpu_percent: columns.cpu_percent[index],
+        resident_kib: columns.resident_kib[index],
+        virtual_kib: columns.virtual_kib[index],
+    });
+    Ok(rows.collect())
+}

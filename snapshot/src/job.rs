@@ -1,0 +1,181 @@
+//! A job and its ranks.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CommId, Communicator, Frame, FrameId, Gap, MpiState, Pid, Rank, Stack, StackId, Thread,
+};
+
+/// The last sample of a job, with what watching it showed.
+///
+/// A snapshot may come from a file, so an index that leads nowhere gives `None`, not a panic.
+/// It is serialized in a compact form, in which alike ranks are one entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    pub job: Job,
+    /// In rank order. A rank that is not here has a [`Gap`].
+    pub ranks: Vec<RankState>,
+    pub communicators: Vec<Communicator>,
+    pub stacks: Vec<Stack>,
+    pub frames: Vec<Frame>,
+    pub gaps: Vec<Gap>,
+    /// Only while the job is starting.
+    pub launch: Option<crate::Launch>,
+    /// Hosts of the job that gave no usable answer.
+    pub unreachable_hosts: Vec<String>,
+    pub backlogs: Vec<Backlog>,
+    pub setting: crate::Setting,
+    /// Only if they were asked for.
+    pub variables: Vec<crate::Variable>,
+}
+
+/// A rank's TCP connection to another host that has yet to deliver what it was given.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Backlog {
+    pub rank: Rank,
+    /// The IP address at the other end.
+    pub destination: String,
+    /// Zero if the connection is still being made.
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Job {
+    /// The size of `MPI_COMM_WORLD`.
+    pub size: u32,
+    /// The executable or Python script of the lowest rank.
+    pub program: Option<String>,
+    pub launcher: Option<Launcher>,
+    pub library: Option<Library>,
+    pub observation: Observation,
+}
+
+/// The process that started the ranks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Launcher {
+    pub pid: Pid,
+    pub name: String,
+}
+
+/// The MPI implementation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Library {
+    pub name: String,
+    pub version: Option<String>,
+    /// The layer that matches messages, and what carries them, such as `ob1 with self, tcp`.
+    pub transport: Option<String>,
+}
+
+/// How the job was watched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Observation {
+    pub samples: u32,
+    /// From the first sample to the last.
+    pub watched_ms: u64,
+    /// The longest that one sample held the job.
+    pub held_us: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RankState {
+    pub rank: Rank,
+    pub host: Arc<str>,
+    pub pid: Pid,
+    pub condition: Condition,
+    /// It sent or received a message, or got through a blocking call, while it was watched.
+    pub progressed: bool,
+    /// Every thread, the main one first.
+    pub threads: Vec<Thread>,
+    pub mpi: Option<MpiState>,
+}
+
+/// The state of a rank's process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    Alive,
+    /// Paused by a signal.
+    Stopped,
+    /// It has ended, and its parent has yet to collect it.
+    Exited {
+        status: i32,
+    },
+    /// The same, by a signal.
+    Killed {
+        signal: i32,
+    },
+}
+
+impl RankState {
+    fn calls(&self) -> impl Iterator<Item = &str> {
+        let calls = self
+            .threads
+            .iter()
+            .filter_map(|thread| thread.activity.call());
+        calls.map(|call| call.name.as_str())
+    }
+
+    pub fn is_in_init(&self) -> bool {
+        self.calls()
+            .any(|name| matches!(name, "MPI_Init" | "MPI_Init_thread"))
+    }
+
+    /// Whether anything shows that the rank has got through `MPI_Init`.
+    pub fn is_past_init(&self) -> bool {
+        let is_up = |mpi: &MpiState| {
+            mpi.thread_level.is_some()
+                && !matches!(
+                    mpi.phase,
+                    crate::Phase::BeforeInit | crate::Phase::Initializing
+                )
+        };
+        !self.is_in_init()
+            && (self.calls().next().is_some() || self.mpi.as_ref().is_some_and(is_up))
+    }
+}
+
+impl Snapshot {
+    /// Copies in a stack of another snapshot.
+    pub fn adopt_stack(&mut self, other: &Self, id: StackId) -> Option<StackId> {
+        let (truncated, first) = (other.stack(id)?.truncated, self.frames.len() as u32);
+        self.frames.extend(other.frames_of(id).cloned());
+        let frames = (first..self.frames.len() as u32).map(FrameId).collect();
+        self.stacks.push(Stack { frames, truncated });
+        Some(StackId(self.stacks.len() as u32 - 1))
+    }
+
+    pub fn rank(&self, rank: Rank) -> Option<&RankState> {
+        self.ranks.get(self.place_of(rank)?)
+    }
+
+    /// A rank's index in `ranks`. Only as many places are searched as ranks are missing.
+    pub fn place_of(&self, rank: Rank) -> Option<usize> {
+        let (count, number) = (self.ranks.len(), rank.0 as usize);
+        let missing = (self.ranks.last()?.rank.0 as usize + 1).saturating_sub(count);
+        let first = number.saturating_sub(missing);
+        let places = self.ranks.get(first..count.min(number + 1))?;
+        let found = places.binary_search_by_key(&rank, |state| state.rank);
+        found.ok().map(|index| first + index)
+    }
+
+    pub fn communicator(&self, id: CommId) -> Option<&Communicator> {
+        self.communicators.get(id.0 as usize)
+    }
+
+    pub fn stack(&self, id: StackId) -> Option<&Stack> {
+        self.stacks.get(id.0 as usize)
+    }
+
+    pub fn frame(&self, id: FrameId) -> Option<&Frame> {
+        self.frames.get(id.0 as usize)
+    }
+
+    /// A stack's frames, outermost first.
+    pub fn frames_of(&self, id: StackId) -> impl DoubleEndedIterator<Item = &Frame> {
+        let ids = self.stack(id).map_or(&[][..], |stack| &stack.frames);
+        ids.iter().filter_map(|&id| self.frame(id))
+    }
+}

@@ -1,0 +1,53 @@
+//! Plain, serializable facts about an MPI job.
+//!
+//! Collectors write these types and analyzers read them. Three rules hold throughout:
+//!
+//! - Every rank is a rank of `MPI_COMM_WORLD`.
+//! - Unknown differs from empty: what could not be read is `None` or `Unknown`, with a [`Gap`].
+//! - Frames, stacks and communicators are stored once and named by index.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod document;
+mod gap;
+mod history;
+mod ids;
+mod job;
+mod launch;
+mod merge;
+mod mpi;
+mod rank_set;
+mod setting;
+mod stack;
+mod system;
+mod thread;
+mod variable;
+mod walk;
+
+pub use builder::SnapshotBuilder;
+pub use gap::{Gap, GapKind};
+pub use history::{
+    Epoch, EpochKind, Flow, History, PastCall, PastCollective, Stage, Sums, TAG_LANES,
+};
+pub use ids::{CommId, FrameId, Pid, Rank, RequestId, StackId, Tid};
+pub use job::{Backlog, Condition, Job, Launcher, Library, Observation, RankState, Snapshot};
+pub use launch::{Launch, LaunchProcess};
+pub use mpi::{
+    Call, Certainty, Collective, Communicator, Envelope, Message, MpiState, Operation, Peer, Phase,
+    Request, SendMode, Tag, Tally, ThreadLevel, Wait,
+};
+pub use rank_set::{ParseRankSetError, RankSet};
+pub use setting::{Excerpt, Machine, Module, Program, Setting, Vitals};
+pub use stack::{Frame, Owner, Stack};
+pub use system::{Access, Channel, Circumstance, Lock, Process, SystemWait};
+pub use thread::{Activity, Doubt, Motion, Role, Thread};
+pub use variable::Variable;
+
+/// The largest job that a snapshot can be of.
+pub const MOST_RANKS: u32 = 1 << 24;
+
+/// Lets serde leave out a field that holds its default, which keeps reports short.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

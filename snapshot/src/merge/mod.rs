@@ -1,0 +1,316 @@
+//! Joins the snapshots of a job's hosts into one.
+
+mod setting;
+
+use indexmap::{IndexMap, IndexSet};
+
+use self::setting::Settings;
+use crate::builder::push_lean;
+use crate::walk::{Reference, Walk};
+use crate::{
+    Backlog, CommId, Communicator, Condition, Frame, Gap, GapKind, Job, Launch, MpiState,
+    Observation, Rank, RankSet, RankState, Snapshot, SnapshotBuilder, Stack, StackId, Variable,
+};
+
+impl Snapshot {
+    /// Joins snapshots of parts of one job, in time proportional to their total size.
+    ///
+    /// The launcher and the launch record are those of the first part that has them. A part may
+    /// hold nothing but gaps, and then need not know the job's size. Parts are not trusted: a rank
+    /// whose facts refer to something that does not exist becomes a gap, and so do the ranks of a
+    /// part that disagrees with the others on the job's size.
+    pub fn merge(parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut by_size: IndexMap<u32, Merger> = IndexMap::new();
+        let mut rankless = Vec::new();
+        let mut launcher = None;
+        for (place, mut part) in parts.into_iter().enumerate() {
+            launcher = launcher.or(part.job.launcher.take());
+            if part.ranks.is_empty() {
+                rankless.push((place, part));
+            } else {
+                let size = part.job.size;
+                let merger = by_size.entry(size).or_insert_with(|| Merger::new(size));
+                merger.add(place, part);
+            }
+        }
+        by_size.sort_by(|_, a, _, b| b.ranks.len().cmp(&a.ranks.len()));
+        let mut candidates = by_size.into_values();
+        let mut merger = candidates.next().unwrap_or_else(|| {
+            let mut sizes = rankless.iter().map(|(_, part)| part.job.size);
+            Merger::new(sizes.find(|&size| size > 0).unwrap_or(0))
+        });
+        for outvoted in candidates {
+            let ranks = outvoted.ranks.iter().map(|state| state.rank).collect();
+            merger.add_absence(ranks, "their host reported a job of another size");
+        }
+        for (place, part) in rankless {
+            merger.add(place, part);
+        }
+        merger.job.launcher = launcher;
+        merger.finish()
+    }
+}
+
+#[derive(Default)]
+struct Merger {
+    job: Job,
+    /// The rank that `job.program` is of.
+    lowest: Option<Rank>,
+    tables: SnapshotBuilder,
+    /// For each communicator, the lowest rank of the part that gave its `created_at`.
+    creators: Vec<Option<(Rank, StackId)>>,
+    ranks: Vec<RankState>,
+    gaps: Vec<Gap>,
+    /// With its part's place among the parts.
+    launch: Option<(usize, Launch)>,
+    unreachable_hosts: IndexSet<String>,
+    backlogs: Vec<Backlog>,
+    settings: Settings,
+}
+
+/// Where a part's stacks and communicators went. `None` stands for one that made no sense.
+struct Renumbering {
+    size: u32,
+    stacks: Vec<Option<StackId>>,
+    communicators: Vec<Option<CommId>>,
+}
+
+impl Merger {
+    fn new(size: u32) -> Self {
+        let mut merger = Self::default();
+        merger.job.size = size;
+        merger
+    }
+
+    fn add(&mut self, place: usize, part: Snapshot) {
+        let Snapshot {
+            job,
+            ranks,
+            communicators,
+            stacks,
+            frames,
+            gaps,
+            launch,
+            unreachable_hosts,
+            backlogs,
+            setting,
+            variables,
+        } = part;
+        let lowest = ranks.iter().map(|state| state.rank).min();
+        self.add_job(job, lowest);
+        let depths: Vec<_> = stacks.iter().map(|stack| stack.frames.len()).collect();
+        let mut renumbering = Renumbering {
+            size: self.job.size,
+            stacks: self.add_stacks(frames, stacks),
+            communicators: Vec::new(),
+        };
+        for view in communicators {
+            let id = self.add_communicator(view, lowest, &renumbering);
+            renumbering.communicators.push(id);
+        }
+        let (mut sound, mut garbled) = (RankSet::new(), RankSet::new());
+        for mut state in ranks {
+            let limits = limits(state.mpi.as_ref());
+            if state.rank.0 < self.job.size && renumbering.apply(&mut state, limits) {
+                sound.insert(state.rank);
+                push_lean(&mut self.ranks, state);
+            } else {
+                garbled.insert(state.rank);
+            }
+        }
+        self.add_absence(garbled, "what their host reported is inconsistent");
+        self.gaps
+            .extend(gaps.into_iter().filter(|gap| !gap.is_general()));
+        self.unreachable_hosts.extend(unreachable_hosts);
+        self.backlogs.extend(backlogs);
+        self.settings.add(setting, &sound);
+        let among_sound = sound.filter();
+        for variable in variables {
+            let ranks = among_sound(&variable.ranks);
+            if let Some(stack) = renumbering.stack(variable.stack)
+                && (variable.depth as usize) < depths[variable.stack.0 as usize]
+                && !ranks.is_empty()
+            {
+                self.tables.variable(Variable {
+                    stack,
+                    ranks,
+                    ..variable
+                });
+            }
+        }
+        if let Some(mut launch) = launch
+            && self.launch.as_ref().is_none_or(|&(first, _)| place < first)
+            && renumbering.apply(&mut launch.processes, limits(None))
+        {
+            self.launch = Some((place, launch));
+        }
+    }
+
+    fn add_job(&mut self, part: Job, lowest: Option<Rank>) {
+        let Job {
+            size: _,
+            program,
+            launcher: _,
+            library,
+            observation,
+        } = part;
+        let job = &mut self.job;
+        let Observation {
+            samples,
+            watched_ms,
+            held_us,
+        } = &mut job.observation;
+        *held_us = observation.held_us.max(*held_us);
+        // The report speaks of the whole job, so it claims what holds for every host with ranks.
+        if self.lowest.is_none() && (lowest.is_some() || *samples == 0) {
+            (*samples, *watched_ms) = (observation.samples, observation.watched_ms);
+        } else if lowest.is_some() {
+            *samples = observation.samples.min(*samples);
+            *watched_ms = observation.watched_ms.min(*watched_ms);
+        }
+        if lowest.is_some_and(|rank| self.lowest.is_none_or(|known| rank < known)) {
+            self.lowest = lowest;
+            job.program = program.or(job.program.take());
+            job.library = library.or(job.library.take());
+        } else {
+            job.program = job.program.take().or(program);
+            job.library = job.library.take().or(library);
+        }
+    }
+
+    fn add_stacks(&mut self, frames: Vec<Frame>, stacks: Vec<Stack>) -> Vec<Option<StackId>> {
+        let tables = &mut self.tables;
+        let ids: Vec<_> = frames.into_iter().map(|it| tables.frame(it)).collect();
+        let add = |Stack { frames, truncated }| {
+            let frames = frames.iter().map(|id| ids.get(id.0 as usize).copied());
+            let frames = frames.collect::<Option<_>>()?;
+            Some(tables.stack(Stack { frames, truncated }))
+        };
+        stacks.into_iter().map(add).collect()
+    }
+
+    fn add_communicator(
+        &mut self,
+        mut view: Communicator,
+        lowest: Option<Rank>,
+        renumbering: &Renumbering,
+    ) -> Option<CommId> {
+        let Communicator {
+            context: _,
+            members,
+            name: _,
+            first_group,
+            has_outsiders: _,
+            created_at,
+        } = &mut view;
+        if !renumbering.holds(members) || first_group.iter().any(|it| !it.is_subset(members)) {
+            return None;
+        }
+        let site = created_at.take().and_then(|id| renumbering.stack(id));
+        let id = self.tables.communicator(view);
+        if self.creators.len() == id.0 as usize {
+            self.creators.push(None);
+        }
+        let creator = &mut self.creators[id.0 as usize];
+        *creator = creator.iter().copied().chain(lowest.zip(site)).min();
+        Some(id)
+    }
+
+    fn add_absence(&mut self, ranks: RankSet, reason: &str) {
+        if !ranks.is_empty() {
+            self.gaps.push(Gap {
+                ranks,
+                kind: GapKind::Rank,
+                reason: reason.to_owned(),
+                remedy: None,
+            });
+        }
+    }
+
+    fn finish(mut self) -> Snapshot {
+        // A host may take a dead process of its own for a rank that in fact runs elsewhere.
+        let has_ended = |state: &RankState| match state.condition {
+            Condition::Alive | Condition::Stopped => false,
+            Condition::Exited { .. } | Condition::Killed { .. } => true,
+        };
+        (self.ranks).sort_by_cached_key(|state| (state.rank, has_ended(state)));
+        self.ranks.dedup_by_key(|state| state.rank);
+        self.ranks.shrink_to_fit();
+
+        let present: RankSet = self.ranks.iter().map(|state| state.rank).collect();
+        let world = RankSet::world(self.job.size);
+        let absent = world.difference(&present);
+        let (everyone, the_absent) = (world.filter(), absent.filter());
+        let mut explained = RankSet::new();
+        for mut gap in self.gaps {
+            let named_ranks = !gap.ranks.is_empty();
+            if gap.kind == GapKind::Rank {
+                gap.ranks = the_absent(&gap.ranks);
+                explained.insert_all(&gap.ranks);
+            } else {
+                gap.ranks = everyone(&gap.ranks);
+            }
+            if !named_ranks || !gap.ranks.is_empty() {
+                self.tables.gap(gap);
+            }
+        }
+        let unexplained = absent.difference(&explained);
+        if !unexplained.is_empty() {
+            self.tables.gap(Gap::general(unexplained));
+        }
+
+        let is_starting = self.ranks.is_empty() || self.ranks.iter().any(RankState::is_in_init);
+        let mut snapshot = self.tables.finish_with(self.job, self.ranks);
+        for (comm, creator) in snapshot.communicators.iter_mut().zip(self.creators) {
+            comm.created_at = creator.map(|(_, site)| site);
+        }
+        let launch = self.launch.filter(|_| is_starting);
+        snapshot.launch = launch.map(|(_, launch)| launch);
+        snapshot.unreachable_hosts = self.unreachable_hosts.into_iter().collect();
+        self.backlogs.retain(|it| present.contains(it.rank));
+        self.backlogs.sort_by_key(|it| it.rank);
+        snapshot.backlogs = self.backlogs;
+        snapshot.setting = self.settings.finish();
+        snapshot
+    }
+}
+
+/// How many requests and epochs there are to refer to.
+fn limits(mpi: Option<&MpiState>) -> (usize, usize) {
+    let epochs = mpi.and_then(|mpi| mpi.history.as_ref()?.epochs.as_ref());
+    (
+        mpi.map_or(0, |mpi| mpi.requests.len()),
+        epochs.map_or(0, Vec::len),
+    )
+}
+
+impl Renumbering {
+    fn stack(&self, id: StackId) -> Option<StackId> {
+        *self.stacks.get(id.0 as usize)?
+    }
+
+    fn communicator(&self, id: CommId) -> Option<CommId> {
+        *self.communicators.get(id.0 as usize)?
+    }
+
+    fn holds(&self, ranks: &RankSet) -> bool {
+        ranks.last().is_none_or(|rank| rank.0 < self.size)
+    }
+
+    /// Returns whether every reference leads somewhere. If not, `facts` must be discarded.
+    fn apply(&self, facts: &mut impl Walk, (requests, epochs): (usize, usize)) -> bool {
+        let mut is_sound = true;
+        facts.walk(&mut |reference| {
+            is_sound &= match reference {
+                Reference::Stack(id) => self.stack(*id).map(|new| *id = new).is_some(),
+                Reference::Comm(id) => self.communicator(*id).map(|new| *id = new).is_some(),
+                Reference::Request(id) => (id.0 as usize) < requests,
+                Reference::Epoch(index) => (index as usize) < epochs,
+                Reference::Rank(rank) => rank.0 < self.size,
+                Reference::Ranks(ranks) => self.holds(ranks),
+                Reference::Thread(_) => true,
+            }
+        });
+        is_sound
+    }
+}

@@ -1,0 +1,68 @@
+//! Joins the settings of a job's hosts.
+
+use indexmap::{IndexMap, IndexSet};
+
+use crate::{Excerpt, Machine, Module, Program, RankSet, Setting};
+
+#[derive(Default)]
+pub(super) struct Settings {
+    /// All but the fields below.
+    whole: Setting,
+    programs: IndexMap<Vec<String>, RankSet>,
+    machines: IndexMap<String, Machine>,
+    modules: IndexSet<Module>,
+    sources: IndexSet<Excerpt>,
+}
+
+impl Settings {
+    /// A part is believed only about `own`, the ranks that it reported.
+    pub fn add(&mut self, part: Setting, own: &RankSet) {
+        let Setting {
+            sampled_at,
+            started_at,
+            launcher_command,
+            programs,
+            machines,
+            modules,
+            vitals,
+            sources,
+        } = part;
+        let whole = &mut self.whole;
+        // Hosts write times alike, in UTC, so their order is that of the texts.
+        whole.sampled_at = whole.sampled_at.take().max(sampled_at);
+        whole.started_at = whole.started_at.take().into_iter().chain(started_at).min();
+        if whole.launcher_command.is_empty() {
+            whole.launcher_command = launcher_command;
+        }
+        (whole.vitals).extend(vitals.into_iter().filter(|it| own.contains(it.rank)));
+        let among_own = own.filter();
+        for Program { ranks, command } in programs {
+            let ranks = among_own(&ranks);
+            if !ranks.is_empty() {
+                self.programs.entry(command).or_default().insert_all(&ranks);
+            }
+        }
+        for machine in machines {
+            self.machines.entry(machine.name.clone()).or_insert(machine);
+        }
+        self.modules.extend(modules);
+        self.sources.extend(sources);
+    }
+
+    pub fn finish(self) -> Setting {
+        let programs = self.programs.into_iter();
+        let programs = programs.map(|(command, ranks)| Program { ranks, command });
+        let mut whole = Setting {
+            programs: programs.collect(),
+            machines: self.machines.into_values().collect(),
+            modules: self.modules.into_iter().collect(),
+            ..self.whole
+        };
+        whole.programs.sort_by_key(|it| it.ranks.first());
+        whole.modules.sort_by(|a, b| a.path.cmp(&b.path));
+        whole.vitals.sort_by_key(|it| it.rank);
+        whole.vitals.dedup_by_key(|it| it.rank);
+        whole.add_sources(self.sources);
+        whole
+    }
+}

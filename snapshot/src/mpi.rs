@@ -1,0 +1,287 @@
+//! A rank's MPI state, in the same terms whichever library it came from.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{CommId, History, Rank, RankSet, RequestId, StackId, is_default};
+
+/// A communicator, or the private context of a window or a file. Its identity across ranks is
+/// `context` together with `members`: the halves of a split may share a context.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Communicator {
+    pub context: u64,
+    /// Both groups, for an intercommunicator.
+    pub members: RankSet,
+    /// The standard's name or the program's, never one that the library made up. A window or
+    /// file without a name is "a window" or "a file".
+    pub name: Option<String>,
+    /// For an intercommunicator, the group that holds the lowest member.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub first_group: Option<RankSet>,
+    /// It also holds processes of another job, about which nothing is known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_outsiders: bool,
+    /// The call that made it, on its lowest member.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub created_at: Option<StackId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct MpiState {
+    pub phase: Phase,
+    /// `None` counts as [`ThreadLevel::Multiple`].
+    pub thread_level: Option<ThreadLevel>,
+    /// Incomplete operations, in the order posted where that is known.
+    pub requests: Vec<Request>,
+    /// `requests` lacks no pending send or receive of this rank.
+    pub requests_complete: bool,
+    /// The library has run out of buffers, and holds back what it should send. That includes
+    /// acknowledgements, which no request shows, and messages to ranks that are ready for them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub congested: bool,
+    /// Messages that have arrived and match no receive, oldest first for each source.
+    pub unexpected: Option<Vec<Message>>,
+    /// Message counts by peer. A peer that is not listed has counts of zero, or counts that
+    /// agree with that peer's own and were dropped on both sides.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tallies: Option<Vec<Tally>>,
+    /// How many collectives, blocking or not, the rank has entered on each communicator that it
+    /// belongs to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub collectives_entered: Option<Vec<(CommId, u64)>>,
+    /// Present if all of this comes from a recorder.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub history: Option<Box<History>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    BeforeInit,
+    Initializing,
+    #[default]
+    Running,
+    Finalizing,
+    Finalized,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadLevel {
+    Single,
+    Funneled,
+    Serialized,
+    Multiple,
+}
+
+/// How a fact was obtained. No deadlock is proved from an inferred fact's detail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Certainty {
+    /// Read from where it is kept, or deduced without a choice.
+    #[default]
+    Exact,
+    /// The likeliest of several readings.
+    Inferred,
+}
+
+/// The MPI call that a thread is in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Call {
+    /// The standard's name in C, such as `MPI_Comm_dup`.
+    pub name: String,
+    pub wait: Wait,
+    /// Applies to `wait`.
+    pub certainty: Certainty,
+}
+
+/// What a call needs before it can return.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    /// Every one of these: Send, Recv, Sendrecv, Probe, Wait, Waitall.
+    All(Vec<RequestId>),
+    /// One of these: Waitany, Waitsome.
+    Any(Vec<RequestId>),
+    /// The other members. Finalize is a collective of the world.
+    Collective(Collective),
+    /// The lock or the partners of this one of the rank's [`History::epochs`].
+    Epoch(u32),
+    /// Not read, or the call does not block.
+    Unknown,
+}
+
+/// One rank's part in a collective operation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Collective {
+    pub comm: Option<CommId>,
+    /// Its place among the rank's collectives on `comm`, from 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sequence: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub root: Option<Rank>,
+    /// The library's own pending sends and receives that carry it out, where they are visible.
+    #[serde(skip_serializing_if = "is_default")]
+    pub steps: Vec<RequestId>,
+}
+
+/// An incomplete operation.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Request {
+    pub operation: Operation,
+    pub certainty: Certainty,
+    /// The library posted it for a collective. It matches internal traffic only, and its tag
+    /// means nothing to the user.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub internal: bool,
+    /// It has found its partner, and only the transfer remains.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub matched: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub posted_at: Option<StackId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    Send(Envelope, SendMode),
+    Receive(Envelope),
+    Probe(Envelope),
+    /// A nonblocking collective, with the name of the call that started it if that is known.
+    Collective(Option<String>, Box<Collective>),
+    /// Anything else, which may complete by itself.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SendMode {
+    Standard,
+    Synchronous,
+    Buffered,
+    Ready,
+    Unknown,
+}
+
+/// The fields by which MPI matches messages, and the size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Envelope {
+    pub comm: Option<CommId>,
+    /// The destination of a send, otherwise the source.
+    pub peer: Peer,
+    pub tag: Tag,
+    pub bytes: Option<u64>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Peer {
+    /// `MPI_ANY_SOURCE`.
+    Any,
+    /// A process of another job.
+    Outsider,
+    /// Some member of the communicator.
+    Unknown,
+    #[serde(untagged)]
+    Rank(Rank),
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Tag {
+    /// `MPI_ANY_TAG`.
+    Any,
+    Unknown,
+    #[serde(untagged)]
+    Value(i32),
+}
+
+/// A message that lies unreceived. One above the eager limit is also a pending send at its source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Message {
+    pub envelope: Envelope,
+    /// As [`Request::internal`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub internal: bool,
+}
+
+/// Counts of the messages between a rank and one peer. Where one rank's `sent` differs from the
+/// other's `arrived`, a message is on its way that no queue shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Tally {
+    pub comm: CommId,
+    pub peer: Rank,
+    /// Messages to the peer, modulo 65,536.
+    pub sent: u16,
+    /// Messages from the peer that were matched or listed as unexpected, modulo 65,536.
+    pub arrived: u16,
+}
+
+impl Operation {
+    /// The envelope of a point-to-point operation.
+    pub fn envelope(&self) -> Option<&Envelope> {
+        match self {
+            Self::Send(envelope, _) | Self::Receive(envelope) | Self::Probe(envelope) => {
+                Some(envelope)
+            }
+            Self::Collective(..) | Self::Other => None,
+        }
+    }
+}
+
+impl MpiState {
+    pub fn request(&self, id: RequestId) -> Option<&Request> {
+        self.requests.get(id.0 as usize)
+    }
+
+    /// Rewrites every communicator index, as when the state moves to another table.
+    pub fn renumber_communicators(&mut self, renumber: impl Fn(CommId) -> CommId) {
+        for request in &mut self.requests {
+            let comm = match &mut request.operation {
+                Operation::Send(envelope, _)
+                | Operation::Receive(envelope)
+                | Operation::Probe(envelope) => &mut envelope.comm,
+                Operation::Collective(_, collective) => &mut collective.comm,
+                Operation::Other => continue,
+            };
+            *comm = comm.map(&renumber);
+        }
+        for message in self.unexpected.iter_mut().flatten() {
+            message.envelope.comm = message.envelope.comm.map(&renumber);
+        }
+        for tally in self.tallies.iter_mut().flatten() {
+            tally.comm = renumber(tally.comm);
+        }
+        for (comm, _) in self.collectives_entered.iter_mut().flatten() {
+            *comm = renumber(*comm);
+        }
+        for comm in self.history.iter_mut().flat_map(|it| it.communicators()) {
+            *comm = renumber(*comm);
+        }
+    }
+}
+
+impl Call {
+    /// A call of which only the name is known.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            wait: Wait::Unknown,
+            certainty: Certainty::Exact,
+        }
+    }
+
+    /// As [`MpiState::renumber_communicators`].
+    pub fn renumber_communicators(&mut self, renumber: impl Fn(CommId) -> CommId) {
+        if let Wait::Collective(collective) = &mut self.wait {
+            collective.comm = collective.comm.map(renumber);
+        }
+    }
+}

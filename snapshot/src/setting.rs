@@ -1,0 +1,124 @@
+//! The circumstances of a job: what someone without the machine asks for first.
+//!
+//! No verdict depends on any of this. Every text in it is untrusted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Rank, RankSet, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Setting {
+    /// When the last sample was taken, in RFC 3339 form.
+    pub sampled_at: Option<String>,
+    /// When the oldest rank started, in RFC 3339 form.
+    pub started_at: Option<String>,
+    /// The launcher's command line.
+    pub launcher_command: Vec<String>,
+    pub programs: Vec<Program>,
+    pub machines: Vec<Machine>,
+    /// The executables and libraries that frames name.
+    pub modules: Vec<Module>,
+    /// In rank order.
+    #[serde(with = "crate::document::vitals")]
+    #[schemars(with = "crate::document::vitals::Columns")]
+    pub vitals: Vec<Vitals>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sources: Vec<Excerpt>,
+}
+
+/// Ranks with one command line.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Program {
+    pub ranks: RankSet,
+    pub command: Vec<String>,
+}
+
+/// A host on which ranks run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Machine {
+    pub name: String,
+    /// The kernel's release.
+    pub kernel: String,
+    pub cpus: u32,
+    pub memory_kib: u64,
+    pub available_kib: Option<u64>,
+}
+
+/// An executable or library. A path is listed once for each build that hosts have under it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Module {
+    pub path: String,
+    /// In hexadecimal.
+    pub build_id: Option<String>,
+}
+
+/// What the kernel says of a rank's process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Vitals {
+    pub rank: Rank,
+    /// The letter that `ps` shows for the main thread.
+    pub state: char,
+    /// Processor time since it started.
+    pub cpu_ms: u64,
+    /// Of one processor: while it was watched, or since it started if there was one sample.
+    pub cpu_percent: u32,
+    pub resident_kib: u64,
+    pub virtual_kib: u64,
+}
+
+/// Consecutive lines of a source file, around one call site or several.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Excerpt {
+    /// As in [`Frame::file`](crate::Frame::file).
+    pub file: String,
+    pub first_line: u32,
+    pub lines: Vec<String>,
+}
+
+impl Setting {
+    pub fn vitals_of(&self, rank: Rank) -> Option<&Vitals> {
+        let place = self.vitals.binary_search_by_key(&rank, |it| it.rank);
+        self.vitals.get(place.ok()?)
+    }
+
+    /// Joins excerpts that touch. A file whose excerpts contradict each other is left out.
+    pub fn add_sources(&mut self, more: impl IntoIterator<Item = Excerpt>) {
+        let mut files: BTreeMap<String, BTreeMap<u32, String>> = BTreeMap::new();
+        let mut disputed = BTreeSet::new();
+        for excerpt in std::mem::take(&mut self.sources).into_iter().chain(more) {
+            let known = files.entry(excerpt.file.clone()).or_default();
+            let mut agrees = true;
+            for (number, line) in (excerpt.first_line..=u32::MAX).zip(excerpt.lines) {
+                agrees &= *known.entry(number).or_insert_with(|| line.clone()) == line;
+            }
+            disputed.extend((!agrees).then_some(excerpt.file));
+        }
+        files.retain(|file, _| !disputed.contains(file));
+        for (file, lines) in files {
+            let mut next = None;
+            for (number, line) in lines {
+                match self.sources.last_mut() {
+                    Some(last) if next == Some(number) => last.lines.push(line),
+                    _ => self.sources.push(Excerpt {
+                        file: file.clone(),
+                        first_line: number,
+                        lines: vec![line],
+                    }),
+                }
+                next = number.checked_add(1);
+            }
+        }
+    }
+
+    /// The excerpt that holds a line.
+    pub fn source_at(&self, file: &str, line: u32) -> Option<&Excerpt> {
+        self.sources.iter().find(|excerpt| {
+            let offset = line.checked_sub(excerpt.first_line);
+            excerpt.file == file && offset.is_some_and(|it| (it as usize) < excerpt.lines.len())
+        })
+    }
+}

@@ -1,0 +1,146 @@
+//! What a thread waits for outside MPI, and how it got where it is. Every text comes from the
+//! target, and is untrusted.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Pid, Rank, Tid};
+
+/// What a thread outside MPI sleeps for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SystemWait {
+    /// A timer.
+    Sleep,
+    /// A lock within the process. `holder` is given only if it is certain.
+    Lock {
+        lock: Lock,
+        holder: Option<Tid>,
+    },
+    /// The end of another thread.
+    Join {
+        thread: Option<Tid>,
+    },
+    ConditionVariable,
+    Io {
+        access: Access,
+        /// `None` while the file is being opened.
+        descriptor: Option<i32>,
+        channel: Channel,
+        /// The processes on this host that were seen to hold the other end.
+        peers: Vec<Process>,
+    },
+    FileLock {
+        path: Option<String>,
+        holder: Option<Process>,
+    },
+    /// The end of any of these.
+    Child {
+        children: Vec<Process>,
+    },
+    /// A wait that no signal ends, usually for a disk or a file server. `syscall` is `None` in a
+    /// page fault.
+    Uninterruptible {
+        syscall: Option<String>,
+        path: Option<String>,
+    },
+    /// A system call of which only the name is known.
+    Other {
+        syscall: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Lock {
+    Mutex,
+    /// Python's global interpreter lock.
+    Gil,
+    ReadWrite,
+    Semaphore,
+    /// A critical section or an `omp_lock_t`.
+    OpenMp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Read,
+    Write,
+    Open,
+    Accept,
+    Connect,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Channel {
+    Pipe,
+    Fifo {
+        path: String,
+    },
+    /// `address` is the peer's, or its own if it listens.
+    Socket {
+        address: Option<String>,
+    },
+    /// Anything else, such as a terminal.
+    File {
+        path: String,
+    },
+}
+
+/// The other party to a wait.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Process {
+    pub pid: Pid,
+    pub name: String,
+    /// Given if it is a rank of this job.
+    pub rank: Option<Rank>,
+}
+
+/// Something about how a thread got where it is that its source line does not tell.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Circumstance {
+    /// It handles a signal that stands for a fault, such as `SIGSEGV`.
+    Crash {
+        signal: String,
+    },
+    SignalHandler {
+        signal: Option<String>,
+    },
+    /// A C++ exception was thrown and is not yet caught.
+    Unwinding,
+    /// It is in a C++ `catch` block.
+    Catching,
+    GarbageCollection,
+    InterpreterShutdown,
+    /// The process is in `exit`.
+    ExitHandler,
+    Destructor,
+    /// While it was watched, it made this call, which tests for something and returns at once.
+    Polling {
+        call: String,
+    },
+}
+
+impl SystemWait {
+    /// The thread of the same rank that must act for the wait to end.
+    pub fn awaited_thread(&self) -> Option<Tid> {
+        match self {
+            Self::Lock { holder: tid, .. } | Self::Join { thread: tid } => *tid,
+            _ => None,
+        }
+    }
+
+    /// The processes that were seen to be able to end the wait. There may be others.
+    pub fn awaited_processes(&self) -> &[Process] {
+        match self {
+            Self::Io { peers: all, .. } | Self::Child { children: all } => all,
+            Self::FileLock { holder, .. } => holder.as_slice(),
+            _ => &[],
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What each thread is doing, and whether it moved.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Call, Circumstance, StackId, SystemWait, Tid, is_default};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Thread {
+    pub tid: Tid,
+    pub role: Role,
+    pub stack: Option<StackId>,
+    pub activity: Activity,
+    pub motion: Motion,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub circumstances: Vec<Circumstance>,
+}
+
+/// What a thread is for, which decides whether it could call MPI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// The thread that the process started with.
+    Main,
+    /// Any other thread that runs, or might run, the program's code.
+    Worker,
+    /// A thread of the MPI library, or an idle thread of a pool that runs nothing unless another
+    /// thread of the rank gives it work. It never calls MPI by itself.
+    Helper,
+}
+
+/// Ranks that do the same share the details, which keeps a large job small.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    /// Inside an MPI call. If calls nest through a callback, this is the innermost.
+    Mpi(Arc<Call>),
+    /// Runnable, outside MPI.
+    Computing,
+    /// Asleep in the kernel, outside MPI.
+    System(Arc<SystemWait>),
+    Unknown,
+}
+
+impl Activity {
+    pub fn call(&self) -> Option<&Call> {
+        match self {
+            Self::Mpi(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    pub fn system_wait(&self) -> Option<&SystemWait> {
+        match self {
+            Self::System(wait) => Some(wait),
+            _ => None,
+        }
+    }
+}
+
+/// What watching a thread showed. Only a settled thread can be part of a proved deadlock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Motion {
+    /// It stayed in one and the same call, had the chance to see whatever had arrived for it,
+    /// and is waiting there rather than working. Outside MPI: every sample found it waiting,
+    /// with no time limit, for the same thing from the same thread.
+    Settled,
+    /// It entered or left a blocking MPI call.
+    Moved,
+    /// Neither could be shown.
+    Unproved(Doubt),
+}
+
+/// Why a thread that was not seen to move is not settled either.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Doubt {
+    /// There was one sample only.
+    NotWatched,
+    /// It is not in a blocking call.
+    NotBlocked,
+    /// Nothing tells this call from the next pass through the same line.
+    MayBeAnotherCall,
+    /// It got too little processor time to see what had arrived.
+    DidNotRun,
+    /// It is busy inside the call: copying, reducing or doing I/O.
+    Working,
+    /// It stayed in one call, of a library that does not show whether it waits or works.
+    UnknownLibrary,
+}

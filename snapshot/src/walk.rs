@@ -1,0 +1,169 @@
+//! Finds every number in a rank's state that means something only in context.
+//!
+//! Every field and variant is named below, so one that is added cannot be forgotten.
+
+use std::sync::Arc;
+
+use crate::{
+    Activity, Call, Collective, CommId, Envelope, Epoch, EpochKind, Flow, History, LaunchProcess,
+    Message, MpiState, Operation, PastCall, PastCollective, Peer, Process, Rank, RankSet,
+    RankState, Request, RequestId, StackId, SystemWait, Tally, Thread, Tid, Wait,
+};
+
+pub(crate) enum Reference<'a> {
+    Stack(&'a mut StackId),
+    Comm(&'a mut CommId),
+    Request(RequestId),
+    Epoch(u32),
+    /// A partner: a peer, a root or a target.
+    Rank(&'a mut Rank),
+    Ranks(&'a RankSet),
+    Thread(&'a mut Tid),
+}
+
+pub(crate) trait Walk {
+    /// Visits the references, always in the same order.
+    fn walk(&mut self, visit: &mut impl FnMut(Reference<'_>));
+}
+
+/// Implements [`Walk`] by exhaustive patterns, each with the bindings to descend into.
+macro_rules! walk {
+    ($($type:ty { $($pattern:pat => [$($inner:ident),*]),* $(,)? })*) => {$(
+        impl Walk for $type {
+            fn walk(&mut self, visit: &mut impl FnMut(Reference<'_>)) {
+                match self {
+                    $($pattern => { $($inner.walk(visit);)* })*
+                }
+            }
+        }
+    )*};
+}
+
+macro_rules! leaves {
+    ($($type:ty: $it:ident => $reference:expr;)*) => {$(
+        impl Walk for $type {
+            fn walk(&mut self, visit: &mut impl FnMut(Reference<'_>)) {
+                let $it = self;
+                visit($reference);
+            }
+        }
+    )*};
+}
+
+leaves! {
+    StackId: it => Reference::Stack(it);
+    CommId: it => Reference::Comm(it);
+    RequestId: it => Reference::Request(*it);
+    Rank: it => Reference::Rank(it);
+    RankSet: it => Reference::Ranks(it);
+    Tid: it => Reference::Thread(it);
+}
+
+walk! {
+    RankState {
+        Self { rank: _, host: _, pid: _, condition: _, progressed: _, threads, mpi } => [threads, mpi]
+    }
+    LaunchProcess { Self { pid: _, parent: _, name: _, stack, activity } => [stack, activity] }
+    Thread {
+        Self { tid, role: _, stack, activity, motion: _, circumstances: _ } => [tid, stack, activity]
+    }
+    Activity {
+        Self::Mpi(call) => [call],
+        Self::System(wait) => [wait],
+        Self::Computing | Self::Unknown => [],
+    }
+    SystemWait {
+        Self::Lock { lock: _, holder } => [holder],
+        Self::Join { thread } => [thread],
+        Self::Io { access: _, descriptor: _, channel: _, peers } => [peers],
+        Self::FileLock { path: _, holder } => [holder],
+        Self::Child { children } => [children],
+        Self::Sleep | Self::ConditionVariable => [],
+        Self::Uninterruptible { syscall: _, path: _ } | Self::Other { syscall: _ } => [],
+    }
+    Process { Self { pid: _, name: _, rank } => [rank] }
+    Call { Self { name: _, wait, certainty: _ } => [wait] }
+    Collective { Self { comm, sequence: _, root, steps } => [comm, root, steps] }
+    MpiState {
+        Self {
+            phase: _, thread_level: _, requests, requests_complete: _, unexpected, tallies,
+            collectives_entered, history, congested: _,
+        } => [requests, unexpected, tallies, collectives_entered, history]
+    }
+    (CommId, u64) { (comm, _) => [comm] }
+    Request {
+        Self { operation, certainty: _, internal: _, matched: _, posted_at } => [operation, posted_at]
+    }
+    Operation {
+        Self::Send(envelope, _) | Self::Receive(envelope) | Self::Probe(envelope) => [envelope],
+        Self::Collective(_, collective) => [collective],
+        Self::Other => [],
+    }
+    Envelope { Self { comm, peer, tag: _, bytes: _ } => [comm, peer] }
+    Peer {
+        Self::Rank(rank) => [rank],
+        Self::Any | Self::Outsider | Self::Unknown => [],
+    }
+    Message { Self { envelope, internal: _ } => [envelope] }
+    Tally { Self { comm, peer, sent: _, arrived: _ } => [comm, peer] }
+    History {
+        Self {
+            strict: _, made_strict, is_counted: _, sent, received, completions_made,
+            completions_seen, freed: _, collectives, calls, epochs,
+        } => [made_strict, sent, received, completions_made, completions_seen, collectives, calls, epochs]
+    }
+    Flow {
+        Self { comm, peer, sums: _, last_tag: _, last_bytes: _, last_site } => [comm, peer, last_site]
+    }
+    PastCollective {
+        Self {
+            comm, sequence: _, name: _, root, operation: _, bytes: _, site, digest: _,
+        } => [comm, root, site]
+    }
+    PastCall { Self { name: _, comm, peer, tag: _, site } => [comm, peer, site] }
+    Epoch { Self { window, kind, stage: _, site } => [window, kind, site] }
+    EpochKind {
+        Self::Lock { target, exclusive: _ } => [target],
+        Self::Access(ranks) | Self::Exposure(ranks) => [ranks],
+        Self::LockAll => [],
+    }
+}
+
+impl Walk for Wait {
+    fn walk(&mut self, visit: &mut impl FnMut(Reference<'_>)) {
+        match self {
+            Self::All(requests) | Self::Any(requests) => requests.walk(visit),
+            Self::Collective(collective) => collective.walk(visit),
+            Self::Epoch(index) => visit(Reference::Epoch(*index)),
+            Self::Unknown => {}
+        }
+    }
+}
+
+impl<T: Walk> Walk for Option<T> {
+    fn walk(&mut self, visit: &mut impl FnMut(Reference<'_>)) {
+        if let Some(item) = self {
+            item.walk(visit);
+        }
+    }
+}
+
+impl<T: Walk> Walk for Vec<T> {
+    fn walk(&mut self, visit: &mut impl FnMut(Reference<'_>)) {
+        for item in self {
+            item.walk(visit);
+        }
+    }
+}
+
+impl<T: Walk> Walk for Box<T> {
+    fn walk(&mut self, visit: &mut impl FnMut(Reference<'_>)) {
+        T::walk(self, visit);
+    }
+}
+
+impl<T: Walk + Clone> Walk for Arc<T> {
+    fn walk(&mut self, visit: &mut impl FnMut(Reference<'_>)) {
+        Arc::make_mut(self).walk(visit);
+    }
+}

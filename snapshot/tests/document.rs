@@ -1,0 +1,115 @@
+mod sample;
+
+use mpiwhy_snapshot::*;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, from_value, json, to_value};
+
+fn ring(size: u32) -> Snapshot {
+    sample::snapshot(&sample::ring(size), |_| true)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn a_snapshot_reads_back_as_it_was(
+        plans in sample::plans(),
+        unseen in 0u32..6,
+        size in prop::option::weighted(0.2, 0u32..30),
+        odd_threads in prop::collection::vec((0usize..24, 0usize..2, prop_oneof![0..9, any::<i32>()]), 0..4),
+    ) {
+        let mut snapshot = sample::snapshot(&plans, |host| host != unseen);
+        snapshot.job.size = size.unwrap_or(snapshot.job.size);
+        for (rank, thread, tid) in odd_threads {
+            if let Some(state) = snapshot.ranks.get_mut(rank) {
+                state.threads[thread].tid = Tid(tid);
+            }
+        }
+        let text = serde_json::to_string(&snapshot).unwrap();
+        prop_assert_eq!(serde_json::from_str::<Snapshot>(&text).unwrap(), snapshot);
+    }
+}
+
+#[test]
+fn ranks_that_wait_for_a_neighbour_and_for_rank_0_are_one_entry() {
+    let snapshot = ring(1000);
+    let document = to_value(&snapshot).unwrap();
+    let entries = document["ranks"].as_array().unwrap();
+    let sets: Vec<_> = entries.iter().map(|entry| &entry["ranks"]).collect();
+    // The last rank's neighbour is rank 0 too.
+    assert_eq!(sets, ["0-998", "999"]);
+    assert_eq!(entries[0]["fixed_peers"], "0");
+    assert_eq!(from_value::<Snapshot>(document).unwrap(), snapshot);
+}
+
+/// Written out, so that a change to the format shows.
+fn saved() -> Value {
+    let receive = |peer| {
+        let envelope = json!({"comm": null, "peer": peer, "tag": 5, "bytes": 8});
+        json!({"operation": {"receive": envelope}, "certainty": "exact"})
+    };
+    let thread = |tid, role, activity| json!({"tid": tid, "role": role, "stack": null, "activity": activity, "motion": "settled"});
+    json!({
+        "job": {
+            "size": 4, "program": null, "launcher": null, "library": null,
+            "observation": {"samples": 1, "watched_ms": 0, "held_us": 0},
+        },
+        "ranks": [{
+            "ranks": "1-3", "fixed_peers": "1", "condition": "alive", "progressed": false,
+            "threads": [
+                thread(10, "main", json!({"system": {"join": {"thread": 11}}})),
+                thread(11, "worker", json!("computing")),
+            ],
+            "mpi": {
+                "phase": "running", "thread_level": null, "requests": [receive(2), receive(1)],
+                "requests_complete": true, "unexpected": null,
+            },
+        }],
+        "hosts": [
+            {"name": "a", "ranks": "1,3", "processes": [
+                {"pid": 10, "count": 2, "step": 5, "tid_offsets": [0, 1]},
+            ]},
+            {"name": "b", "ranks": "2", "processes": [{"pid": 70, "tid_offsets": [0, 9]}]},
+        ],
+        "communicators": [], "stacks": [], "frames": [], "gaps": [],
+    })
+}
+
+#[test]
+fn an_entry_stands_for_each_of_its_ranks() {
+    let snapshot: Snapshot = from_value(saved()).unwrap();
+    let describe = |state: &RankState| {
+        let requests = state.mpi.iter().flat_map(|mpi| &mpi.requests);
+        let peers = requests.map(|it| it.operation.envelope().unwrap().peer);
+        let wait = state.threads[0].activity.system_wait().unwrap();
+        let (peers, joined) = (Vec::from_iter(peers), wait.awaited_thread().unwrap());
+        format!("{} {} {joined} {peers:?}", state.host, state.pid)
+    };
+    assert_eq!(
+        Vec::from_iter(snapshot.ranks.iter().map(describe)),
+        [
+            "a 10 11 [Rank(Rank(2)), Rank(Rank(1))]",
+            "b 70 79 [Rank(Rank(3)), Rank(Rank(1))]",
+            "a 15 16 [Rank(Rank(0)), Rank(Rank(1))]",
+        ]
+    );
+}
+
+#[test]
+fn a_damaged_or_huge_document_is_refused() {
+    let check = |place: &str, value: Value, expected: &str| {
+        let mut document = saved();
+        *document.pointer_mut(place).unwrap() = value;
+        let error = from_value::<Snapshot>(document).unwrap_err().to_string();
+        assert!(error.contains(expected), "{place}: {error}");
+    };
+    check("/job/size", json!(16_777_217), "16777216 ranks");
+    check("/ranks/0/ranks", json!("0-4294967295"), "16777216 ranks");
+    check("/ranks/0/ranks", json!("0-16777215"), "4 GiB");
+    check("/ranks/0/ranks", json!("1-2"), "the same ranks");
+    check("/ranks/0/ranks", json!("0-2"), "the same ranks");
+    check("/hosts/1/ranks", json!("3"), "the same ranks");
+    check("/hosts/0/processes/0/count", json!(u32::MAX), "one process");
+    check("/hosts/1/processes/0/tid_offsets", json!([0]), "rank 2");
+}

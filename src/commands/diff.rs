@@ -1,0 +1,135 @@
+//! `mpiwhy diff`: which ranks moved between two saved reports.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use snapshot::Snapshot;
+
+use crate::output::{Format, OutputArgs, Outputs, write_json};
+use crate::render;
+use crate::report::{SCHEMA, Verdict};
+use crate::saved::movement::{self, Movement};
+use crate::saved::{self, Saved};
+use crate::status::UsageError;
+
+/// A process's start is worked out from the host's uptime, so two readings differ a little.
+const START_ERROR: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct DiffArgs {
+    /// The earlier JSON report; - reads the standard input
+    before: PathBuf,
+
+    /// The later one, of the same job
+    after: PathBuf,
+
+    /// Show every change whole
+    #[arg(long)]
+    full: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Serialize)]
+pub struct Difference<'a> {
+    schema: u32,
+    /// Null for a single sample.
+    pub before: Option<&'a Verdict>,
+    pub after: Option<&'a Verdict>,
+    /// Negative if `after` is the earlier.
+    pub elapsed_ms: Option<i64>,
+    #[serde(flatten)]
+    pub movement: Movement,
+}
+
+pub fn run(args: &DiffArgs) -> anyhow::Result<ExitCode> {
+    let outputs = Outputs::check(&args.output)?;
+    let (first, second) = (saved::open(&args.before)?, saved::open(&args.after)?);
+    let (before, after) = (
+        snapshot(&first, &args.before)?,
+        snapshot(&second, &args.after)?,
+    );
+    let has_real_names = !first.origin().redacted && !second.origin().redacted;
+    if let Some(evidence) = distinction(before, after, has_real_names) {
+        let evidence = render::escape(&evidence);
+        return Err(UsageError(format!(
+            "the reports are of different jobs ({evidence}); `diff` needs two looks at one job"
+        ))
+        .into());
+    }
+    let sampled = |it: &Snapshot| time(&it.setting.sampled_at);
+    let elapsed_ms =
+        (sampled(before).zip(sampled(after))).map(|(start, end)| match end.duration_since(start) {
+            Ok(forward) => forward.as_millis() as i64,
+            Err(backward) => -(backward.duration().as_millis() as i64),
+        });
+    // What a watch saw counts only if the watch lay between the two samples.
+    let later = elapsed_ms.and_then(|elapsed| {
+        let later = if elapsed < 0 { before } else { after };
+        (elapsed != 0 && later.job.observation.watched_ms <= elapsed.unsigned_abs())
+            .then_some(later)
+    });
+    let difference = Difference {
+        schema: SCHEMA,
+        before: first.report().map(|report| &report.verdict),
+        after: second.report().map(|report| &report.verdict),
+        elapsed_ms,
+        movement: movement::compare(before, after, later),
+    };
+    let options = render::Options { full: args.full };
+    outputs.write(&|format, out| match format {
+        Format::Text => render::difference(&difference, after, &options, out),
+        Format::Json => write_json(&difference, out),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn snapshot<'a>(saved: &'a Saved, path: &Path) -> Result<&'a Snapshot, UsageError> {
+    let reason = || format!("{path:?} is of a run that diagnosed no job, so it has no ranks");
+    saved.snapshot().ok_or_else(|| UsageError(reason()))
+}
+
+fn time(text: &Option<String>) -> Option<SystemTime> {
+    humantime::parse_rfc3339_weak(text.as_ref()?).ok()
+}
+
+/// What shows that two snapshots are not of one job.
+fn distinction(a: &Snapshot, b: &Snapshot, has_real_names: bool) -> Option<String> {
+    // A launcher that has started no rank may not know the size.
+    if a.job.size != b.job.size && !a.ranks.is_empty() && !b.ranks.is_empty() {
+        return Some(format!(
+            "one has {} ranks, the other {}",
+            a.job.size, b.job.size
+        ));
+    }
+    let pairs = || a.ranks.iter().filter_map(|it| Some((it, b.rank(it.rank)?)));
+    if let Some((x, y)) = pairs().find(|(x, y)| has_real_names && x.host != y.host) {
+        return Some(format!(
+            "rank {} is on {} in one, {} in the other",
+            x.rank, x.host, y.host
+        ));
+    }
+    if let Some((x, y)) = pairs().find(|(x, y)| x.pid != y.pid) {
+        return Some(format!(
+            "rank {} is PID {} in one, {} in the other",
+            x.rank, x.pid, y.pid
+        ));
+    }
+    if let (Some(x), Some(y), None) = (&a.job.launcher, &b.job.launcher, pairs().next())
+        && x.pid != y.pid
+    {
+        return Some(format!(
+            "the launcher is PID {} in one, {} in the other",
+            x.pid, y.pid
+        ));
+    }
+    // Containers give the same PIDs each time.
+    let (x, y) = time(&a.setting.started_at).zip(time(&b.setting.started_at))?;
+    let apart = x.max(y).duration_since(x.min(y)).ok()?;
+    let has_same_ranks = a.ranks.len() == b.ranks.len() && pairs().count() == a.ranks.len();
+    (has_same_ranks && apart > START_ERROR)
+        .then(|| format!("they started {} s apart", apart.as_secs()))
+}

@@ -1,0 +1,190 @@
+//! Compares the diagnosis of `fixtures/doctor.c` with its known answers.
+
+use analyzers::VerdictKind;
+use itertools::Itertools;
+use serde::Serialize;
+use snapshot::{Call, Certainty, Envelope, MpiState, Peer, Rank, Tag, Wait};
+
+use crate::commands::trial::Bundled;
+use crate::report::Report;
+
+pub const PROGRAM: Bundled = Bundled {
+    file: "doctor.c",
+    source: include_str!("../../../fixtures/doctor.c"),
+    ranks: 3,
+};
+
+const CALLS: [&str; 3] = ["MPI_Recv", "MPI_Waitall", "MPI_Barrier"];
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Yes,
+    No,
+    /// Something was read that is not so.
+    Wrong,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub answer: Answer,
+}
+
+fn compare<T: PartialEq>(read: Option<T>, truth: T) -> Answer {
+    match read {
+        None => Answer::No,
+        Some(read) if read == truth => Answer::Yes,
+        Some(_) => Answer::Wrong,
+    }
+}
+
+fn worst(answers: impl IntoIterator<Item = Answer>) -> Answer {
+    answers.into_iter().max().unwrap_or(Answer::No)
+}
+
+pub fn of(report: &Report) -> Vec<Check> {
+    let ranks = || (0..).map(Rank).zip(CALLS);
+    let group = |rank| {
+        report
+            .groups
+            .iter()
+            .find(|group| group.ranks.contains(rank))
+    };
+    let line_of = |call| {
+        (1..)
+            .zip(PROGRAM.source.lines())
+            .find(|(_, line)| line.contains(call))
+    };
+    let is_there = |(rank, _)| compare(report.snapshot.rank(rank).map(|_| ()), ());
+    let function = |(rank, _)| compare(group(rank).and_then(|it| it.function.as_deref()), "main");
+    let call = |(rank, name)| compare(group(rank).and_then(|it| it.call.as_deref()), name);
+    let line = |(rank, name)| {
+        compare(
+            group(rank).and_then(|it| it.line),
+            line_of(name).map_or(0, |(number, _)| number),
+        )
+    };
+    let is_proved = report.verdict.kind == VerdictKind::Deadlock;
+    let checks = [
+        ("ranks", worst(ranks().map(is_there))),
+        ("stacks", worst(ranks().map(function))),
+        ("source lines", worst(ranks().map(line))),
+        ("blocked calls", worst(ranks().map(call))),
+        (
+            "peer and tag of a Recv",
+            envelopes(awaited(report, Rank(0)), &[(1, 7)]),
+        ),
+        (
+            "requests of a Waitall",
+            envelopes(awaited(report, Rank(1)), &[(0, 8), (2, 9)]),
+        ),
+        (
+            "communicator members",
+            compare(barrier_members(report), "0,2".to_owned()),
+        ),
+        (
+            "unreceived messages",
+            envelopes(unreceived(report), &[(0, 11)]),
+        ),
+        ("proof of a deadlock", compare(is_proved.then_some(()), ())),
+    ];
+    checks.map(|(name, answer)| Check { name, answer }).into()
+}
+
+fn exact_call(report: &Report, rank: Rank) -> Option<(&Call, &MpiState)> {
+    let state = report.snapshot.rank(rank)?;
+    let call = state.threads.first()?.activity.call()?;
+    (call.certainty == Certainty::Exact).then_some((call, state.mpi.as_ref()?))
+}
+
+fn awaited(report: &Report, rank: Rank) -> Option<Vec<Envelope>> {
+    let (
+        Call {
+            wait: Wait::All(ids),
+            ..
+        },
+        mpi,
+    ) = exact_call(report, rank)?
+    else {
+        return None;
+    };
+    ids.iter()
+        .map(|&id| mpi.request(id)?.operation.envelope().copied())
+        .collect()
+}
+
+fn unreceived(report: &Report) -> Option<Vec<Envelope>> {
+    let messages = report
+        .snapshot
+        .rank(Rank(1))?
+        .mpi
+        .as_ref()?
+        .unexpected
+        .as_ref()?;
+    let users = messages.iter().filter(|message| !message.internal);
+    Some(users.map(|message| message.envelope).collect())
+}
+
+fn barrier_members(report: &Report) -> Option<String> {
+    let Wait::Collective(collective) = &exact_call(report, Rank(2))?.0.wait else {
+        return None;
+    };
+    Some(
+        report
+            .snapshot
+            .communicator(collective.comm?)?
+            .members
+            .to_string(),
+    )
+}
+
+/// `truth` has each one's peer and tag, by tag.
+fn envelopes(read: Option<Vec<Envelope>>, truth: &[(u32, i32)]) -> Answer {
+    let Some(read) = read else {
+        return Answer::No;
+    };
+    let count = compare(Some(read.len()), truth.len());
+    let read = read
+        .iter()
+        .sorted_by_key(|envelope| (envelope.tag, envelope.peer));
+    let fields = read.zip(truth).flat_map(|(envelope, &(peer, tag))| {
+        [
+            compare(
+                Some(envelope.peer).filter(|&peer| peer != Peer::Unknown),
+                Peer::Rank(Rank(peer)),
+            ),
+            compare(
+                Some(envelope.tag).filter(|&tag| tag != Tag::Unknown),
+                Tag::Value(tag),
+            ),
+        ]
+    });
+    worst(fields.chain([count]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_is_no_and_a_false_fact_is_wrong() {
+        let read = |peer, tag| {
+            Some(vec![Envelope {
+                comm: None,
+                peer,
+                tag,
+                bytes: None,
+            }])
+        };
+        let one = Peer::Rank(Rank(1));
+        assert_eq!(envelopes(read(one, Tag::Value(7)), &[(1, 7)]), Answer::Yes);
+        assert_eq!(envelopes(read(one, Tag::Unknown), &[(1, 7)]), Answer::No);
+        assert_eq!(
+            envelopes(read(Peer::Unknown, Tag::Any), &[(1, 7)]),
+            Answer::Wrong
+        );
+        assert_eq!(envelopes(Some(Vec::new()), &[(1, 7)]), Answer::Wrong);
+    }
+}

@@ -1,0 +1,167 @@
+//! `mpiwhy doctor`: what can be traced on this machine, and read on an MPI.
+
+mod checks;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Args;
+use collectors::permission;
+use serde::Serialize;
+use snapshot::{Gap, Library};
+
+use self::checks::{Answer, Check};
+use super::trial::{self, Tools};
+use crate::output::{Format, OutputArgs, Outputs, tell, write_json};
+use crate::status::{self, UsageError};
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// The MPI compiler, with any options [default: mpicc, or the included runtime's if there is none]
+    #[arg(long, value_name = "COMMAND", requires = "mpiexec")]
+    mpicc: Option<String>,
+
+    /// The launcher, with any options; it is given -n 3 and a program
+    #[arg(long, value_name = "COMMAND")]
+    mpiexec: Option<String>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    schema: u32,
+    /// What keeps `attach` from a job of the user's that it did not start.
+    tracing_obstacle: Option<String>,
+    hardware_breakpoints: bool,
+    library: Option<Library>,
+    checks: Vec<Check>,
+    gaps: Vec<Gap>,
+    /// Why the trial job could not be diagnosed.
+    failure: Option<String>,
+}
+
+pub fn run(args: &DoctorArgs) -> anyhow::Result<ExitCode> {
+    let outputs = Outputs::check(&args.output)?;
+    let tools = args.tools()?;
+    tell(&format!(
+        "Hanging a job of {} ranks with known answers...\n",
+        checks::PROGRAM.ranks
+    ));
+    let trial = trial::hang(&checks::PROGRAM, &tools);
+    let report = trial.as_ref().ok();
+    let findings = Findings {
+        schema: 1,
+        tracing_obstacle: permission::obstacle_to_attaching(),
+        hardware_breakpoints: permission::allows_breakpoints(),
+        library: report.and_then(|report| report.snapshot.job.library.clone()),
+        checks: report.map(checks::of).unwrap_or_default(),
+        gaps: report.map(|report| report.gaps.clone()).unwrap_or_default(),
+        failure: trial.as_ref().err().map(|error| format!("{error:#}")),
+    };
+    outputs.write(&|format, out| match format {
+        Format::Text => findings.write_text(out),
+        Format::Json => write_json(&findings, out),
+    })?;
+    let is_misread = findings
+        .checks
+        .iter()
+        .any(|check| check.answer == Answer::Wrong);
+    Ok(if trial.is_err() || is_misread {
+        status::CANNOT_INSPECT.into()
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+impl DoctorArgs {
+    fn tools(&self) -> anyhow::Result<Tools> {
+        if self.mpiexec.is_none() && which::which("mpicc").is_err() {
+            return Ok(Tools::included()?);
+        }
+        let words = |command: &Option<String>, usual| {
+            let command = command.as_deref().unwrap_or(usual);
+            let words = shlex::split(command).filter(|words| !words.is_empty());
+            let words = words.ok_or_else(|| UsageError(format!("{command:?} is not a command")));
+            words.map(|words| words.into_iter().map(OsString::from).collect())
+        };
+        Ok(Tools {
+            mpicc: words(&self.mpicc, "mpicc")?,
+            mpiexec: words(&self.mpiexec, "mpiexec")?,
+        })
+    }
+}
+
+impl Findings {
+    fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut row =
+            |name: &str, text: &str| writeln!(out, "{name:24}{}", crate::render::escape(text));
+        match (&self.tracing_obstacle, &self.failure) {
+            (Some(obstacle), _) => row("tracing", obstacle)?,
+            (None, None) => row("tracing", "allowed")?,
+            (None, Some(_)) => row("tracing", "no setting forbids it")?,
+        }
+        let forbidden = "forbidden, so on some MPIs a deadlock can only be called a stall; \
+                         set kernel.perf_event_paranoid to 2 or less";
+        row(
+            "hardware breakpoints",
+            if self.hardware_breakpoints {
+                "allowed"
+            } else {
+                forbidden
+            },
+        )?;
+        for (index, line) in self
+            .failure
+            .iter()
+            .flat_map(|text| text.lines())
+            .enumerate()
+        {
+            row(
+                if index == 0 {
+                    "the trial job failed"
+                } else {
+                    ""
+                },
+                line,
+            )?;
+        }
+        if let Some(Library {
+            name,
+            version,
+            transport,
+        }) = &self.library
+        {
+            let transport = transport
+                .as_ref()
+                .map(|name| format!(" over {name}"))
+                .unwrap_or_default();
+            row(
+                "MPI",
+                &format!(
+                    "{name} {}{transport}",
+                    version.as_deref().unwrap_or("of unknown version")
+                ),
+            )?;
+        }
+        for Check { name, answer } in &self.checks {
+            row(
+                name,
+                match answer {
+                    Answer::Yes => "yes",
+                    Answer::No => "no",
+                    Answer::Wrong => "WRONG: do not trust this on this MPI, and please report it",
+                },
+            )?;
+        }
+        for Gap { reason, remedy, .. } in &self.gaps {
+            row("missing", reason)?;
+            remedy
+                .iter()
+                .try_for_each(|remedy| row("  remedy", remedy))?;
+        }
+        Ok(())
+    }
+}

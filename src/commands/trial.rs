@@ -1,0 +1,179 @@
+//! Builds a bundled program, lets it hang, and cleans up after it.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use analyzers::VerdictKind;
+use anyhow::{Context, bail, ensure};
+use collectors::discovery;
+use collectors::inspect::{Plan, inspect};
+use nix::sys::signal::{Signal, kill};
+use snapshot::{Activity, Pid, RankState};
+use tempfile::TempDir;
+
+use crate::report::Report;
+
+const WATCH: Duration = Duration::from_millis(200);
+const POLL: Duration = Duration::from_millis(10);
+const PATIENCE: Duration = Duration::from_secs(60);
+const TIME_TO_END: Duration = Duration::from_secs(5);
+/// The job may still be in a call on the way to its hang.
+const TRIES_AT_A_PROOF: u32 = 5;
+const LOG: &str = "log";
+
+/// Lets Open MPI start a few ranks on a machine with fewer cores.
+const OVERSUBSCRIBE: [(&str, &str); 2] = [
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+];
+
+/// A C program that hangs with every rank in MPI.
+pub struct Bundled {
+    pub file: &'static str,
+    pub source: &'static str,
+    pub ranks: u32,
+}
+
+/// The words that run an MPI's compiler and launcher. Neither is empty.
+pub struct Tools {
+    pub mpicc: Vec<OsString>,
+    pub mpiexec: Vec<OsString>,
+}
+
+impl Tools {
+    pub fn included() -> std::io::Result<Self> {
+        let us = std::env::current_exe()?.into_os_string();
+        Ok(Self {
+            mpicc: vec![us.clone(), "mpicc".into()],
+            mpiexec: vec![us, "mpiexec".into()],
+        })
+    }
+}
+
+/// Diagnoses `program` once it hangs.
+pub fn hang(program: &Bundled, tools: &Tools) -> anyhow::Result<Report> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        signal_hook::flag::register(signal, interrupted.clone())?;
+    }
+    let folder = TempDir::with_prefix("mpiwhy-trial-")?;
+    fs::write(folder.path().join(program.file), program.source)?;
+    let executable = Path::new(".").join(program.file).with_extension("");
+    let log = || fs::read_to_string(folder.path().join(LOG)).unwrap_or_default();
+
+    let mut compiler = command(&tools.mpicc, folder.path())?;
+    let built = compiler
+        .args(["-g", "-O2", program.file, "-o"])
+        .arg(&executable)
+        .status();
+    let built = built.with_context(|| format!("cannot run {:?}", compiler.get_program()))?;
+    ensure!(
+        built.success(),
+        "cannot compile {}:\n{}",
+        program.file,
+        log()
+    );
+
+    let mut launcher = command(&tools.mpiexec, folder.path())?;
+    launcher
+        .args(["-n", &program.ranks.to_string()])
+        .arg(&executable)
+        .envs(OVERSUBSCRIBE);
+    let started = launcher.spawn();
+    let mut job =
+        TrialJob(started.with_context(|| format!("cannot run {:?}", launcher.get_program()))?);
+    let (start, mut unproved) = (Instant::now(), 0);
+    while start.elapsed() < PATIENCE {
+        ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
+        ensure!(
+            job.0.try_wait()?.is_none(),
+            "the job ended by itself:\n{}",
+            log()
+        );
+        match job.diagnose_if_hung(program.ranks)? {
+            Some(report) if report.verdict.kind == VerdictKind::Deadlock => return Ok(report),
+            Some(report) if unproved == TRIES_AT_A_PROOF => return Ok(report),
+            Some(_) => unproved += 1,
+            None => std::thread::sleep(POLL),
+        }
+    }
+    bail!(
+        "its ranks were not found hanging on this host within {PATIENCE:?}:\n{}",
+        log()
+    )
+}
+
+/// A command that ends with us however we end.
+#[allow(unsafe_code)]
+fn command(words: &[OsString], folder: &Path) -> anyhow::Result<Command> {
+    let mut program = Path::new(&words[0]).to_owned();
+    if program.components().count() > 1 {
+        program = std::path::absolute(program)?;
+    }
+    let mut command = Command::new(program);
+    let log = File::create(folder.join(LOG))?;
+    command.args(&words[1..]).current_dir(folder);
+    command
+        .stdin(Stdio::null())
+        .stdout(log.try_clone()?)
+        .stderr(log);
+    // SAFETY: the closure makes one system call, which is safe between fork and exec.
+    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?)) };
+    Ok(command)
+}
+
+struct TrialJob(Child);
+
+impl TrialJob {
+    fn pid(&self) -> Pid {
+        Pid(self.0.id() as i32)
+    }
+
+    fn diagnose_if_hung(&self, ranks: u32) -> anyhow::Result<Option<Report>> {
+        let found = discovery::find(Some(self.pid())).ok();
+        let Some(job) = found.filter(|job| job.ranks.len() == ranks as usize) else {
+            return Ok(None);
+        };
+        let mut plan = Plan::default();
+        plan.watch = Some(WATCH);
+        let snapshot = inspect(&job, plan)?;
+        // The first ranks can deadlock before the last have caught up.
+        let hangs = |rank: &RankState| {
+            let main = rank.threads.first().map(|thread| &thread.activity);
+            !rank.progressed && !rank.is_in_init() && matches!(main, Some(Activity::Mpi(_)))
+        };
+        Ok(snapshot
+            .ranks
+            .iter()
+            .all(hangs)
+            .then(|| Report::new(snapshot)))
+    }
+}
+
+impl Drop for TrialJob {
+    /// A launcher that is asked ends its ranks and removes their files.
+    fn drop(&mut self) {
+        if !matches!(self.0.try_wait(), Ok(None)) {
+            return;
+        }
+        let send = |pid: Pid, signal| kill(nix::unistd::Pid::from_raw(pid.0), signal);
+        let (_, start) = (send(self.pid(), Signal::SIGTERM), Instant::now());
+        while matches!(self.0.try_wait(), Ok(None)) {
+            if start.elapsed() > TIME_TO_END {
+                let ranks = discovery::find(Some(self.pid()))
+                    .into_iter()
+                    .flat_map(|job| job.ranks);
+                for pid in ranks.map(|rank| rank.pid).chain([self.pid()]) {
+                    let _ = send(pid, Signal::SIGKILL);
+                }
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The included runtime's commands: its compiler wrappers, its launcher, and a prefix for both.
+
+mod compile;
+#[path = "../../runtime/src/launch.rs"]
+mod contract;
+mod home;
+mod launch;
+mod leftovers;
+mod options;
+mod relay;
+mod start;
+mod unpack;
+
+pub use compile::{Language, compile};
+pub use home::{command_named, print_home};
+pub use launch::mpiexec;
+pub use options::{Options, respell};
+pub use unpack::recorder;

@@ -1,0 +1,211 @@
+//! Where results go: stdout in a chosen format, and files in the formats of their extensions.
+
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+use itertools::Itertools;
+use tempfile::NamedTempFile;
+
+use crate::ci::github;
+use crate::status::UsageError;
+
+/// The formats that every result has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// The formats of a result that has a verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum DiagnosisFormat {
+    Text,
+    Json,
+    #[value(alias = "xml")]
+    Junit,
+    #[value(alias = "htm")]
+    Html,
+    Dot,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+/// The formats of a single sample, which has no verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum GlanceFormat {
+    Text,
+    Json,
+    Dot,
+}
+
+impl Formats for Format {
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Text => "txt",
+            Self::Json => "json",
+        }
+    }
+}
+
+impl Formats for DiagnosisFormat {
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Text => "txt",
+            Self::Json => "json",
+            Self::Junit => "xml",
+            Self::Html => "html",
+            Self::Dot => "dot",
+            Self::Markdown => "md",
+        }
+    }
+}
+
+impl Formats for GlanceFormat {
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Text => "txt",
+            Self::Json => "json",
+            Self::Dot => "dot",
+        }
+    }
+}
+
+/// The formats that a command offers.
+pub trait Formats: ValueEnum + Copy + Eq + Send + Sync + 'static {
+    fn extension(self) -> &'static str;
+
+    fn of_file(path: &Path) -> Result<Self, UsageError> {
+        let extension = path.extension().unwrap_or_default();
+        let mut formats = Self::value_variants().iter().copied();
+        let known = formats.clone().map(Self::extension).join(", .");
+        formats
+            .find(|format| extension.eq_ignore_ascii_case(format.extension()))
+            .or_else(|| Self::from_str(extension.to_str()?, true).ok())
+            .ok_or_else(|| UsageError(format!("{path:?} names no format: end it with .{known}")))
+    }
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct OutputArgs<F: Formats = Format> {
+    /// The format of what is printed
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    pub format: F,
+
+    /// Also write FILE, in the format of its extension; may be repeated
+    #[arg(short, long = "output", value_name = "FILE")]
+    pub outputs: Vec<PathBuf>,
+}
+
+/// Writes one result in any format. Text may hold colours; they are removed where they don't fit.
+pub type Render<'a, F> = &'a dyn Fn(F, &mut dyn Write) -> io::Result<()>;
+
+/// Destinations that were checked before any work was done.
+pub struct Outputs<F> {
+    printed: F,
+    files: Vec<(PathBuf, F)>,
+}
+
+impl<F: Formats> Outputs<F> {
+    pub fn check(args: &OutputArgs<F>) -> Result<Self, UsageError> {
+        let check_file = |path: &PathBuf| {
+            let format = F::of_file(path)?;
+            let refuse = |reason| UsageError(format!("cannot write {path:?}: {reason}"));
+            if path.is_dir() {
+                return Err(refuse(io::ErrorKind::IsADirectory));
+            }
+            draft_beside(path).map_err(|error| refuse(error.kind()))?;
+            Ok((path.clone(), format))
+        };
+        Ok(Self {
+            printed: args.format,
+            files: args.outputs.iter().map(check_file).try_collect()?,
+        })
+    }
+
+    /// Writes to every destination, even if one of them fails.
+    pub fn write(&self, render: Render<'_, F>) -> anyhow::Result<()> {
+        let saved = self.save(render);
+        let printed = print(|out| render(self.printed, out));
+        all_of([saved, printed])
+    }
+
+    pub fn printed(&self) -> F {
+        self.printed
+    }
+
+    /// Whether any destination takes this format.
+    pub fn has(&self, format: F) -> bool {
+        self.printed == format || self.files.iter().any(|(_, it)| *it == format)
+    }
+
+    /// Writes the files only.
+    pub fn save(&self, render: Render<'_, F>) -> anyhow::Result<()> {
+        let results = self.files.iter().map(|(path, format)| {
+            replace_file(path, |out| render(*format, out))
+                .with_context(|| format!("cannot write {path:?}"))
+        });
+        all_of(results)
+    }
+}
+
+/// Names every failure, so that no file is taken for written.
+fn all_of(results: impl IntoIterator<Item = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let errors = results.into_iter().filter_map(Result::err);
+    let message = errors.map(|error| format!("{error:#}")).join("; ");
+    anyhow::ensure!(message.is_empty(), message);
+    Ok(())
+}
+
+/// Prints to stdout.
+pub fn print(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(anstream::stdout());
+    check_printed(github::guard_log(&mut out, render).and_then(|()| out.flush()))
+}
+
+/// Prints a line for a program to read, byte for byte.
+pub fn print_verbatim(line: &[u8]) -> anyhow::Result<()> {
+    check_printed(io::stdout().write_all(&[line, b"\n"].concat()))
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub fn check_printed(result: io::Result<()>) -> anyhow::Result<()> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to stdout"),
+    }
+}
+
+/// Writes a line to stderr. Unlike `eprintln!`, it does not panic if nobody can be told.
+pub fn tell(line: &str) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+pub fn write_json(value: &impl serde::Serialize, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
+}
+
+/// Readers see the old file or the whole new one, never a part.
+fn replace_file(
+    path: &Path,
+    render: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let draft = draft_beside(path)?;
+    let mut out = BufWriter::new(anstream::StripStream::new(draft.as_file().try_clone()?));
+    render(&mut out)?;
+    let file = out.into_inner()?.into_inner();
+    // NFS tells of a full disk or quota only now.
+    nix::unistd::close(file)?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new()
+        .prefix(".mpiwhy")
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(path))
+}

@@ -1,0 +1,297 @@
+//! What the page's scripts know of each rank. Whatever ranks share is stored once.
+
+use std::collections::{BTreeMap, HashMap};
+
+use analyzers::{Direction, Place, Situation, Standing, Traffic};
+use itertools::Itertools;
+use serde::Serialize;
+use snapshot::{FrameId, Owner, Pid, Rank, RankSet, RankState, Role, Snapshot, StackId, Tid};
+
+use super::words;
+use crate::render::terms::{Terms, bytes, escape};
+use crate::render::{Narrator, Options, queues};
+use crate::report::Report;
+
+/// How many ranks the page describes one by one.
+pub const RANKS: usize = 16_384;
+/// The lines of a queue before tags and peers are pooled: usually, and in a large job's crowd.
+const QUEUE_LINES: usize = 32;
+const CROWD_QUEUE_LINES: usize = 6;
+const CROWD: usize = 1024;
+const LAST_CALLS: usize = 6;
+
+/// Indices into [`Ranks::phrases`], which make a line when joined.
+type Text = Vec<usize>;
+
+#[derive(Default, Serialize)]
+pub struct Ranks {
+    size: u32,
+    phrases: Vec<String>,
+    groups: Vec<Group>,
+    ranks: Vec<Sheet>,
+    stacks: BTreeMap<StackId, Stack>,
+    frames: BTreeMap<FrameId, Frame>,
+    /// Each is its first line's number and its lines.
+    sources: Vec<(u32, Vec<String>)>,
+    #[serde(skip)]
+    known_phrases: HashMap<String, usize>,
+}
+
+#[derive(Serialize)]
+struct Group {
+    colour: String,
+    standing: Standing,
+    size: usize,
+    activity: String,
+    site: Option<String>,
+    /// What it waits for, unless the queues say so.
+    details: Vec<String>,
+}
+
+/// One rank, as an array, which takes half the room of an object. `data.js` names the fields.
+#[derive(Serialize)]
+struct Sheet(
+    Rank,
+    /// Its groups.
+    Vec<usize>,
+    /// Its host and process, if it was read.
+    Option<(usize, Pid)>,
+    /// Its use of processor and memory.
+    Text,
+    /// Its threads, each with a phrase for its role.
+    Vec<(Tid, usize, Option<StackId>)>,
+    /// Its receives, sends, unreceived messages and last calls.
+    [Vec<Text>; 4],
+);
+
+#[derive(Serialize)]
+struct Stack {
+    frames: Vec<FrameId>,
+    truncated: bool,
+    /// The depth of the program's innermost frame outside MPI.
+    site: Option<usize>,
+    /// Each is a depth, `name = value`, and the ranks that have it.
+    variables: Vec<(u32, String, RankSet)>,
+}
+
+#[derive(Serialize)]
+struct Frame {
+    name: String,
+    place: Option<String>,
+    own: bool,
+    line: Option<u32>,
+    source: Option<usize>,
+}
+
+impl Ranks {
+    pub fn new(report: &Report, narrator: &Narrator, options: Options) -> Self {
+        let (snapshot, diagnosis, terms) = (&report.snapshot, &report.diagnosis, narrator.terms);
+        let chosen = choose(report, options.limit(RANKS));
+        let mut all = Self {
+            size: snapshot.job.size,
+            ..Self::default()
+        };
+        let among_chosen = chosen.filter();
+        let mut memberships: BTreeMap<Rank, Vec<usize>> = BTreeMap::new();
+        for (group, colour) in (diagnosis.groups.iter()).zip(words::colours(&diagnosis.groups)) {
+            let members = among_chosen(&group.ranks).iter().collect_vec();
+            for &rank in &members {
+                memberships.entry(rank).or_default().push(all.groups.len());
+            }
+            let is_in_queues = !group.needs.is_empty() && group.gatherings.is_empty();
+            all.groups.extend((!members.is_empty()).then(|| Group {
+                colour,
+                standing: group.standing,
+                size: group.ranks.len(),
+                activity: narrator.activity(group),
+                site: words::site(terms, group),
+                details: match is_in_queues {
+                    true => Vec::new(),
+                    false => narrator.details(group),
+                },
+            }));
+        }
+        let is_prominent = |rank| {
+            let is_rare_culprit = diagnosis.culprits.len() <= CROWD;
+            chosen.len() <= CROWD || (is_rare_culprit && diagnosis.culprits.contains(rank))
+        };
+        let limit = |rank| match is_prominent(rank) {
+            true => options.limit(QUEUE_LINES),
+            false => options.limit(CROWD_QUEUE_LINES),
+        };
+        analyzers::queues_by_rank(snapshot, &chosen, limit, |rank, traffic| {
+            if let Some((state, groups)) = snapshot.rank(rank).zip(memberships.remove(&rank)) {
+                all.add_rank(narrator, state, groups, &traffic);
+            }
+        });
+        all.ranks.extend(
+            memberships.into_iter().map(|(rank, groups)| {
+                Sheet(rank, groups, None, vec![], vec![], Default::default())
+            }),
+        );
+        all.add_setting(snapshot);
+        all
+    }
+
+    pub fn omission(&self) -> Option<String> {
+        let (held, size) = (self.ranks.len(), self.size);
+        (held < size as usize).then(|| {
+            format!(
+                "The map and the panel hold {held} of {size} ranks. \
+                 For others, use mpiwhy show --ranks on the JSON report."
+            )
+        })
+    }
+
+    fn phrase(&mut self, phrase: &str) -> usize {
+        if let Some(&index) = self.known_phrases.get(phrase) {
+            return index;
+        }
+        self.known_phrases.insert(phrase.into(), self.phrases.len());
+        self.phrases.push(phrase.into());
+        self.phrases.len() - 1
+    }
+
+    /// Ranks' lines differ in a clause or two, so each clause is stored by itself.
+    fn text(&mut self, line: &str) -> Text {
+        let clauses = line.split_inclusive([',', ';']);
+        clauses.map(|clause| self.phrase(clause)).collect()
+    }
+
+    fn add_rank(
+        &mut self,
+        narrator: &Narrator,
+        state: &RankState,
+        groups: Vec<usize>,
+        traffic: &[Traffic],
+    ) {
+        let (terms, mpi) = (narrator.terms, state.mpi.as_ref());
+        let mut lists: [Vec<Text>; 4] = Default::default();
+        for traffic in traffic {
+            let list = match traffic.example.direction {
+                Direction::Receive | Direction::Probe => 0,
+                Direction::Send => 1,
+                Direction::Unreceived => 2,
+            };
+            // The line starts with its rank.
+            let line = queues::line(terms, traffic);
+            lists[list].push(self.text(line.split_once(": ").map_or(&line, |(_, rest)| rest)));
+        }
+        let has_requests = mpi.is_some_and(|mpi| mpi.requests_complete);
+        let has_messages = mpi.is_some_and(|mpi| mpi.unexpected.is_some());
+        for (list, is_whole) in lists
+            .iter_mut()
+            .zip([has_requests, has_requests, has_messages])
+        {
+            list.extend((!is_whole).then(|| self.text("could not be read in full")));
+        }
+        let history = mpi.and_then(|mpi| mpi.history.as_ref());
+        let calls = history.iter().flat_map(|it| &it.calls).dedup_with_count();
+        for (times, call) in calls.tail(LAST_CALLS) {
+            lists[3].push(self.text(&narrator.past_call(times, call, None)));
+        }
+        let vitals = terms.snapshot.setting.vitals_of(state.rank).map(|it| {
+            let memory = bytes(it.resident_kib.saturating_mul(1024));
+            let (state, percent) = (escape(&it.state.to_string()), it.cpu_percent);
+            self.text(&format!("state {state}, {percent}% CPU, {memory} resident"))
+        });
+        let threads = state.threads.iter().map(|thread| {
+            thread.stack.inspect(|&stack| self.add_stack(terms, stack));
+            let role = self.phrase(match thread.role {
+                Role::Main => "main",
+                Role::Worker => "worker",
+                Role::Helper => "helper",
+            });
+            (thread.tid, role, thread.stack)
+        });
+        let threads = threads.collect();
+        let process = Some((self.phrase(&escape(&state.host)), state.pid));
+        let vitals = vitals.unwrap_or_default();
+        (self.ranks).push(Sheet(state.rank, groups, process, vitals, threads, lists));
+    }
+
+    fn add_stack(&mut self, terms: Terms, id: StackId) {
+        let snapshot = terms.snapshot;
+        let Some(stack) = snapshot
+            .stack(id)
+            .filter(|_| !self.stacks.contains_key(&id))
+        else {
+            return;
+        };
+        let call = Place::of_call(snapshot, id);
+        let (mut frames, mut site) = (Vec::new(), None);
+        for (id, frame) in (stack.frames.iter()).filter_map(|&id| Some((id, snapshot.frame(id)?))) {
+            let is_call = |it: &Place| {
+                (&it.function, &it.file, it.line) == (&frame.function, &frame.file, frame.line)
+            };
+            if frame.owner == Owner::User && call.as_ref().is_some_and(is_call) {
+                site = Some(frames.len());
+            }
+            frames.push(id);
+            self.frames.entry(id).or_insert_with(|| Frame {
+                name: terms.name(frame.function.as_deref().unwrap_or("(unnamed)")),
+                place: terms.location(&Place::of(frame, false)),
+                own: frame.owner == Owner::User,
+                line: frame.line,
+                source: None,
+            });
+        }
+        let stack = Stack {
+            frames,
+            truncated: stack.truncated,
+            site,
+            variables: Vec::new(),
+        };
+        self.stacks.insert(id, stack);
+    }
+
+    /// Adds the source lines and variables of the stacks that are there.
+    fn add_setting(&mut self, snapshot: &Snapshot) {
+        let mut by_line = HashMap::new();
+        for (index, excerpt) in snapshot.setting.sources.iter().enumerate() {
+            let numbers = (excerpt.first_line..=u32::MAX).take(excerpt.lines.len());
+            by_line.extend(numbers.map(|line| ((excerpt.file.as_str(), line), index)));
+            let lines = excerpt.lines.iter();
+            let lines = lines.map(|line| escape(&line.replace('\t', "    ")));
+            self.sources.push((excerpt.first_line, lines.collect()));
+        }
+        for (&id, frame) in &mut self.frames {
+            let place = snapshot
+                .frame(id)
+                .and_then(|it| it.file.as_deref().zip(it.line));
+            frame.source = place.and_then(|place| by_line.get(&place).copied());
+        }
+        let described: RankSet = self.ranks.iter().map(|sheet| sheet.0).collect();
+        let among_described = described.filter();
+        for variable in &snapshot.variables {
+            let ranks = among_described(&variable.ranks);
+            if let Some(stack) = self
+                .stacks
+                .get_mut(&variable.stack)
+                .filter(|_| !ranks.is_empty())
+            {
+                let value = variable.value.as_deref().unwrap_or("(unknown)");
+                let text = escape(&format!("{} = {value}", variable.name));
+                stack.variables.push((variable.depth, text, ranks));
+            }
+        }
+    }
+}
+
+/// Past the limit: one rank of each group, then whole groups, of which the culprits' come first.
+fn choose(report: &Report, limit: usize) -> RankSet {
+    let groups = || report.diagnosis.groups.iter();
+    let examples = groups().filter_map(|it| it.ranks.first());
+    // A few bytes can stand for millions of ranks that were not read, so `--full` adds none.
+    let mut room = RANKS;
+    let members = groups().flat_map(|group| {
+        let mut most = group.ranks.len();
+        if group.situation == Situation::Unseen {
+            most = most.min(room);
+            room -= most;
+        }
+        group.ranks.iter().take(most)
+    });
+    let wanted = examples.chain(members);
+    wanted.unique().take(limit).collect()
+}

@@ -1,0 +1,93 @@
+//! In words, how ranks got where they are: a crash, an exception, an exit, a polling loop.
+
+use analyzers::{Group, Situation};
+use itertools::Itertools;
+use nix::sys::signal::Signal;
+use snapshot::{Circumstance, RankSet};
+
+use super::Narrator;
+use super::causes::Advice;
+
+pub(super) const CRASH_FIX: &str = "Look in the job's output and the system log for a crash or an out-of-memory kill. \
+    A rank that gives up should call MPI_Abort, which ends the others too.";
+
+impl Narrator<'_> {
+    pub(super) fn circumstances(&self, group: &Group) -> Vec<String> {
+        let (polls, ways): (Vec<_>, Vec<_>) =
+            (group.circumstances.iter()).partition(|it| matches!(it, Circumstance::Polling { .. }));
+        let mut lines = Vec::new();
+        if !ways.is_empty() {
+            lines.push(format!(
+                "got here {}",
+                ways.iter().map(|it| self.way(it)).join(", ")
+            ));
+        }
+        lines.extend(polls.iter().map(|poll| match group.situation {
+            Situation::Mpi(_) => "polls: the call returns at once, and is made again".into(),
+            _ => format!("was caught {}", self.way(poll)),
+        }));
+        lines
+    }
+
+    fn way(&self, circumstance: &Circumstance) -> String {
+        let name = |text| self.terms.name(text);
+        match circumstance {
+            Circumstance::Crash { signal } => {
+                format!("by crashing with {}, in the handler for it", name(signal))
+            }
+            Circumstance::SignalHandler {
+                signal: Some(signal),
+            } => format!("in a handler for {}", name(signal)),
+            Circumstance::SignalHandler { signal: None } => "in a signal handler".into(),
+            Circumstance::Unwinding => "while an exception unwinds the stack".into(),
+            Circumstance::Catching => "after catching an exception".into(),
+            Circumstance::GarbageCollection => "from Python's garbage collector".into(),
+            Circumstance::InterpreterShutdown => "while Python shuts down".into(),
+            Circumstance::ExitHandler => "on the way out, in an exit handler".into(),
+            Circumstance::Destructor => "in a destructor".into(),
+            Circumstance::Polling { call } => format!("between two polls with {}", name(call)),
+        }
+    }
+
+    pub(super) fn detour(&self, ranks: &RankSet, circumstance: &Circumstance) -> Advice {
+        let fix = match circumstance {
+            Circumstance::Crash { .. } => {
+                "Fix the crash: the stack shows where it struck. A handler may make only async-signal-safe calls, and should end the process."
+            }
+            Circumstance::SignalHandler { .. } => {
+                "Only set a flag in the handler, and act on it in the main loop: neither MPI nor locks are safe there."
+            }
+            Circumstance::Unwinding => {
+                "The exception is the first fault, and its message is not yet printed. Keep blocking calls out of destructors, or skip them when std::uncaught_exceptions() > 0, so that the handler can report it and call MPI_Abort."
+            }
+            Circumstance::Catching => {
+                "The other ranks know nothing of the exception. Print it and call MPI_Abort."
+            }
+            Circumstance::GarbageCollection => {
+                "Ranks collect garbage at different times. Free MPI objects explicitly, at the same point on every rank, not in __del__."
+            }
+            _ => {
+                "See why it is leaving before the others, often an error in the job's output. A rank that gives up should call MPI_Abort, not exit."
+            }
+        };
+        (
+            format!(
+                "{}, and got there {}.",
+                self.roster(ranks),
+                self.way(circumstance)
+            ),
+            fix,
+        )
+    }
+
+    pub(super) fn polling(&self, ranks: &RankSet) -> Advice {
+        (
+            format!("a polling loop gets no answer: {}.", self.roster(ranks)),
+            "Find the send or receive that should end the loop, and see why its rank has not got to it.",
+        )
+    }
+}
+
+pub(super) fn signal_name(number: i32) -> String {
+    Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string())
+}

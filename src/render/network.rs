@@ -1,0 +1,85 @@
+//! Trouble between hosts, in words.
+
+use itertools::Itertools;
+use snapshot::{Backlog, Rank, RankSet};
+
+use super::Narrator;
+use super::terms::{bytes, count};
+
+const HOSTS: usize = 4;
+
+impl Narrator<'_> {
+    pub(super) fn transfer(&self, (one, other): (Rank, Rank)) -> String {
+        let snapshot = self.terms.snapshot;
+        let describe = |rank| match snapshot.rank(rank) {
+            Some(state) => format!("rank {rank} on {}", self.terms.name(&state.host)),
+            None => format!("rank {rank}"),
+        };
+        let ends = match one == other {
+            true => format!("to {}", describe(one)),
+            false => format!("between {} and {}", describe(one), describe(other)),
+        };
+        let backlog = snapshot
+            .backlogs
+            .iter()
+            .find(|it| it.rank == one || it.rank == other);
+        let evidence = match backlog {
+            None => "That points at a long transfer, the transport or the MPI library".to_owned(),
+            Some(Backlog {
+                rank,
+                destination,
+                bytes: 0,
+            }) => {
+                format!(
+                    "Rank {rank} gets no answer to its TCP connection to {}",
+                    self.terms.name(destination)
+                )
+            }
+            Some(Backlog {
+                rank,
+                destination,
+                bytes: size,
+            }) => {
+                format!(
+                    "TCP has not delivered {} from rank {rank} to {}",
+                    bytes(*size),
+                    self.terms.name(destination)
+                )
+            }
+        };
+        format!(
+            "a send and its receive match, yet the message does not get through {ends}. {evidence}."
+        )
+    }
+
+    /// `host n3` or `hosts n3, n4 and 2 more`, if any gave no answer.
+    pub(super) fn unreachable_hosts(&self) -> Option<String> {
+        let hosts = &self.terms.snapshot.unreachable_hosts;
+        let named = hosts
+            .iter()
+            .take(HOSTS)
+            .map(|host| self.terms.name(host))
+            .join(", ");
+        match hosts.len() {
+            0 => None,
+            1 => Some(format!("host {named}")),
+            2..=HOSTS => Some(format!("hosts {named}")),
+            all => Some(format!("hosts {named} and {}", count(all - HOSTS, "other"))),
+        }
+    }
+
+    pub(super) fn beyond_reach(&self, ranks: &RankSet) -> Option<(String, &'static str)> {
+        let (hosts, ranks) = (self.unreachable_hosts()?, self.terms.ranks(ranks));
+        let waiting = match self.diagnosis.victims.len() {
+            0 => String::new(),
+            all if all == self.terms.snapshot.ranks.len() => {
+                ", and everyone else waits there".into()
+            }
+            _ => ", and others wait there".into(),
+        };
+        Some((
+            format!("{hosts} did not answer, so {ranks} could not be read{waiting}."),
+            "Check whether the node is down, cut off from the network, or hung on a file system.",
+        ))
+    }
+}

@@ -1,0 +1,127 @@
+//! The command's process: starting it, signalling it and collecting it.
+//!
+//! On a terminal it shares our process group, so that job control works as it would without us.
+//! Elsewhere it gets a group of its own: CI runners cancel by signalling a whole group, and the
+//! job must outlive that long enough to be diagnosed.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{ChildStdin, Command, ExitStatus, Stdio};
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::{Pid, getpgid, getpgrp};
+
+use super::signals::Received;
+use super::{Settings, preload};
+
+pub(super) struct Child {
+    pid: Pid,
+    group: Option<Group>,
+    /// Set once it has been collected, when its PID is no longer its own.
+    pub status: Option<ExitStatus>,
+}
+
+/// A process group, led by a shell that kills it if we are killed: SIGKILL can't be passed on.
+struct Group {
+    id: Pid,
+    lifeline: ChildStdin,
+}
+
+impl Child {
+    pub fn start(settings: &Settings) -> io::Result<Self> {
+        let has_terminal = File::open("/dev/tty").is_ok();
+        let group = (!has_terminal).then(Group::new).and_then(Result::ok);
+        let mut command = Command::new(&settings.command[0]);
+        command.args(&settings.command[1..]);
+        if let Some(recorder) = &settings.recorder {
+            command.envs(preload::variables(recorder, settings.strict));
+        }
+        if let Some(group) = &group {
+            command.process_group(group.id.as_raw());
+        }
+        Ok(Self {
+            pid: Pid::from_raw(command.spawn()?.id() as i32),
+            group,
+            status: None,
+        })
+    }
+
+    /// Passes on a signal, unless the command has had it already.
+    pub fn forward(&self, received: Received) {
+        use Signal::*;
+        let signal = received.signal;
+        let mut reached = received.from_terminal.then(getpgrp);
+        // These are usually sent to a group, and we can't tell whether this one was.
+        let is_for_all = matches!(
+            signal,
+            SIGHUP | SIGINT | SIGQUIT | SIGTERM | SIGTSTP | SIGCONT
+        );
+        if let Some(group) = self.group.as_ref().filter(|_| is_for_all) {
+            reached = killpg(group.id, signal).ok().map(|()| group.id);
+        }
+        if self.status.is_none() && getpgid(Some(self.pid)).ok() != reached {
+            let _ = kill(self.pid, signal);
+        }
+    }
+
+    pub fn is_paused(&self) -> bool {
+        super::ending::is_paused(snapshot::Pid(self.pid.as_raw()))
+    }
+
+    /// Lets whatever is left of the command outlive us.
+    pub fn release(&mut self) {
+        self.group = None;
+    }
+
+    /// Collects every child that has ended, adopted ones too. Only the main thread may call it.
+    pub fn reap(&mut self) {
+        while let Some((pid, status)) = collect_ended_child() {
+            if pid == self.pid {
+                self.status.get_or_insert(status);
+            }
+        }
+    }
+}
+
+impl Group {
+    fn new() -> io::Result<Self> {
+        let script = "trap '' HUP INT QUIT TERM TSTP USR1 USR2; echo; read -r _ || kill -KILL 0";
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", script]).env_clear().process_group(0);
+        shell.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut leader = shell.stderr(Stdio::null()).spawn()?;
+        let (Some(lifeline), Some(mut ready)) = (leader.stdin.take(), leader.stdout.take()) else {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        };
+        io::Read::read_exact(&mut ready, &mut [0])?;
+        let id = Pid::from_raw(leader.id() as i32);
+        Ok(Self { id, lifeline })
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = writeln!(self.lifeline);
+    }
+}
+
+/// A plain wait would also take the stops of a child that another thread of ours is tracing, so
+/// this peeks first. `nix` cannot decode real-time signals.
+#[expect(unsafe_code)]
+fn collect_ended_child() -> Option<(Pid, ExitStatus)> {
+    let flags = libc::WNOHANG | libc::__WNOTHREAD;
+    let peek = flags | libc::WEXITED | libc::WNOWAIT;
+    // SAFETY: all zeroes is a valid `siginfo_t`, which `waitid` fills or leaves alone; either way
+    // the fields read from it are initialized integers.
+    let (pid, code) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_ALL, 0, &mut info, peek);
+        (info.si_pid(), info.si_code)
+    };
+    let has_ended = matches!(code, libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED);
+    let mut status = 0;
+    // SAFETY: `status` outlives the call.
+    let collected = has_ended && unsafe { libc::waitpid(pid, &mut status, flags) } == pid;
+    collected.then(|| (Pid::from_raw(pid), ExitStatus::from_raw(status)))
+}

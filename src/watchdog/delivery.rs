@@ -1,0 +1,157 @@
+//! Puts the recorder at one path on every node, before any rank starts.
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use anyhow::{Context, ensure};
+use collectors::hosts::is_this_host;
+use collectors::remote::commands::{remote_shell, srun};
+use tempfile::TempDir;
+
+use super::text;
+use crate::target::HostArgs;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(10);
+const SHELLS_AT_ONCE: usize = 32;
+
+/// The nodes that the command may use, as far as they are known before it starts.
+pub(super) enum Nodes {
+    Slurm {
+        job: u32,
+        count: u32,
+    },
+    Shell {
+        rsh: Vec<String>,
+        hosts: Vec<String>,
+    },
+}
+
+/// A copy of the recorder on each node, which is removed when this is dropped.
+pub(super) struct Delivery {
+    nodes: Nodes,
+    folder: TempDir,
+    library: PathBuf,
+}
+
+impl Delivery {
+    /// `None` if every node has `library` already.
+    pub fn make(library: &Path, nodes: Nodes) -> anyhow::Result<Option<Self>> {
+        // Another user's file of that name must not count.
+        if nodes.run(&format!("test -O {}", quoted(library)?), None) {
+            return Ok(None);
+        }
+        // TMPDIR may name a folder that only this node has.
+        let folder = tempfile::Builder::new()
+            .prefix("mpiwhy-")
+            .rand_bytes(16)
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir_in("/tmp")?;
+        let copy = folder.path().join(library.file_name().unwrap_or_default());
+        fs::copy(library, &copy)?;
+        let (place, file) = (quoted(folder.path())?, quoted(&copy)?);
+        let delivery = Self {
+            nodes,
+            folder,
+            library: copy,
+        };
+        // The folder exists on a node that shares /tmp with us, or with a quicker node.
+        let script = format!(
+            "if mkdir -m 700 {place}; then cat > {file}; \
+             else cat > /dev/null; test -O {place} && test ! -L {place}; fi"
+        );
+        ensure!(
+            delivery.nodes.run(&script, Some(library)),
+            "a node did not answer, or could not write to /tmp"
+        );
+        Ok(Some(delivery))
+    }
+
+    pub fn library(&self) -> &Path {
+        &self.library
+    }
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        let folder = self.folder.path();
+        let remove = |place| self.nodes.run(&format!("rm -rf {place}"), None);
+        if !quoted(folder).is_ok_and(remove) {
+            text::note(&format!("{} may be left on a node.", folder.display()));
+        }
+    }
+}
+
+impl Nodes {
+    pub fn of(given: &HostArgs) -> Option<Self> {
+        let Some(mut hosts) = given.hosts().map(<[_]>::to_vec) else {
+            return Self::of_allocation();
+        };
+        hosts.retain(|host| !is_this_host(host));
+        let rsh = given.rsh().unwrap_or_default().to_vec();
+        Some(Self::Shell { rsh, hosts })
+    }
+
+    /// The Slurm allocation that we run in, unless it is only this node.
+    fn of_allocation() -> Option<Self> {
+        let number = |name| env::var(name).ok()?.parse::<u32>().ok();
+        let (job, count) = (number("SLURM_JOB_ID")?, number("SLURM_JOB_NUM_NODES")?);
+        let is_all_here = count == 1 && env::var_os("SLURMD_NODENAME").is_some();
+        // As in `srun mpiwhy run`, where every task would start a step on every node.
+        let is_one_of_many = number("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks > 1);
+        (!is_all_here && !is_one_of_many).then_some(Self::Slurm { job, count })
+    }
+
+    /// Whether a shell script succeeded on every node.
+    fn run(&self, script: &str, input: Option<&Path>) -> bool {
+        match self {
+            Self::Slurm { job, count } => succeeds(srun(*job, *count as usize, &[], script), input),
+            Self::Shell { rsh, hosts } => {
+                let Ok(line) = shlex::try_join(["sh", "-c", script]) else {
+                    return false;
+                };
+                let (shell, options) = rsh
+                    .split_first()
+                    .map_or(("ssh", &[][..]), |(shell, options)| (shell, options));
+                let on = |host: &String| succeeds(remote_shell(shell, options, host, &line), input);
+                let mut is_done = true;
+                for batch in hosts.chunks(SHELLS_AT_ONCE) {
+                    thread::scope(|scope| {
+                        let runs = batch.iter().map(|host| scope.spawn(|| on(host)));
+                        for run in runs.collect::<Vec<_>>() {
+                            is_done &= run.join().unwrap_or(false);
+                        }
+                    });
+                }
+                is_done
+            }
+        }
+    }
+}
+
+fn succeeds(mut command: Command, input: Option<&Path>) -> bool {
+    let Ok(input) = File::open(input.unwrap_or(Path::new("/dev/null"))) else {
+        return false;
+    };
+    // Outside the terminal's process group, it cannot read a password.
+    command.process_group(0).stdin(input);
+    let Ok(mut child) = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn() else {
+        return false;
+    };
+    let start = Instant::now();
+    while matches!(child.try_wait(), Ok(None)) && start.elapsed() < PATIENCE {
+        thread::sleep(POLL);
+    }
+    let _ = child.kill();
+    child.wait().is_ok_and(|status| status.success())
+}
+
+fn quoted(path: &Path) -> anyhow::Result<String> {
+    let text = path.to_str().context("its path is not UTF-8")?;
+    Ok(shlex::try_quote(text)?.into_owned())
+}

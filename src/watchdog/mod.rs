@@ -1,0 +1,115 @@
+//! Runs a command, watches the MPI jobs that it starts, and ends those that hang.
+//!
+//! The main thread supervises: it owns the command, the signals and the reports. Each job has a
+//! thread of its own, so that one slow inspection delays nothing else.
+
+mod child;
+mod delivery;
+mod ending;
+mod formats;
+mod journal;
+pub(crate) mod json;
+pub mod outcome;
+mod outposts;
+mod preload;
+mod probe;
+mod roster;
+mod signals;
+mod supervisor;
+pub mod text;
+mod vigil;
+mod watcher;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{ExitCode, ExitStatus};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::Context;
+
+use crate::output::{DiagnosisFormat, Outputs};
+use crate::target::HostArgs;
+use crate::{render, status};
+use delivery::{Delivery, Nodes};
+use journal::Journal;
+use outcome::Ending;
+use supervisor::Supervisor;
+
+pub(crate) struct Settings {
+    /// The program, then its arguments.
+    pub command: Vec<OsString>,
+    /// The library to preload.
+    pub recorder: Option<PathBuf>,
+    pub hosts: HostArgs,
+    pub stall: Duration,
+    /// For each try.
+    pub timeout: Option<Duration>,
+    pub tries: u32,
+    pub strict: bool,
+    pub keep: bool,
+    pub redact: bool,
+    pub view: render::Options,
+}
+
+/// What wakes the supervisor.
+enum Event {
+    Signal(signals::Received),
+    News(watcher::JobId, watcher::News),
+}
+
+pub(crate) fn run(
+    mut settings: Settings,
+    outputs: Outputs<DiagnosisFormat>,
+) -> anyhow::Result<ExitCode> {
+    // Orphaned ranks then stay in our family, where we can find them and may trace them.
+    nix::sys::prctl::set_child_subreaper(true).context("cannot adopt orphaned processes")?;
+    let (sender, events) = mpsc::channel();
+    signals::listen(sender.clone()).context("cannot listen for signals")?;
+    let delivery = deliver_recorder(&mut settings);
+    let settings = &settings;
+    let mut journal = Journal::new(settings, outputs);
+    let mut last_status: Option<ExitStatus> = None;
+    while journal.begin_try() {
+        let child = match child::Child::start(settings) {
+            Ok(child) => child,
+            Err(error) => {
+                let program = &settings.command[0];
+                text::note(&format!("cannot run {program:?}: {error}"));
+                journal.outcome.ending = Ending::Exited(status::of_failed_start(&error));
+                break;
+            }
+        };
+        let parting = Supervisor::new(settings, &mut journal, child, sender.clone()).run(&events);
+        last_status = parting.status;
+        if parting.was_interrupted || journal.outcome.status() != Some(0) {
+            break;
+        }
+    }
+    let saved = journal.close();
+    match settings.keep && journal.outcome.hang_status().is_some() {
+        // A debugger will want the library.
+        true => std::mem::forget(delivery),
+        false => drop(delivery),
+    }
+    if journal.outcome.hang_status().is_none() {
+        last_status.inspect(|&status| signals::die_like(status));
+    }
+    Ok(match journal.outcome.status() {
+        Some(0) if !saved => status::CANNOT_INSPECT,
+        status => status.unwrap_or(status::CANNOT_INSPECT),
+    }
+    .into())
+}
+
+/// Copies the recorder to the nodes that lack it, and has the settings name the copy.
+fn deliver_recorder(settings: &mut Settings) -> Option<Delivery> {
+    let recorder = settings.recorder.as_mut()?;
+    let nodes = Nodes::of(&settings.hosts)?;
+    let delivery = Delivery::make(recorder, nodes).unwrap_or_else(|error| {
+        text::note(&format!("Some nodes lack the recorder: {error:#}."));
+        None
+    })?;
+    delivery.library().clone_into(recorder);
+    Some(delivery)
+}

@@ -1,0 +1,126 @@
+//! What became of a command under `mpiwhy run`.
+
+use std::time::Duration;
+
+use analyzers::VerdictKind;
+use nix::sys::signal::Signal;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::report::{Origin, Report};
+use crate::status;
+
+/// A whole run, or the run so far. Its strings are raw: escape them for wherever they go.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub origin: Origin,
+    pub command: Vec<String>,
+    pub ending: Ending,
+    /// Of all tries together.
+    pub elapsed: Duration,
+    /// The last try, counted from 1. All findings belong to it.
+    pub attempt: u32,
+    /// The tries that `--repeat` allowed.
+    pub most_attempts: u32,
+    pub strict: bool,
+    /// One for each job that was diagnosed, in the order of time.
+    pub findings: Vec<Finding>,
+    /// Why a job could not be watched, if one could not.
+    pub unwatched: Option<String>,
+}
+
+/// How the command itself ended. A suite may exit with 0 after one of its jobs was ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    /// It has not: reports are also written after each diagnosis.
+    #[default]
+    Running,
+    Exited(u8),
+    /// By this signal.
+    Killed(i32),
+    /// We ended it at `--timeout`.
+    TimedOut,
+    /// We got SIGTERM and passed it on, and it ended with this status, as a shell would give it.
+    Cancelled(u8),
+}
+
+/// The diagnosis of one job.
+#[derive(Debug)]
+pub struct Finding {
+    pub trigger: Trigger,
+    /// Since the try began.
+    pub after: Duration,
+    pub report: Report,
+}
+
+/// Why a job was diagnosed. After the last two, its verdict may well be `progressing`.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Trigger {
+    Deadlock,
+    Stall,
+    Timeout,
+    Cancellation,
+}
+
+impl Outcome {
+    /// The first of the findings with the gravest verdict.
+    pub fn worst(&self) -> Option<&Finding> {
+        self.findings.iter().min_by_key(|finding| {
+            let gravity = match finding.report.verdict.kind {
+                VerdictKind::Deadlock => 0,
+                VerdictKind::Stalled => 1,
+                VerdictKind::Progressing => 2,
+            };
+            (gravity, finding.trigger)
+        })
+    }
+
+    /// The exit status that overrides the command's own, if a hang was caught.
+    pub fn hang_status(&self) -> Option<u8> {
+        let has = |trigger| self.findings.iter().any(|it| it.trigger == trigger);
+        if has(Trigger::Deadlock) {
+            Some(status::DEADLOCK)
+        } else {
+            (has(Trigger::Stall) || self.ending == Ending::TimedOut).then_some(status::STALLED)
+        }
+    }
+
+    /// The status of `mpiwhy run` as a shell gives it, or `None` while that is still open.
+    pub fn status(&self) -> Option<u8> {
+        self.hang_status().or(self.ending.status())
+    }
+
+    /// The command as it could be typed.
+    pub fn command_line(&self) -> String {
+        let words = self.command.iter().map(String::as_str);
+        shlex::try_join(words).unwrap_or_else(|_| self.command.join(" "))
+    }
+}
+
+impl Ending {
+    /// The command's own status as a shell gives it, unless it is running or we ended it.
+    pub fn status(self) -> Option<u8> {
+        match self {
+            Self::Exited(status) | Self::Cancelled(status) => Some(status),
+            Self::Killed(signal) => Some((signal as u8).wrapping_add(128)),
+            Self::Running | Self::TimedOut => None,
+        }
+    }
+
+    /// What the command did, to follow "The command".
+    pub fn in_words(self) -> String {
+        match self {
+            Self::Running => "is still running".to_owned(),
+            Self::Exited(status) => format!("exited with status {status}"),
+            Self::Killed(number) => match Signal::try_from(number) {
+                Ok(signal) => format!("was ended by {signal}"),
+                Err(_) => format!("was ended by signal {number}"),
+            },
+            Self::TimedOut => "reached its time limit".to_owned(),
+            Self::Cancelled(_) => "was cancelled by SIGTERM".to_owned(),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The variables that load the recorder into every rank, on this host and on others.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use itertools::Itertools;
+
+type Variable = (&'static str, OsString);
+
+/// For Open MPI 4 and 5: the setting that starts a daemon on another host, and its default.
+const LAUNCH_AGENTS: [(&str, &str); 2] = [
+    ("OMPI_MCA_orte_launch_agent", "orted"),
+    ("PRTE_MCA_prte_launch_agent", "prted"),
+];
+
+pub(super) fn variables(recorder: &Path, strict: bool) -> Vec<Variable> {
+    let mut variables = vec![
+        // After the user's: a profiler then reaches us through `PMPI_`.
+        appended("LD_PRELOAD", recorder),
+        // AddressSanitizer otherwise refuses to start behind any preloaded library.
+        appended("ASAN_OPTIONS", "verify_asan_link_order=0"),
+    ];
+    variables.extend(strict.then(|| ("MPIWHY_STRICT", "1".into())));
+    // Hydra and srun pass on the whole environment.
+    if env::var_os("SLURM_JOB_ID").is_none() && !site_sets_launch_agent() {
+        variables.extend(for_open_mpi_daemons(&variables));
+    }
+    variables
+}
+
+/// A variable that holds a list, with one more item after the user's own.
+fn appended(name: &'static str, item: impl AsRef<OsStr>) -> Variable {
+    let mut list = env::var_os(name).unwrap_or_default();
+    if !list.is_empty() {
+        list.push(":");
+    }
+    list.push(item);
+    (name, list)
+}
+
+/// Ranks inherit their daemon's environment. Open MPI's own ways to export a variable (`-x`,
+/// `mca_base_env_list` and `--tune`) exclude one another, so any of them could break a job.
+fn for_open_mpi_daemons(variables: &[Variable]) -> Vec<Variable> {
+    let assignments = assignments(variables);
+    let agent = |(name, daemon): (&'static str, &str)| {
+        let daemon = env::var(name).unwrap_or_else(|_| daemon.to_owned());
+        (name, format!("/usr/bin/env {assignments} {daemon}").into())
+    };
+    LAUNCH_AGENTS.map(agent).into()
+}
+
+/// Open MPI splits the agent at spaces and may hand it to a shell, so nothing can be quoted.
+fn assignments(variables: &[Variable]) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "/._-+:=@".contains(letter);
+    let assignment = |(name, value): &Variable| {
+        let value = value.to_str().filter(|it| it.chars().all(is_plain))?;
+        Some(format!("{name}={value}"))
+    };
+    variables.iter().filter_map(assignment).join(" ")
+}
+
+/// A variable of ours would override the agent in a file of settings.
+fn site_sets_launch_agent() -> bool {
+    let mut files = vec![PathBuf::from("/etc/openmpi/openmpi-mca-params.conf")];
+    if let Some(home) = env::home_dir() {
+        files.extend([".openmpi", ".prte"].map(|it| home.join(it).join("mca-params.conf")));
+    }
+    if let Some(prefix) = which::which("mpirun")
+        .ok()
+        .map(|it| it.with_file_name(".."))
+    {
+        let names = ["etc/openmpi-mca-params.conf", "etc/prte-mca-params.conf"];
+        files.extend(names.map(|name| prefix.join(name)));
+    }
+    let sets_it = |line: &str| {
+        line.split('#')
+            .take(1)
+            .any(|it| it.contains("launch_agent"))
+    };
+    let mut texts = files.iter().filter_map(|it| fs::read_to_string(it).ok());
+    texts.any(|text| text.lines().any(sets_it))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_a_shell_would_change_is_not_passed_on() {
+        let variables = [
+            ("A", "/a.so:/b.so"),
+            ("B", "x y"),
+            ("C", "$(x)"),
+            ("D", "1"),
+        ];
+        let variables = variables.map(|(name, value)| (name, value.into()));
+        assert_eq!(assignments(&variables), "A=/a.so:/b.so D=1");
+    }
+}

@@ -1,0 +1,213 @@
+//! Sees one try of the command through to its end.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::mpsc::{Receiver, Sender};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+
+use super::child::Child;
+use super::journal::Journal;
+use super::outcome::{Ending, Finding, Trigger};
+use super::roster::Roster;
+use super::signals::{self, Received};
+use super::watcher::{JobId, News};
+use super::{Event, Settings, ending, probe, text};
+use crate::status;
+
+const SCAN_PAUSE: Duration = Duration::from_millis(400);
+/// How long a time limit or a cancellation waits for its diagnoses.
+const DIAGNOSIS_DEADLINE: Duration = Duration::from_secs(20);
+/// How soon after Ctrl-Z the command must pause for us to pause with it.
+const SUSPENSION_DEADLINE: Duration = Duration::from_secs(3);
+
+pub(super) struct Supervisor<'a> {
+    settings: &'a Settings,
+    journal: &'a mut Journal,
+    child: Child,
+    roster: Roster,
+    start: Instant,
+    enders: Vec<JoinHandle<()>>,
+    /// The jobs whose diagnosis was asked for and has not come.
+    awaited: Vec<JobId>,
+    suspension_asked: Option<Instant>,
+    cancellation: Cancellation,
+    was_interrupted: bool,
+    has_kept_a_job: bool,
+    /// Everything will be ended at once, so that a script can't go on to its next job.
+    is_out_of_time: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Cancellation {
+    None,
+    /// The signal is held back until the jobs have been diagnosed.
+    Held(Received),
+    Forwarded,
+}
+
+pub(super) struct Parting {
+    /// `None` if the command was left running.
+    pub status: Option<ExitStatus>,
+    /// The user wants no further try.
+    pub was_interrupted: bool,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(
+        settings: &'a Settings,
+        journal: &'a mut Journal,
+        child: Child,
+        events: Sender<Event>,
+    ) -> Self {
+        Self {
+            settings,
+            journal,
+            child,
+            roster: Roster::new(events),
+            start: Instant::now(),
+            enders: Vec::new(),
+            awaited: Vec::new(),
+            suspension_asked: None,
+            cancellation: Cancellation::None,
+            was_interrupted: false,
+            has_kept_a_job: false,
+            is_out_of_time: false,
+        }
+    }
+
+    pub fn run(mut self, events: &Receiver<Event>) -> Parting {
+        let limit = self.settings.timeout.unwrap_or(Duration::MAX);
+        let mut next_scan = self.start + SCAN_PAUSE;
+        while self.child.status.is_none() && !self.has_kept_a_job {
+            let Some(time_left) = limit.checked_sub(self.start.elapsed()) else {
+                self.is_out_of_time = true;
+                self.diagnose_all(Trigger::Timeout, events);
+                return self.finish(Ending::TimedOut);
+            };
+            let until_scan = next_scan.saturating_duration_since(Instant::now());
+            self.handle_next(events, until_scan.min(time_left));
+            if let Cancellation::Held(received) = self.cancellation {
+                self.diagnose_all(Trigger::Cancellation, events);
+                self.journal.save();
+                self.child.forward(received);
+                self.cancellation = Cancellation::Forwarded;
+            }
+            if Instant::now() >= next_scan {
+                self.scan();
+                next_scan = Instant::now() + SCAN_PAUSE;
+            }
+        }
+        // The Ctrl-C that ended the command may be right behind the news of its end.
+        while let Ok(Event::Signal(received)) = events.try_recv() {
+            self.on_signal(received);
+        }
+        let ending = match (self.child.status, self.cancellation) {
+            (None, _) => Ending::Running,
+            (Some(ended), Cancellation::None) => match ended.signal() {
+                Some(signal) => Ending::Killed(signal),
+                None => Ending::Exited(status::as_in_a_shell(ended)),
+            },
+            (Some(ended), _) => Ending::Cancelled(status::as_in_a_shell(ended)),
+        };
+        self.finish(ending)
+    }
+
+    fn handle_next(&mut self, events: &Receiver<Event>, patience: Duration) {
+        match events.recv_timeout(patience) {
+            Ok(Event::Signal(received)) => self.on_signal(received),
+            Ok(Event::News(id, news)) => self.on_news(id, news),
+            Err(_) => {}
+        }
+        self.child.reap();
+        // We pause only if the command does, so that the shell sees what it would without us.
+        let is_recent = |asked: Instant| asked.elapsed() < SUSPENSION_DEADLINE;
+        if self.suspension_asked.is_some_and(is_recent) && self.child.is_paused() {
+            self.suspension_asked = None;
+            probe::between_inspections(|| {
+                if self.child.is_paused() {
+                    signals::suspend_ourselves();
+                }
+            });
+        }
+    }
+
+    fn on_signal(&mut self, received: Received) {
+        use Signal::*;
+        self.was_interrupted |= matches!(received.signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM);
+        match (received.signal, self.cancellation) {
+            (SIGCHLD, _) | (SIGTERM, Cancellation::Held(_)) => {}
+            (SIGTERM, Cancellation::None) => self.cancellation = Cancellation::Held(received),
+            (SIGTSTP, _) => {
+                self.suspension_asked = Some(Instant::now());
+                self.child.forward(received);
+            }
+            _ => self.child.forward(received),
+        }
+    }
+
+    fn on_news(&mut self, id: JobId, news: News) {
+        if !self.roster.is_watching(id) {
+            return;
+        }
+        let (trigger, report) = match news {
+            News::Unwatchable(reason) => return self.journal.cannot_watch(reason),
+            News::NoDiagnosis => return self.awaited.retain(|&it| it != id),
+            News::Diagnosed(trigger, report) => (trigger, *report),
+        };
+        self.awaited.retain(|&it| it != id);
+        let after = self.start.elapsed();
+        self.journal.record(Finding {
+            trigger,
+            after,
+            report,
+        });
+        if trigger == Trigger::Cancellation {
+            return;
+        }
+        let Some(job) = self.roster.give_up(id) else {
+            return;
+        };
+        if self.settings.keep {
+            text::note_kept(&job);
+            self.has_kept_a_job = true;
+        } else if !self.is_out_of_time {
+            let ender = std::thread::spawn(move || ending::end_job(&job));
+            self.enders.push(ender);
+        }
+    }
+
+    fn scan(&mut self) {
+        if let Err(error) = self.roster.update(self.settings) {
+            let reason = format!("cannot start a thread: {error}");
+            self.journal.cannot_watch(reason);
+        }
+    }
+
+    fn diagnose_all(&mut self, trigger: Trigger, events: &Receiver<Event>) {
+        self.scan();
+        self.awaited = self.roster.diagnose_all(trigger);
+        let start = Instant::now();
+        while !self.awaited.is_empty() && start.elapsed() < DIAGNOSIS_DEADLINE {
+            self.handle_next(events, SCAN_PAUSE);
+        }
+    }
+
+    fn finish(mut self, ending: Ending) -> Parting {
+        self.journal.outcome.ending = ending;
+        self.child.release();
+        for ender in self.enders {
+            let _ = ender.join();
+        }
+        if self.journal.outcome.hang_status().is_some() && !self.settings.keep {
+            text::note_survivors(&ending::end_everything());
+        }
+        self.child.reap();
+        Parting {
+            status: self.child.status,
+            was_interrupted: self.was_interrupted,
+        }
+    }
+}

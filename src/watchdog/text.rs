@@ -1,0 +1,149 @@
+//! What the watchdog says.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use analyzers::VerdictKind;
+use collectors::discovery::FoundJob;
+use itertools::Itertools;
+use snapshot::Pid;
+
+use super::outcome::{Ending, Finding, Outcome, Trigger};
+use crate::ci::github;
+use crate::render::{self, escape};
+
+/// Writes in one piece, since the job shares the stream. Nobody need be reading it.
+pub(super) fn to_stderr(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
+    let choice = anstream::AutoStream::choice(&io::stderr());
+    let mut page = anstream::AutoStream::new(Vec::new(), choice);
+    let _ = github::guard_log(&mut page, render)
+        .and_then(|()| io::stderr().write_all(&page.into_inner()));
+}
+
+pub(super) fn note(words: &str) {
+    to_stderr(|out| writeln!(out, "mpiwhy: {words}"));
+}
+
+pub(super) fn note_kept(job: &FoundJob) {
+    let launcher = job.launcher.iter().map(|it| ("launcher".into(), it.pid));
+    let ranks = (job.ranks.iter()).map(|it| (format!("rank {}", it.rank), it.pid));
+    let rows = launcher.chain(ranks);
+    let rows = rows.map(|(name, pid)| format!("\n  {name:10} PID {pid}"));
+    let list: String = rows.collect();
+    note(&format!(
+        "The job is left running, for you to debug and to end.{list}"
+    ));
+    if let Some(obstacle) = collectors::permission::obstacle_to_attaching() {
+        note(&format!("A debugger will be refused, as {obstacle}."));
+    }
+}
+
+pub(super) fn note_survivors(survivors: &[Pid]) {
+    if !survivors.is_empty() {
+        let pids = survivors.iter().join(", ");
+        note(&format!("SIGKILL did not end these processes: {pids}."));
+    }
+}
+
+pub(super) fn unwatched(reason: &str) -> String {
+    format!("A job runs unwatched, so only --timeout can end it: {reason}.")
+}
+
+/// Every diagnosis, and how it all ended.
+pub fn outcome(outcome: &Outcome, view: &render::Options, out: &mut dyn Write) -> io::Result<()> {
+    for each in &outcome.findings {
+        finding(outcome, each, view, out)?;
+        writeln!(out)?;
+    }
+    ending(outcome, out)
+}
+
+/// What is to be said of a run besides its diagnoses.
+pub fn ending(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+    if let Some(reason) = &outcome.unwatched {
+        writeln!(out, "{}", escape(&unwatched(reason)))?;
+    }
+    writeln!(out, "Command: {}", escape(&outcome.command_line()))?;
+    writeln!(out, "{}", conclusion(outcome))
+}
+
+pub fn finding(
+    outcome: &Outcome,
+    finding: &Finding,
+    view: &render::Options,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    event(outcome, finding, out)?;
+    render::diagnosis(&finding.report, view, out)
+}
+
+/// Why and when a job was diagnosed.
+pub fn event(outcome: &Outcome, finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
+    let job = &finding.report.snapshot.job;
+    let launcher = job.launcher.as_ref().map(|it| &it.name);
+    let path = job.program.as_ref().or(launcher);
+    let name = path.and_then(|path| path.rsplit('/').next());
+    let name = escape(name.unwrap_or("a job"));
+    let event = match finding.trigger {
+        Trigger::Deadlock => format!("Caught a deadlock in {name}"),
+        Trigger::Stall => format!("{name} made no MPI progress for as long as --stall allows"),
+        Trigger::Timeout => format!("{name} was still running at the time limit"),
+        Trigger::Cancellation => format!("{name} was still running when SIGTERM came"),
+    };
+    let (after, attempt) = (seconds(finding.after), on_try(outcome));
+    writeln!(out, "mpiwhy: {event}, {after} into the run{attempt}.\n")
+}
+
+/// Whether the command's own output and status say all that there is to say.
+pub(super) fn is_uneventful(outcome: &Outcome) -> bool {
+    outcome.findings.is_empty() && outcome.ending != Ending::TimedOut && outcome.most_attempts == 1
+}
+
+/// The whole run in a sentence or two.
+pub fn conclusion(outcome: &Outcome) -> String {
+    let count = |trigger, noun| {
+        let findings = outcome.findings.iter();
+        match findings.filter(|it| it.trigger == trigger).count() {
+            0 => None,
+            1 => Some(format!("1 {noun}")),
+            many => Some(format!("{many} {noun}s")),
+        }
+    };
+    let hangs = [
+        count(Trigger::Deadlock, "deadlock"),
+        count(Trigger::Stall, "stall"),
+    ];
+    let hangs = hangs.into_iter().flatten().join(" and ");
+    let (ending, attempt) = (outcome.ending.in_words(), on_try(outcome));
+    let elapsed = seconds(outcome.elapsed);
+    let is_deadlock = |it: &Finding| it.report.verdict.kind == VerdictKind::Deadlock;
+    if !hangs.is_empty() {
+        let is_strict = outcome.strict && outcome.findings.iter().any(is_deadlock);
+        let mode = if is_strict { " in strict mode" } else { "" };
+        return format!("Caught {hangs}{mode}{attempt}. After {elapsed}, the command {ending}.");
+    }
+    let saw_no_job = outcome.findings.is_empty() && outcome.unwatched.is_none();
+    match outcome.ending {
+        Ending::Exited(0) if outcome.attempt > 1 => {
+            format!(
+                "No hang was caught in {} tries, which took {elapsed}.",
+                outcome.attempt
+            )
+        }
+        Ending::TimedOut if saw_no_job => {
+            format!("After {elapsed}, the command {ending}{attempt}, with no MPI job running.")
+        }
+        _ => format!("After {elapsed}, the command {ending}{attempt}."),
+    }
+}
+
+fn on_try(outcome: &Outcome) -> String {
+    match outcome.most_attempts {
+        0 | 1 => String::new(),
+        most => format!(" on try {} of {most}", outcome.attempt),
+    }
+}
+
+fn seconds(duration: Duration) -> String {
+    format!("{:.1} s", duration.as_secs_f64())
+}

@@ -1,0 +1,56 @@
+//! Following a job without stopping it.
+
+use analyzers::{VerdictKind, diagnose};
+use collectors::discovery;
+use collectors::inspect::Monitor;
+use nix::sys::ptrace;
+
+use crate::support::*;
+
+fn monitor_of(job: &Job, size: usize) -> (Monitor, discovery::FoundJob) {
+    let found = job.wait_for(|| {
+        let found = discovery::find(Some(job.pid())).map_err(|error| error.to_string())?;
+        (found.ranks.len() == size)
+            .then_some(found)
+            .ok_or_else(|| "ranks are missing".into())
+    });
+    (Monitor::new(&found), found)
+}
+
+fn await_verdict(monitor: &mut Monitor, kind: VerdictKind) {
+    wait_for(|| {
+        let diagnosis = diagnose(&monitor.look().map_err(|error| error.to_string())?);
+        (diagnosis.kind == kind)
+            .then_some(())
+            .ok_or_else(|| format!("{diagnosis:?}"))
+    });
+}
+
+#[test]
+fn a_ledger_shows_a_deadlock_in_a_job_that_cannot_be_stopped() {
+    let job = Mpi::Included.build("cases/periodic_boundary.c").start(4);
+    let (mut monitor, found) = monitor_of(&job, 4);
+    await_verdict(&mut monitor, VerdictKind::Deadlock);
+    // A thread has one tracer at most, and is let go when that ends.
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for rank in &found.ranks {
+                let rank = nix::unistd::Pid::from_raw(rank.pid.0);
+                ptrace::seize(rank, ptrace::Options::empty()).unwrap();
+            }
+            await_verdict(&mut monitor, VerdictKind::Deadlock);
+        });
+    });
+    assert!(monitor.misses_no_call() && monitor.counts_progress());
+}
+
+on_mpis!(counters_show_progress, included: Included, open_mpi_4: OpenMpi4);
+fn counters_show_progress(mpi: Mpi) {
+    let job = mpi.build("cases/relay_ring.c").start(4);
+    let (mut monitor, _) = monitor_of(&job, 4);
+    await_verdict(&mut monitor, VerdictKind::Progressing);
+    wait_until("counters", || {
+        monitor.look().is_ok() && monitor.counts_progress()
+    });
+    assert_eq!(monitor.misses_no_call(), mpi == Mpi::Included);
+}

@@ -1,0 +1,205 @@
+//! Saved reports: `show`, `diff`, `schema` and `--redact`. That `show` repeats each live diagnosis
+//! is checked wherever a test attaches or runs the watchdog.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::run::{ends_with, in_mood};
+use crate::support::*;
+
+#[track_caller]
+fn assert_omits(text: &str, unwanted: &[&str]) {
+    for words in unwanted {
+        assert!(!text.contains(words), "{words:?} is in:\n{text}");
+    }
+}
+
+#[test]
+fn a_report_says_all_that_the_job_did() {
+    let program = Mpi::Included.build("recv_send.c");
+    let job = program.launch(3).args(["--key=hunter2"]).start();
+    let report = job.await_deadlock(&[("0", "MPI_Recv"), ("1-2", "MPI_Send")]);
+    let pid = job.pid().to_string();
+    let shown = |options: &[&str]| show(&report.json, options).success();
+    assert!(shown(&[]).starts_with(&report.text), "{}", shown(&[]));
+
+    // All but the last line, which says how long the job was held.
+    let body = |text: &str| text.trim_end().rsplit_once('\n').unwrap().0.to_owned();
+    for (command, option) in [("stacks", "--stacks"), ("queues", "--queues")] {
+        let path = job.folder().join(command).with_extension("json");
+        let live = mpiwhy(&[command, &pid, "-o", path.to_str().unwrap()]).success();
+        assert_eq!(body(&shown(&[option])), body(&live));
+        let glance = fs::read_to_string(path).unwrap();
+        validate(&serde_json::from_str(&glance).unwrap())
+            .transpose()
+            .unwrap();
+        assert_eq!(show(&glance, &[option]).success(), live);
+        assert_mentions(
+            &show(&glance, &[]).success(),
+            &["no verdict", "collect_tiles"],
+        );
+        assert_mentions(
+            &show(&glance, &["--format", "junit"]).stderr,
+            &["no verdict"],
+        );
+    }
+
+    let narrow = shown(&["--ranks", "[2]", "--stacks", "--queues"]);
+    assert_mentions(&narrow, &["render_tile", "tag 42"]);
+    assert_omits(&narrow, &["collect_tiles"]);
+    let narrow = json_of(show(&report.json, &["--ranks", "2", "--format", "json"]));
+    assert_eq!(narrow["verdict"]["culprits"], "0-1");
+    assert_eq!(narrow["groups"].as_array().unwrap().len(), 1);
+    assert_eq!(narrow["groups"][0]["ranks"], "2");
+    assert_mentions(&show(&report.json, &["--ranks", "7"]).stderr, &["[0-2]"]);
+
+    let host = format!("\"{}\"", report.rank(0).host);
+    let folder = program.source.parent().unwrap().to_str().unwrap();
+    let secrets = ["hunter2", "TAG_PREVIEW", folder, &host];
+    for command in ["attach", "stacks", "queues"] {
+        let json = mpiwhy(&[command, &pid, "--redact", "--format", "json"]).stdout;
+        assert_mentions(&json, &["recv_send.c", "\"host1\"", "\"redacted\": true"]);
+        assert_omits(&json, &secrets);
+    }
+    assert_omits(&shown(&["--redact", "--full"]), &secrets);
+
+    let paths = ["queues.json", "later.json"].map(|name| job.folder().join(name));
+    let [first, later] = paths.each_ref().map(|path| path.to_str().unwrap());
+    assert_eq!(
+        mpiwhy(&["attach", &pid, "--redact", "-o", later]).status,
+        Some(123)
+    );
+    let difference = json_of(mpiwhy(&["diff", first, later, "--format", "json"]));
+    assert_eq!(
+        [&difference["moved"], &difference["unchanged"]],
+        ["", "0-2"]
+    );
+
+    let mut other: Value = serde_json::from_str(&report.json).unwrap();
+    other["snapshot"]["hosts"][0]["processes"][0]["pid"] = json!(1);
+    fs::write(later, other.to_string()).unwrap();
+    let refusal = mpiwhy(&["diff", first, later]);
+    assert_eq!(refusal.status, Some(2));
+    assert_mentions(&refusal.stderr, &["different jobs", "PID"]);
+}
+
+#[test]
+fn diff_names_the_ranks_that_moved() {
+    let job = Mpi::Included.build("saved/two_steps.c").start(3);
+    let save = |name: &str, calls: &[(&str, &str)]| {
+        let path = job.folder().join(name);
+        fs::write(
+            &path,
+            job.attach_until(|it| it.shows(calls) && it.is_settled(calls[0].0))
+                .json,
+        )
+        .unwrap();
+        path.into_os_string().into_string().unwrap()
+    };
+    let before = save("a.json", &[("1-2", "MPI_Recv")]);
+    fs::write(job.folder().join("go"), "").unwrap();
+    let after = save("b.json", &[("0-1", "MPI_Barrier")]);
+    let text = mpiwhy(&["diff", &before, &after]).success();
+    assert_mentions(
+        &text,
+        &[
+            "MOVED: ranks 0",
+            "rank 2 shows no movement",
+            "MPI_Recv → MPI_Barrier",
+        ],
+    );
+    let difference = json_of(mpiwhy(&["diff", &before, &after, "--format", "json"]));
+    assert_eq!(
+        [&difference["moved"], &difference["unchanged"]],
+        ["0-1", "2"]
+    );
+}
+
+#[test]
+fn a_run_is_redacted_as_it_is_saved() {
+    let launch = in_mood(Mpi::Included, "deadlock").within_script(r#"KEY=hunter2 "$@"; "$@""#);
+    let mut job = launch.under_watchdog(&["--redact"]).start();
+    let outcome = job.finish();
+    assert_eq!(outcome.status, Some(123), "{outcome:#?}");
+    let json = job.read("report.json");
+    let text = show(&json, &[]).success();
+    assert_eq!(text.matches("DEADLOCK").count(), 2, "{text}");
+    for text in [&json, &text, &job.read("report.txt"), &outcome.stderr] {
+        assert_mentions(text, &["moods.c"]);
+        assert_omits(text, &["hunter2", "mpiwhy-build-"]);
+    }
+    validate(&serde_json::from_str(&json).unwrap())
+        .transpose()
+        .unwrap();
+    let second = show(&json, &["--job", "2"]).success();
+    assert_eq!(second.matches("DEADLOCK").count(), 1, "{second}");
+    assert_mentions(&show(&json, &["--job", "3"]).stderr, &["holds 2"]);
+}
+
+#[test]
+fn a_run_with_no_job_says_how_it_ended() {
+    let mut job = Launch::script("exit 7").under_watchdog(&[]).start();
+    ends_with(&mut job, 7, "finished");
+    for format in ["text", "html", "dot", "markdown"] {
+        let text = show(job.read("report.json"), &["--format", format]).success();
+        assert_mentions(&text, &["exit 7"]);
+    }
+}
+
+#[test]
+fn a_file_that_is_no_report_is_refused() {
+    let huge = tempfile::NamedTempFile::new().unwrap();
+    huge.as_file().set_len(2 << 30).unwrap();
+    for (outcome, cause) in [
+        (
+            mpiwhy(&["show", huge.path().to_str().unwrap()]),
+            "too large",
+        ),
+        (mpiwhy(&["show", MPIWHY]), "not an mpiwhy report"),
+        (mpiwhy(&["show", env!("CARGO_MANIFEST_DIR")]), "directory"),
+        (mpiwhy(&["show", "-"]), "empty"),
+        (show(r#"{"schema": 1, "verd"#, &[]), "truncated"),
+    ] {
+        assert_eq!(outcome.status, Some(2), "{outcome:?}");
+        assert_mentions(&outcome.stderr, &[cause]);
+    }
+}
+
+/// Never rewrite the file: it stands for the reports that are attached to old tickets.
+#[test]
+fn a_report_of_schema_1_stays_readable() {
+    let json = include_str!("../saved/schema-1.json");
+    let outcome = show(json, &["--full"]);
+    assert_eq!(outcome.stderr, "");
+    let expected = [
+        "DEADLOCK",
+        "tag 41",
+        "tag 42",
+        "recv_send.c:13",
+        "MPI_Recv(tile",
+        "Open MPI",
+        "node1",
+        "Resident",
+    ];
+    assert_mentions(&outcome.success(), &expected);
+    assert_mentions(&show(json, &["--stacks"]).success(), &["collect_tiles"]);
+
+    let redacted = show(json, &["--redact", "--format", "json"]).success();
+    assert_omits(
+        &redacted,
+        &["node1", "/srv/tiles", "MPI_Recv(tile", "\"variables\""],
+    );
+
+    let report: Value = serde_json::from_str(json).unwrap();
+    validate(&report).transpose().unwrap();
+    for path in [
+        "/schema",
+        "/verdict/kind",
+        "/snapshot/ranks/0/threads/0/role",
+    ] {
+        let mut wrong = report.clone();
+        *wrong.pointer_mut(path).unwrap() = json!("wrong");
+        assert_ne!(validate(&wrong), Some(Ok(())), "{path}");
+    }
+}
