@@ -129,9 +129,12 @@ impl Target {
 fn inspect_here(job: &FoundJob, plan: Plan) -> Result<Snapshot, InspectError> {
     let snapshot = inspect(job, plan)?;
     // A launcher that started ranks while we watched was only slow.
-    let launcher = job.launcher.as_ref().filter(|_| snapshot.launch.is_some());
+    let is_starting = snapshot.launch.is_some();
+    let may_grow = is_starting || job.ranks.len() < job.size as usize;
+    let launcher = job.launcher.as_ref().filter(|_| may_grow);
     match launcher.and_then(|launcher| discovery::find(Some(launcher.pid)).ok()) {
-        Some(later) if later.ranks != job.ranks => inspect(&later, plan),
+        Some(later) if is_starting && later.ranks != job.ranks => inspect(&later, plan),
+        Some(later) if later.ranks.len() > job.ranks.len() => inspect(&later, plan),
         _ => Ok(snapshot),
     }
 }

@@ -55,3 +55,28 @@ fn one_rank_never_reaches_init(mpi: Mpi) {
         &["in MPI_Init for rank", "has not reached MPI_Init"],
     );
 }
+
+#[test]
+fn a_rank_that_starts_during_the_watch_is_not_called_missing() {
+    // Without its variable, the process that is to be rank 1 is no rank.
+    let script = r#"[ "$MPIWHY_RANK" = 0 ] && exec "$@"
+        exec env -u MPIWHY_RANK sh -c 'echo hidden; until [ -e go ]; do sleep 0.05; done
+            MPIWHY_RANK=1 exec "$@"' sh "$@""#;
+    let program =
+        Mpi::Included.build_with("system_waits/outside.c", &["-g", "-O2", "-w", "-fopenmp"]);
+    let launch = program.launch_behind(2, &["sh", "-c", script, "sh"]);
+    let job = launch.args(["barrier", "sleep"]).start();
+    job.wait_for_output("hidden", 1);
+    let early = job.attach_until(|it| it.shows(&[("0", "MPI_Barrier")]));
+    assert_eq!(early.snapshot.ranks.len(), 1, "{}", early.text);
+
+    // Rank 0 sleeps until a sample stops it, by when the ranks have been listed.
+    let first = procfs::process::Process::new(early.rank(0).pid.0).unwrap();
+    let switches = || first.status().unwrap().voluntary_ctxt_switches;
+    let (before, launcher) = (switches(), job.pid());
+    let attach = std::thread::spawn(move || Report::attach_with(launcher, &["--interval", "3s"]));
+    wait_until("the first sample", || switches() != before);
+    std::fs::write(job.folder().join("go"), "").unwrap();
+    let report = attach.join().unwrap().unwrap();
+    assert_eq!(report.snapshot.ranks.len(), 2, "{}", report.text);
+}
