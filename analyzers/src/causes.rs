@@ -90,6 +90,8 @@ pub enum Hindrance {
     OtherThread(Rank),
     /// This rank's call may be ended by a request of an unknown kind.
     UnreadRequest(Rank),
+    /// This rank's TCP connection holds bytes whose delivery may end a wait.
+    Undelivered(Rank),
     /// Something that was not read, or a rank outside the cycle, could end one of the waits.
     Unknowns,
 }
@@ -292,6 +294,15 @@ pub fn of_doubt(facts: &Facts, graph: &Graph, edges: &[(NodeIndex, NodeIndex)]) 
         let other = callers(state).any(|(_, thread)| is_free(thread));
         other.then_some(Hindrance::OtherThread(state.rank))
     };
-    let found = nodes_of(edges).into_iter().find_map(hindrance);
+    let backlogged = |node: NodeIndex| match graph[node].party {
+        Party::Gathering(id) => facts.gatherings.get(id).backlogged,
+        Party::Thread(rank, _) => facts.matcher.backlogged.contains(rank).then_some(rank),
+        _ => None,
+    };
+    let mut nodes = nodes_of(edges).into_iter();
+    let undelivered = nodes.clone().find_map(backlogged);
+    let found = undelivered
+        .map(Hindrance::Undelivered)
+        .or_else(|| nodes.find_map(hindrance));
     Cause::UnprovedCycle(found.unwrap_or(Hindrance::Unknowns))
 }

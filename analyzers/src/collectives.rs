@@ -55,6 +55,8 @@ pub struct Gathering {
     pub inferred: bool,
     /// It might advance although no absent member acts.
     pub(crate) live: bool,
+    /// A member whose undelivered bytes may let another leave without the absent ones.
+    pub(crate) backlogged: Option<Rank>,
     /// Another absent member has sent its data, so the call is not simply one too many.
     pub(crate) only_debtors_skipped: bool,
     /// A member runs the program's code inside it.
@@ -225,6 +227,11 @@ impl<'a> Gatherings<'a> {
             gathering.live |= !key.nonblocking
                 && found.divergences.has_shifted(key.comm)
                 && namesakes[&(key.comm, key.name)] > 1;
+            if gathering.essential.is_empty() {
+                let entered = gathering.present.union(&gathering.ahead);
+                gathering.backlogged = entered.intersection(&matcher.backlogged).first();
+                gathering.live |= gathering.backlogged.is_some();
+            }
             leftovers.find_debtors(gathering);
         }
         found

@@ -170,6 +170,7 @@ pub struct Matcher<'a> {
     rings: OnceCell<Rings>,
     senders: Senders,
     pub(crate) congested: RankSet,
+    pub(crate) backlogged: RankSet,
 }
 
 impl<'a> Matcher<'a> {
@@ -206,6 +207,7 @@ impl<'a> Matcher<'a> {
             rings: OnceCell::new(),
             senders: Senders::new(snapshot),
             congested: crate::congestion::congested(snapshot),
+            backlogged: crate::recorded::backlogged(snapshot),
         }
     }
 
@@ -242,7 +244,13 @@ impl<'a> Matcher<'a> {
             Some(Peer::Any | Peer::Unknown) => false,
             Some(Peer::Outsider) | None => true,
         };
-        let buffered = matches!(request.operation, Operation::Send(_, SendMode::Buffered));
+        let buffered = match request.operation {
+            Operation::Send(_, SendMode::Buffered) => true,
+            Operation::Send(_, SendMode::Synchronous) => false,
+            // It may wait only for room in its connection.
+            Operation::Send(..) => self.backlogged.contains(rank),
+            _ => false,
+        };
         match self.visible_outlook(rank, request) {
             Outlook::Unmatched if hidden || buffered => Outlook::Unsure,
             outlook => outlook,

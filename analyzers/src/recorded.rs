@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use snapshot::{
-    Activity, Call, Certainty, CommId, Envelope, History, Operation, Peer, Rank, RankState,
-    Request, RequestId, SendMode, Snapshot, StackId, Tag, Wait,
+    Activity, Call, Certainty, CommId, Envelope, History, Operation, Peer, Rank, RankSet,
+    RankState, Request, RequestId, SendMode, Snapshot, StackId, Tag, Wait,
 };
 
 use crate::matching::{Matcher, Outlook};
@@ -15,6 +15,15 @@ use crate::streams::{self, Findings};
 
 pub fn history(state: &RankState) -> Option<&History> {
     state.mpi.as_ref()?.history.as_deref()
+}
+
+/// The recorded ranks whose TCP connections hold undelivered bytes. These may be the library's own
+/// traffic, which no recorder counts.
+pub fn backlogged(snapshot: &Snapshot) -> RankSet {
+    let ranks = snapshot.backlogs.iter().map(|backlog| backlog.rank);
+    ranks
+        .filter(|&rank| snapshot.rank(rank).and_then(history).is_some())
+        .collect()
 }
 
 /// Where the latest message of a tag was sent, by its sender, receiver and communicator.

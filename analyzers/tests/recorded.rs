@@ -3,8 +3,8 @@
 mod sketch;
 
 use itertools::Itertools;
-use mpiwhy_analyzers::{Cause, Diagnosis, Disagreement, Spread, VerdictKind, diagnose};
-use snapshot::Tag;
+use mpiwhy_analyzers::{Cause, Diagnosis, Disagreement, Hindrance, Spread, VerdictKind, diagnose};
+use snapshot::{Rank, Tag};
 
 /// Compares `verdict culprits cause…`.
 #[track_caller]
@@ -215,4 +215,42 @@ fn strict_mode_is_named_only_where_it_made_the_call_wait() {
     };
     check(&job(0), "deadlock 0-1 never_sent exposed_by_strict");
     check(&job(1), "deadlock 0-1 never_sent");
+}
+
+#[test]
+fn undelivered_bytes_may_let_a_member_leave_a_rooted_collective() {
+    let job = |root: &str, latecomer: &str| {
+        format!(
+            "0: {root}
+             1: Bcast root 0 number 1; entered 1; recorded
+             2: Recv from 1; entered 0; {latecomer}"
+        )
+    };
+    // A root may have left while its data is still on the way.
+    for call in ["Bcast root 0 number 1", "Finalize"] {
+        let root = format!("{call}; entered 1; recorded");
+        let verdict = |job: &str| diagnose(&sketch::sketch(job)).kind;
+        assert_eq!(verdict(&job(&root, "recorded")), VerdictKind::Deadlock);
+        let slow = job(&format!("{root}; backlogged"), "recorded");
+        let diagnosis = diagnose(&sketch::sketch(&slow));
+        assert_eq!(diagnosis.kind, VerdictKind::Stalled);
+        let doubt = Cause::UnprovedCycle(Hindrance::Undelivered(Rank(0)));
+        assert!(diagnosis.causes.contains(&doubt), "{:?}", diagnosis.causes);
+        // Nothing that an absent member has sent belongs to it.
+        let unrelated = job(&root, "recorded; backlogged");
+        assert_eq!(verdict(&unrelated), VerdictKind::Deadlock);
+    }
+}
+
+#[test]
+fn undelivered_bytes_excuse_only_waits_that_they_could_end() {
+    check_unproved("0-1: Send to +1; entered 0; sent to +1; backlogged");
+    check(
+        "0-1: Recv from +1; entered 0; recorded; backlogged",
+        "deadlock 0-1 receives_first",
+    );
+    check(
+        "0: Barrier number 1; entered 1; recorded; backlogged\n1: Recv from 0; entered 0; recorded",
+        "deadlock 0-1 never_sent",
+    );
 }

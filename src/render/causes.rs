@@ -95,7 +95,7 @@ impl Narrator<'_> {
                 "Compare the call sites above, starting with the smallest group.",
             ),
             Cause::Launch { in_init, awaited } => self.launch(in_init, awaited),
-            Cause::UnprovedCycle(hindrance) => unproved(*hindrance),
+            Cause::UnprovedCycle(hindrance) => unproved(self, *hindrance),
         };
         report::Cause {
             kind: cause.name(),
@@ -351,7 +351,7 @@ fn head_to_head(send: &Pending) -> Advice {
     )
 }
 
-fn unproved(hindrance: Hindrance) -> Advice {
+fn unproved(narrator: &Narrator, hindrance: Hindrance) -> Advice {
     const LONGER: &str = "Attach again. If the picture is the same, treat it as a deadlock.";
     match hindrance {
         Hindrance::Unsettled(rank, doubt) => {
@@ -390,6 +390,13 @@ fn unproved(hindrance: Hindrance) -> Advice {
                 "the waits form a cycle, but another thread of rank {rank} could still call MPI."
             ),
             "See that thread in the stacks. If it will not call MPI, this is a deadlock.",
+        ),
+        Hindrance::Undelivered(rank) => (
+            format!(
+                "the waits form a cycle, but the network may yet end one. {}.",
+                narrator.backlog_of(&[rank]).unwrap_or_default()
+            ),
+            "Check the network between those hosts, and that the receiving rank is inside MPI.",
         ),
         Hindrance::Unknowns => (
             "the waits form a cycle, but something that could not be read might end one.".into(),

@@ -1,7 +1,7 @@
 //! Trouble between hosts, in words.
 
 use itertools::Itertools;
-use snapshot::{Backlog, Rank, RankSet};
+use snapshot::{Rank, RankSet};
 
 use super::Narrator;
 use super::terms::{bytes, count};
@@ -19,37 +19,26 @@ impl Narrator<'_> {
             true => format!("to {}", describe(one)),
             false => format!("between {} and {}", describe(one), describe(other)),
         };
-        let backlog = snapshot
-            .backlogs
-            .iter()
-            .find(|it| it.rank == one || it.rank == other);
-        let evidence = match backlog {
-            None => "That points at a long transfer, the transport or the MPI library".to_owned(),
-            Some(Backlog {
-                rank,
-                destination,
-                bytes: 0,
-            }) => {
-                format!(
-                    "Rank {rank} gets no answer to its TCP connection to {}",
-                    self.terms.name(destination)
-                )
-            }
-            Some(Backlog {
-                rank,
-                destination,
-                bytes: size,
-            }) => {
-                format!(
-                    "TCP has not delivered {} from rank {rank} to {}",
-                    bytes(*size),
-                    self.terms.name(destination)
-                )
-            }
-        };
+        let evidence = self.backlog_of(&[one, other]).unwrap_or_else(|| {
+            "That points at a long transfer, the transport or the MPI library".to_owned()
+        });
         format!(
             "a send and its receive match, yet the message does not get through {ends}. {evidence}."
         )
+    }
+
+    /// What TCP still holds of the first of `ranks` that has a backlog.
+    pub(super) fn backlog_of(&self, ranks: &[Rank]) -> Option<String> {
+        let mut backlogs = self.terms.snapshot.backlogs.iter();
+        let backlog = backlogs.find(|it| ranks.contains(&it.rank))?;
+        let (rank, destination) = (backlog.rank, self.terms.name(&backlog.destination));
+        Some(match backlog.bytes {
+            0 => format!("Rank {rank} gets no answer to its TCP connection to {destination}"),
+            size => format!(
+                "TCP has not delivered {} from rank {rank} to {destination}",
+                bytes(size)
+            ),
+        })
     }
 
     /// `host n3` or `hosts n3, n4 and 2 more`, if any gave no answer.

@@ -206,6 +206,12 @@ fn run_under_slurm(mpi: Mpi) {
     cluster.await_none_of(&PROCESSES);
 }
 
+fn drop_traffic_from_n1_to_n2(cluster: &Cluster) {
+    let rules = "add table ip cut; add chain ip cut in { type filter hook input priority 0; }; \
+                 add rule ip cut in ip saddr n1 ip protocol tcp drop";
+    cluster.run("n2", &format!("nft '{rules}'")).success();
+}
+
 on_debians_mpis!(dropped_traffic_is_a_stall_between_two_hosts);
 fn dropped_traffic_is_a_stall_between_two_hosts(mpi: Mpi) {
     let Some(cluster) = Cluster::start("root") else {
@@ -215,11 +221,29 @@ fn dropped_traffic_is_a_stall_between_two_hosts(mpi: Mpi) {
     let mpiexec = over_ssh(mpi, &NODES[..2]);
     let job = cluster.launch("job", &format!("{mpiexec} /home/bin/exchange"));
     job.wait_for_output("exchanging", 1);
-    let rules = "add table ip cut; add chain ip cut in { type filter hook input priority 0; }; \
-                 add rule ip cut in ip saddr n1 ip protocol tcp drop";
-    cluster.run("n2", &format!("nft '{rules}'")).success();
+    drop_traffic_from_n1_to_n2(&cluster);
     let report = cluster.attach_until("$(cat job.pid)", |it| it.verdict.kind != "progressing");
     assert_eq!(report.verdict.kind, "stalled", "{}", report.text);
     assert!(report.shows(&[("0", "MPI_Ssend"), ("1", "MPI_Recv")]));
     assert_mentions(&report.text, &["receive match", "n1", "n2"]);
+}
+
+on_mpis!(a_broadcast_that_the_network_holds_up_is_no_deadlock, open_mpi_4: OpenMpi4,
+    #[ignore] mpich_4: Mpich4);
+fn a_broadcast_that_the_network_holds_up_is_no_deadlock(mpi: Mpi) {
+    let Some(cluster) = Cluster::start("root") else {
+        return;
+    };
+    cluster.install(mpi, "latecomer");
+    let mpiexec = over_ssh(mpi, &NODES);
+    let command = format!("{RUN} --stall 4s -- {mpiexec} /home/bin/latecomer");
+    let mut job = cluster.launch("run", &command);
+    job.wait_for_output("connected", 3);
+    drop_traffic_from_n1_to_n2(&cluster);
+    fs::write(cluster.file("go"), "").unwrap();
+    let outcome = job.finish();
+    assert_eq!(outcome.status, Some(124), "{}", outcome.stderr);
+    let report = cluster.take_report().unwrap();
+    assert!(report.shows(&[("1", "MPI_Bcast"), ("2", "MPI_Recv")]));
+    assert_mentions(&report.text, &["Not proved", "TCP has not delivered"]);
 }

@@ -31,10 +31,18 @@ pub fn sketch(text: &str) -> Snapshot {
     for (ranks, clauses) in described().filter(|(_, clauses)| clauses.trim() != "missing") {
         set(ranks).iter().for_each(|rank| job.rank(rank, clauses));
     }
-    job.builder.finish(Job {
+    let mut snapshot = job.builder.finish(Job {
         size,
         ..Job::default()
-    })
+    });
+    let backlogged = described().filter(|(_, clauses)| has(clauses, "backlogged"));
+    let backlogged = backlogged.flat_map(|(ranks, _)| set(ranks).iter().collect::<Vec<_>>());
+    snapshot.backlogs.extend(backlogged.map(|rank| Backlog {
+        rank,
+        destination: "192.0.2.2".into(),
+        bytes: 40,
+    }));
+    snapshot
 }
 
 fn set(text: &str) -> RankSet {
@@ -109,7 +117,7 @@ impl Sketch {
                 _ if has(history::WORDS, word) => self.note(rank, clause, &mut mpi),
                 "worker" => threads.push(thread(Role::Worker)),
                 "helper" => threads.push(thread(Role::Helper)),
-                "computing" | "stopped" | "progressed" => {}
+                "computing" | "stopped" | "progressed" | "backlogged" => {}
                 "sleeping" => current.activity = Activity::System(SystemWait::Sleep.into()),
                 "polls" => current.circumstances.push(Circumstance::Polling {
                     call: format!("MPI_{rest}"),
