@@ -299,10 +299,10 @@ pub fn of_doubt(facts: &Facts, graph: &Graph, edges: &[(NodeIndex, NodeIndex)]) 
         Party::Thread(rank, _) => facts.matcher.backlogged.contains(rank).then_some(rank),
         _ => None,
     };
-    let mut nodes = nodes_of(edges).into_iter();
-    let undelivered = nodes.clone().find_map(backlogged);
-    let found = undelivered
-        .map(Hindrance::Undelivered)
-        .or_else(|| nodes.find_map(hindrance));
+    let nodes = nodes_of(edges);
+    if let Some(rank) = nodes.iter().copied().find_map(backlogged) {
+        return Cause::UnprovedCycle(Hindrance::Undelivered(rank));
+    }
+    let found = nodes.into_iter().find_map(hindrance);
     Cause::UnprovedCycle(found.unwrap_or(Hindrance::Unknowns))
 }

@@ -95,7 +95,7 @@ impl Narrator<'_> {
                 "Compare the call sites above, starting with the smallest group.",
             ),
             Cause::Launch { in_init, awaited } => self.launch(in_init, awaited),
-            Cause::UnprovedCycle(hindrance) => unproved(self, *hindrance),
+            Cause::UnprovedCycle(hindrance) => self.unproved(*hindrance),
         };
         report::Cause {
             kind: cause.name(),
@@ -232,6 +232,63 @@ impl Narrator<'_> {
         (explanation, SKIPPED_FIX)
     }
 
+    fn unproved(&self, hindrance: Hindrance) -> Advice {
+        const LONGER: &str = "Attach again. If the picture is the same, treat it as a deadlock.";
+        match hindrance {
+            Hindrance::Unsettled(rank, doubt) => {
+                let reason = match doubt {
+                    Doubt::NotWatched => "was sampled only once",
+                    Doubt::NotBlocked => {
+                        "is not in a blocking MPI call, and something else may end its wait"
+                    }
+                    Doubt::MayBeAnotherCall => "may have left its call and entered it again",
+                    Doubt::DidNotRun => "got too little processor time to see what had arrived",
+                    Doubt::UnknownLibrary => "is in an MPI library whose queues cannot be read",
+                    Doubt::Working => "is still busy inside its call",
+                };
+                (
+                    format!("the waits form a cycle, but rank {rank} {reason}."),
+                    match doubt {
+                        Doubt::UnknownLibrary => {
+                            "Run the job under `mpiwhy run`, which can prove it."
+                        }
+                        _ => LONGER,
+                    },
+                )
+            }
+            Hindrance::UnreadRequest(rank) => (
+                format!(
+                    "the waits form a cycle, but a request that could not be read may end the wait of rank {rank}."
+                ),
+                "See in the source which requests that call is given, and who should complete each.",
+            ),
+            Hindrance::Polling(rank) => (
+                format!(
+                    "the waits form a cycle, but rank {rank} polls, and its loop may yet do something else."
+                ),
+                "Read that loop. If only this message can end it, this is a deadlock.",
+            ),
+            Hindrance::OtherThread(rank) => (
+                format!(
+                    "the waits form a cycle, but another thread of rank {rank} could still call MPI."
+                ),
+                "See that thread in the stacks. If it will not call MPI, this is a deadlock.",
+            ),
+            Hindrance::Undelivered(rank) => (
+                format!(
+                    "the waits form a cycle, but the network may yet end one. {}.",
+                    self.backlog_of(&[rank]).unwrap_or_default()
+                ),
+                "Check the network between those hosts, and that the receiving rank is inside MPI.",
+            ),
+            Hindrance::Unknowns => (
+                "the waits form a cycle, but something that could not be read might end one."
+                    .into(),
+                LONGER,
+            ),
+        }
+    }
+
     fn order(&self, ids: &[GatheringId]) -> Advice {
         const ORDERS: &str = "the ranks visit communicators in different orders";
         let gatherings = || ids.iter().map(|&id| self.gathering(id));
@@ -349,58 +406,4 @@ fn head_to_head(send: &Pending) -> Advice {
         format!("head-to-head sends: each of these ranks sends before it receives. {why}"),
         "Use MPI_Sendrecv, or post the receive with MPI_Irecv before sending.",
     )
-}
-
-fn unproved(narrator: &Narrator, hindrance: Hindrance) -> Advice {
-    const LONGER: &str = "Attach again. If the picture is the same, treat it as a deadlock.";
-    match hindrance {
-        Hindrance::Unsettled(rank, doubt) => {
-            let reason = match doubt {
-                Doubt::NotWatched => "was sampled only once",
-                Doubt::NotBlocked => {
-                    "is not in a blocking MPI call, and something else may end its wait"
-                }
-                Doubt::MayBeAnotherCall => "may have left its call and entered it again",
-                Doubt::DidNotRun => "got too little processor time to see what had arrived",
-                Doubt::UnknownLibrary => "is in an MPI library whose queues cannot be read",
-                Doubt::Working => "is still busy inside its call",
-            };
-            (
-                format!("the waits form a cycle, but rank {rank} {reason}."),
-                match doubt {
-                    Doubt::UnknownLibrary => "Run the job under `mpiwhy run`, which can prove it.",
-                    _ => LONGER,
-                },
-            )
-        }
-        Hindrance::UnreadRequest(rank) => (
-            format!(
-                "the waits form a cycle, but a request that could not be read may end the wait of rank {rank}."
-            ),
-            "See in the source which requests that call is given, and who should complete each.",
-        ),
-        Hindrance::Polling(rank) => (
-            format!(
-                "the waits form a cycle, but rank {rank} polls, and its loop may yet do something else."
-            ),
-            "Read that loop. If only this message can end it, this is a deadlock.",
-        ),
-        Hindrance::OtherThread(rank) => (
-            format!(
-                "the waits form a cycle, but another thread of rank {rank} could still call MPI."
-            ),
-            "See that thread in the stacks. If it will not call MPI, this is a deadlock.",
-        ),
-        Hindrance::Undelivered(rank) => (
-            format!(
-                "the waits form a cycle, but the network may yet end one. {}.",
-                narrator.backlog_of(&[rank]).unwrap_or_default()
-            ),
-            "Check the network between those hosts, and that the receiving rank is inside MPI.",
-        ),
-        Hindrance::Unknowns => (
-            "the waits form a cycle, but something that could not be read might end one.".into(),
-            LONGER,
-        ),
-    }
 }

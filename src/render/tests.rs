@@ -266,19 +266,16 @@ fn unwrapped_diagnosis(snapshot: snapshot::Snapshot) -> String {
 
 #[test]
 fn bytes_that_tcp_still_holds_forbid_a_deadlock() {
-    let mut job = sketch("0: Recv from 1\n1: Recv from 0");
-    for (state, host) in job.ranks.iter_mut().zip(["n1", "n2"]) {
-        state.host = host.into();
-        state.mpi.as_mut().unwrap().tallies = None;
-    }
-    assert!(unwrapped_diagnosis(job.clone()).starts_with("DEADLOCK"));
-    let (rank, destination) = (snapshot::Rank(0), "192.0.2.2".into());
-    job.backlogs.push(snapshot::Backlog {
-        rank,
-        destination,
-        bytes: 40,
-    });
-    let text = unwrapped_diagnosis(job);
+    let diagnosis_of = |job: &str| {
+        let mut job = sketch(job);
+        for (state, host) in job.ranks.iter_mut().zip(["n1", "n2"]) {
+            state.host = host.into();
+            state.mpi.as_mut().unwrap().tallies = None;
+        }
+        unwrapped_diagnosis(job)
+    };
+    assert!(diagnosis_of("0: Recv from 1\n1: Recv from 0").starts_with("DEADLOCK"));
+    let text = diagnosis_of("0: Recv from 1; backlogged\n1: Recv from 0");
     for phrase in [
         "STALLED",
         "between rank 0 on n1 and rank 1 on n2",

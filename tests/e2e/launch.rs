@@ -1,6 +1,7 @@
 //! Launches that never finish.
 
 use crate::support::*;
+use crate::system_waits::outside;
 
 fn stalled_launch(job: &Job, is_ready: impl Fn(&Report) -> bool) -> Report {
     let report = job.wait_for(|| match Report::attach(job.pid())? {
@@ -62,9 +63,7 @@ fn a_rank_that_starts_during_the_watch_is_not_called_missing() {
     let script = r#"[ "$MPIWHY_RANK" = 0 ] && exec "$@"
         exec env -u MPIWHY_RANK sh -c 'echo hidden; until [ -e go ]; do sleep 0.05; done
             MPIWHY_RANK=1 exec "$@"' sh "$@""#;
-    let program =
-        Mpi::Included.build_with("system_waits/outside.c", &["-g", "-O2", "-w", "-fopenmp"]);
-    let launch = program.launch_behind(2, &["sh", "-c", script, "sh"]);
+    let launch = outside().launch_behind(2, &["sh", "-c", script, "sh"]);
     let job = launch.args(["barrier", "sleep"]).start();
     job.wait_for_output("hidden", 1);
     let early = job.attach_until(|it| it.shows(&[("0", "MPI_Barrier")]));

@@ -7,11 +7,13 @@ use snapshot::{Circumstance, Pid};
 
 use crate::support::*;
 
+pub fn outside() -> Program {
+    Mpi::Included.build_with("system_waits/outside.c", &["-g", "-O2", "-w", "-fopenmp"])
+}
+
 /// A rank for each of `ways`, which `outside.c` lists.
 fn start(ways: &[&str]) -> Job {
-    let program =
-        Mpi::Included.build_with("system_waits/outside.c", &["-g", "-O2", "-w", "-fopenmp"]);
-    program.launch(ways.len() as u32).args(ways).start()
+    outside().launch(ways.len() as u32).args(ways).start()
 }
 
 /// Attaches until the text has all of `words`. No report on the way may be of a deadlock.
