@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Instant;
 
-use super::outcome::{Ending, Finding, Outcome};
+use super::outcome::{Ending, Finding, Outcome, whole_millis};
 use super::{Settings, text};
 use crate::output::{DiagnosisFormat, Outputs};
 use crate::redact::{self, Redactor};
@@ -84,7 +84,7 @@ impl Journal {
 
     /// Replaces the report files. A failure is told, but must not keep us from watching.
     pub fn save(&mut self) -> bool {
-        self.outcome.elapsed = self.start.elapsed();
+        self.outcome.elapsed = whole_millis(self.start.elapsed());
         let saved = self.outputs.save(&|format, out| self.render(format, out));
         saved
             .inspect_err(|error| text::note(&format!("{error:#}")))

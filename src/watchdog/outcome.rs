@@ -65,6 +65,11 @@ pub enum Trigger {
     Cancellation,
 }
 
+/// A saved report keeps no more, and must round a time as the live one did.
+pub(super) fn whole_millis(time: Duration) -> Duration {
+    Duration::from_millis(time.as_millis() as u64)
+}
+
 impl Outcome {
     /// The first of the findings with the gravest verdict.
     pub fn worst(&self) -> Option<&Finding> {

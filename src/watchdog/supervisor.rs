@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 
 use super::child::Child;
 use super::journal::Journal;
-use super::outcome::{Ending, Finding, Trigger};
+use super::outcome::{Ending, Finding, Trigger, whole_millis};
 use super::roster::Roster;
 use super::signals::{self, Received};
 use super::watcher::{JobId, News};
@@ -158,7 +158,7 @@ impl<'a> Supervisor<'a> {
             News::Diagnosed(trigger, report) => (trigger, *report),
         };
         self.awaited.retain(|&it| it != id);
-        let after = self.start.elapsed();
+        let after = whole_millis(self.start.elapsed());
         self.journal.record(Finding {
             trigger,
             after,

@@ -147,3 +147,16 @@ fn on_try(outcome: &Outcome) -> String {
 fn seconds(duration: Duration) -> String {
     format!("{:.1} s", duration.as_secs_f64())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::watchdog::outcome::whole_millis;
+
+    #[test]
+    fn a_time_just_past_a_half_reads_the_same_once_saved() {
+        let live = whole_millis(Duration::from_micros(3_050_400));
+        assert_eq!(seconds(live), "3.0 s");
+        assert_eq!(seconds(Duration::from_millis(3_050)), "3.0 s");
+    }
+}
