@@ -92,6 +92,14 @@ pub enum Hindrance {
     UnreadRequest(Rank),
     /// This rank's TCP connection holds bytes whose delivery may end a wait.
     Undelivered(Rank),
+    /// These ranks are on different hosts, and nothing shows what is on its way between them.
+    BetweenHosts(Rank, Rank),
+    /// Nothing shows that this rank's send waits for a receive, rather than for its transport.
+    Unannounced(Rank),
+    /// This rank may be exchanging data with the members that have joined its collective.
+    HiddenSteps(Rank),
+    /// A rank that is not waiting, or is on another host, may revoke a communicator.
+    Revocation,
     /// Something that was not read, or a rank outside the cycle, could end one of the waits.
     Unknowns,
 }
@@ -303,6 +311,18 @@ pub fn of_doubt(facts: &Facts, graph: &Graph, edges: &[(NodeIndex, NodeIndex)]) 
     if let Some(rank) = nodes.iter().copied().find_map(backlogged) {
         return Cause::UnprovedCycle(Hindrance::Undelivered(rank));
     }
-    let found = nodes.into_iter().find_map(hindrance);
+    let unshown = |node: NodeIndex| {
+        if let Party::Gathering(id) = graph[node].party {
+            return facts.gatherings.get(id).doubt;
+        }
+        let (state, thread) = facts.thread(&graph[node].party)?;
+        let mpi = state.mpi.as_ref()?;
+        let (ids, _) = awaited(mpi, thread.activity.call()?);
+        let mut requests = ids.iter().filter_map(|&id| mpi.request(id));
+        requests.find_map(|request| facts.doubt(state.rank, request))
+    };
+    let found = (nodes.iter().copied().find_map(hindrance))
+        .or_else(|| nodes.iter().copied().find_map(unshown))
+        .or_else(|| facts.may_revoke().then_some(Hindrance::Revocation));
     Cause::UnprovedCycle(found.unwrap_or(Hindrance::Unknowns))
 }

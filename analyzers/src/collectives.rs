@@ -6,10 +6,12 @@ use snapshot::{
     RankSet, RankState, Request, Role, Snapshot, Wait,
 };
 
+use crate::causes::Hindrance;
 use crate::divergence::Divergences;
 use crate::matching::{Matcher, Outlook};
 use crate::paths::callback;
 use crate::presence::Presence;
+use crate::recorded::history;
 use crate::roll_call::{Counts, take_roll};
 use crate::shortfall::Leftovers;
 use crate::tables::{HashMap, HashSet, IndexMap};
@@ -55,6 +57,14 @@ pub struct Gathering {
     pub inferred: bool,
     /// It might advance although no absent member acts.
     pub(crate) live: bool,
+    /// The standard keeps its members from leaving, whatever the library does.
+    pub(crate) must_wait: bool,
+    /// Otherwise, why the library's state does not show that they wait for the absent ones.
+    pub(crate) doubt: Option<Hindrance>,
+    /// A member whose requests were not all read.
+    partly_read: Option<Rank>,
+    /// Some member shows none of its messages, as when hardware or shared memory carries it out.
+    lacks_steps: bool,
     /// A member whose undelivered bytes may let another leave without the absent ones.
     pub(crate) backlogged: Option<Rank>,
     /// Another absent member has sent its data, so the call is not simply one too many.
@@ -232,6 +242,7 @@ impl<'a> Gatherings<'a> {
                 gathering.backlogged = entered.intersection(&matcher.backlogged).first();
                 gathering.live |= gathering.backlogged.is_some();
             }
+            gathering.doubt = doubt(gathering, snapshot, matcher);
             leftovers.find_debtors(gathering);
         }
         found
@@ -280,6 +291,9 @@ fn admit(gathering: &mut Gathering, attendance: &Attendance, matcher: &Matcher) 
         || attendance.restless
         || state.progressed
         || state.condition != Condition::Alive;
+    if !matcher.shows_all_requests(rank) {
+        gathering.partly_read.get_or_insert(rank);
+    }
     let Some(mpi) = &state.mpi else { return };
     let listed = attendance.part.iter().flat_map(|part| &part.steps);
     let is_step = |request: &&Request| {
@@ -297,8 +311,16 @@ fn admit(gathering: &mut Gathering, attendance: &Attendance, matcher: &Matcher) 
         gathering.at_the_disk.insert(rank);
     }
     let unlisted = all().take_while(|_| first_time).filter(is_step);
-    for step in listed.filter_map(|&id| mpi.request(id)).chain(unlisted) {
+    let mut steps = listed
+        .filter_map(|&id| mpi.request(id))
+        .chain(unlisted)
+        .peekable();
+    gathering.lacks_steps |= first_time && steps.peek().is_none();
+    for step in steps {
         let outlook = matcher.visible_outlook(rank, step);
+        if outlook == Outlook::Unmatched && gathering.doubt.is_none() {
+            gathering.doubt = matcher.evidence.doubt(rank, step);
+        }
         gathering.live |= outlook != Outlook::Unmatched;
         if let (Outlook::Unmatched, Operation::Receive(envelope)) = (outlook, &step.operation) {
             gathering.unmet.push(*envelope);
@@ -313,6 +335,24 @@ fn admit(gathering: &mut Gathering, attendance: &Attendance, matcher: &Matcher) 
         gathering.live = true;
         gathering.transfers.push((rank, sender));
     }
+}
+
+/// The members that have joined may still be passing data, to each other or from one that has left.
+fn doubt(gathering: &Gathering, snapshot: &Snapshot, matcher: &Matcher) -> Option<Hindrance> {
+    let first = snapshot.rank(gathering.present.first()?)?;
+    if gathering.must_wait || history(first).is_some() {
+        return None;
+    }
+    let members = &snapshot.communicator(gathering.comm?)?.members;
+    let name = gathering.name.as_deref().unwrap_or_default();
+    let has_no_transfer = name == "MPI_Barrier"
+        || (gathering.present.len() == 1 && crate::roll_call::is_synchronizing(name));
+    let hidden = gathering.partly_read.filter(|_| !has_no_transfer);
+    let unseen = match gathering.lacks_steps {
+        true => matcher.evidence.spread(members),
+        false => matcher.evidence.doubt_among(members, gathering.comm),
+    };
+    (unseen.or(hidden.map(Hindrance::HiddenSteps))).or(gathering.doubt)
 }
 
 /// The states of those of `ranks` that were read, at a cost that the others do not add to.

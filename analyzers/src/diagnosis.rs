@@ -124,8 +124,14 @@ fn judge(facts: &Facts, moving: &RankSet) -> (VerdictKind, Blame) {
     let blocked = crate::graph::blocked(&graph);
     // Threads may block each other for ever in a rank that goes on to finish without them.
     let is_rank = |node: &NodeIndex| matches!(graph[*node].party, Party::Rank(_));
-    let mut ranks = graph.node_indices().filter(is_rank);
-    if ranks.any(|rank| blocked[rank.index()]) {
+    let ranks = graph.node_indices().filter(is_rank);
+    let stuck = ranks.filter(|rank| blocked[rank.index()]).count();
+    // Any rank that runs can revoke a communicator, and nothing shows a revocation on its way.
+    let is_safe_from_revocation = || {
+        stuck == facts.snapshot.job.size as usize
+            && facts.matcher.evidence.spread(&facts.seen).is_none()
+    };
+    if stuck > 0 && (!facts.may_revoke() || is_safe_from_revocation()) {
         let blame = culprits::of_deadlock(facts, &graph, &blocked);
         (VerdictKind::Deadlock, blame)
     } else if moving.is_empty() {

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod binding;
 mod causes;
 mod collectives;
 mod components;
@@ -13,6 +14,7 @@ mod culprits;
 mod cycles;
 mod diagnosis;
 mod divergence;
+mod evidence;
 mod graph;
 mod groups;
 mod holders;
@@ -32,6 +34,7 @@ mod strictness;
 mod tables;
 mod traffic;
 mod tree;
+mod underlying;
 mod waits;
 mod windows;
 

@@ -7,6 +7,7 @@ use snapshot::{
     Snapshot, StackId, Tag,
 };
 
+use crate::evidence::Evidence;
 use crate::patterns::{COMM, FROM, Pattern, PatternIndex, TAG, TO};
 use crate::recorded::Senders;
 use crate::rounds::Rings;
@@ -169,6 +170,7 @@ pub struct Matcher<'a> {
     stray_receives_by_tag: OnceCell<HashMap<(Option<CommId>, Tag), usize>>,
     rings: OnceCell<Rings>,
     senders: Senders,
+    pub(crate) evidence: Evidence<'a>,
     pub(crate) congested: RankSet,
     pub(crate) backlogged: RankSet,
 }
@@ -206,6 +208,7 @@ impl<'a> Matcher<'a> {
             stray_receives_by_tag: OnceCell::new(),
             rings: OnceCell::new(),
             senders: Senders::new(snapshot),
+            evidence: Evidence::new(snapshot),
             congested: crate::congestion::congested(snapshot),
             backlogged: crate::recorded::backlogged(snapshot),
         }
@@ -223,6 +226,7 @@ impl<'a> Matcher<'a> {
         let travelling = || self.in_transit.find(own.pattern().external()).is_some();
         match partners.find(own.pattern()) {
             _ if own.matched => Outlook::Matched,
+            _ if request.unmatched => Outlook::Unmatched,
             Some(partner) if partner.is_certain() && own.is_certain() => Outlook::Matched,
             Some(_) => Outlook::Unsure,
             None if own.inferred || self.is_held_back(&own) => Outlook::Unsure,
@@ -252,7 +256,7 @@ impl<'a> Matcher<'a> {
             _ => false,
         };
         match self.visible_outlook(rank, request) {
-            Outlook::Unmatched if hidden || buffered => Outlook::Unsure,
+            Outlook::Unmatched if (hidden || buffered) && !request.unmatched => Outlook::Unsure,
             outlook => outlook,
         }
     }

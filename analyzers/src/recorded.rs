@@ -1,17 +1,17 @@
 //! Restates what recorders saw at the boundary of the library as what its queues must hold.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use itertools::Itertools;
 use snapshot::{
-    Activity, Call, Certainty, CommId, Envelope, History, Operation, Peer, Rank, RankSet,
-    RankState, Request, RequestId, SendMode, Snapshot, StackId, Tag, Wait,
+    Activity, Call, Certainty, CommId, Envelope, History, Peer, Rank, RankSet, RankState, Snapshot,
+    StackId, Tag, Wait,
 };
 
-use crate::matching::{Matcher, Outlook};
-use crate::roll_call::is_synchronizing;
+use crate::binding;
 use crate::streams::{self, Findings};
+use crate::underlying::Library;
 
 pub fn history(state: &RankState) -> Option<&History> {
     state.mpi.as_ref()?.history.as_deref()
@@ -62,7 +62,17 @@ pub fn restate(snapshot: &Snapshot) -> Cow<'_, Snapshot> {
     let found = streams::join(&restated);
     apply(&mut restated, &found);
     count_on_freed_communicators(&mut restated);
-    narrow_waits(&mut restated, &found);
+    let view = crate::underlying::view(&restated);
+    let library = view.as_ref().map(Library::new);
+    for state in &mut restated.ranks {
+        if let (Some(library), Some(mpi)) = (&library, &mut state.mpi) {
+            library.mark_unmatched(state.rank, &mut mpi.requests);
+        }
+    }
+    binding::narrow_waits(&mut restated, &found, library.as_ref());
+    if let Some(library) = &library {
+        binding::doubt_unshown_waits(&mut restated, library);
+    }
     Cow::Owned(restated)
 }
 
@@ -121,75 +131,5 @@ fn count_on_freed_communicators(snapshot: &mut Snapshot) {
                 counts.push((id, *count));
             }
         }
-    }
-}
-
-/// How one of several requests that a call needs stands.
-#[derive(Clone, Copy, PartialEq)]
-enum Prospect {
-    /// It cannot have completed.
-    Lacking,
-    /// No partner is seen, but it may need none, or have had one.
-    Doubtful,
-    /// It may have completed, or be about to.
-    Hopeful,
-}
-
-/// A call that needs several requests shows only that one of them has not completed.
-fn narrow_waits(snapshot: &mut Snapshot, found: &Findings) {
-    let matcher = Matcher::new(snapshot);
-    let mut made_strict = HashSet::new();
-    for (place, state) in snapshot.ranks.iter().enumerate() {
-        let ids = history(state).into_iter().flat_map(|it| &it.made_strict);
-        made_strict.extend(ids.map(|id| (place, id.0 as usize)));
-    }
-    let prospect = |slot: streams::Slot, request: &Request| {
-        let has_partner =
-            || matcher.outlook(snapshot.ranks[slot.0].rank, request) > Outlook::Unsure;
-        let is_lacking = match &request.operation {
-            _ if request.matched || has_partner() => return Prospect::Hopeful,
-            Operation::Other | Operation::Send(_, SendMode::Buffered) => return Prospect::Hopeful,
-            Operation::Receive(it) | Operation::Probe(it) => {
-                it.comm.is_some_and(|comm| found.counted.contains(&comm))
-            }
-            Operation::Collective(name, _) => name.as_deref().is_some_and(is_synchronizing),
-            Operation::Send(_, mode) => {
-                found.untaken.contains(&slot)
-                    && (*mode == SendMode::Synchronous || made_strict.contains(&slot))
-            }
-        };
-        if is_lacking {
-            Prospect::Lacking
-        } else {
-            Prospect::Doubtful
-        }
-    };
-    let mut narrowed = Vec::new();
-    for (place, state) in snapshot.ranks.iter().enumerate() {
-        for (index, thread) in state.threads.iter().enumerate() {
-            let (Some(mpi), Some(call)) = (&state.mpi, thread.activity.call()) else {
-                continue;
-            };
-            let Wait::All(ids) = &call.wait else { continue };
-            let those = |wanted| -> Vec<RequestId> {
-                let of = |id: RequestId| Some(prospect((place, id.0 as usize), mpi.request(id)?));
-                let all = ids.iter().copied();
-                all.filter(|&id| of(id) == Some(wanted)).collect()
-            };
-            let (lacking, doubtful) = (those(Prospect::Lacking), those(Prospect::Doubtful));
-            let mut call = call.clone();
-            if !lacking.is_empty() {
-                call.wait = Wait::All(lacking);
-            } else if !doubtful.is_empty() && ids.len() > 1 {
-                if doubtful.len() < ids.len() {
-                    call.certainty = Certainty::Inferred;
-                }
-                call.wait = Wait::Any(doubtful);
-            }
-            narrowed.push((place, index, call));
-        }
-    }
-    for (place, index, call) in narrowed {
-        snapshot.ranks[place].threads[index].activity = Activity::Mpi(call.into());
     }
 }

@@ -25,6 +25,17 @@ const SYNCHRONIZING: &[&str] = &[
 ];
 const FROM_ROOT: &[&str] = &["MPI_Bcast", "MPI_Scatter"];
 const TO_ROOT: &[&str] = &["MPI_Gather", "MPI_Reduce"];
+/// These synchronize in the libraries that we know, though the standard does not ask them to.
+const BY_CUSTOM: &[&str] = &["MPI_Comm_dup", "MPI_Comm_dup_with_info"];
+/// Strict mode puts a barrier before each of these, and before their `v` and `w` forms.
+const MADE_STRICT: &str = "Allgather Allreduce Alltoall Bcast Exscan Gather Reduce Reduce_scatter \
+    Reduce_scatter_block Scan Scatter";
+
+/// Whether a recorder saw a collective that moves no data, and so needs no other member.
+pub fn is_empty(state: &RankState, comm: Option<CommId>, sequence: Option<u64>) -> bool {
+    let mut past = history(state).into_iter().flat_map(|it| &it.collectives);
+    past.any(|it| (Some(it.comm), Some(it.sequence), it.bytes) == (comm, sequence, Some(0)))
+}
 
 pub fn is_synchronizing(name: &str) -> bool {
     SYNCHRONIZING.contains(&name)
@@ -134,8 +145,19 @@ pub fn take_roll(
         [(root, _)] => RankSet::from(*root),
         _ => RankSet::new(),
     };
-    gathering.essential = if comm.is_some_and(|comm| comm.first_group.is_some()) {
-        // One group of an intercommunicator need not wait for its own members.
+    let present = || states_of(snapshot, &gathering.present);
+    let is_strict = present().all(|it| history(it).is_some_and(|it| it.strict))
+        && key
+            .name
+            .and_then(|it| it.strip_prefix("MPI_"))
+            .is_some_and(|name| {
+                let plain = name.trim_end_matches(['v', 'w']);
+                MADE_STRICT.split_whitespace().any(|it| it == plain)
+            });
+    let is_inter = comm.is_some_and(|comm| comm.first_group.is_some());
+    let counted_absent = behind.clone();
+    // One group of an intercommunicator need not wait for its own members.
+    gathering.essential = if is_inter || present().any(|it| is_empty(it, key.comm, key.sequence)) {
         RankSet::new()
     } else if is_one_of(SYNCHRONIZING) {
         let none_is_inside = match key.name {
@@ -157,6 +179,12 @@ pub fn take_roll(
     } else {
         RankSet::new()
     };
+    // Without counts, an absent member may have been through, with its data still on the way.
+    let essential = &gathering.essential;
+    let needs_a_latecomer = !essential.is_empty() && essential.is_subset(&counted_absent);
+    gathering.must_wait = key.name == Some(FINALIZE)
+        || (needs_a_latecomer && !is_one_of(BY_CUSTOM))
+        || (is_strict && !is_inter);
 }
 
 fn may_hide_a_collective(state: &RankState) -> bool {

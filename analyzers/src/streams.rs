@@ -41,7 +41,8 @@ pub struct Findings {
     /// By their receiver, messages that neither a pending send nor a matched receive stands for.
     pub unreceived: Vec<(Rank, Message)>,
     /// Communicators whose every member shows its counts. Freeing one takes them away.
-    pub counted: HashSet<CommId>,
+    counted: HashSet<CommId>,
+    counters: HashSet<(Rank, CommId)>,
 }
 
 pub fn join(snapshot: &Snapshot) -> Findings {
@@ -70,6 +71,7 @@ pub fn join(snapshot: &Snapshot) -> Findings {
             found.add(snapshot, route, &stream, is_contested.contains(&true));
         }
     }
+    found.counters = counters;
     found
 }
 
@@ -152,6 +154,16 @@ fn by_tag(requests: &[(i32, Slot)]) -> HashMap<i32, Vec<Slot>> {
 }
 
 impl Findings {
+    /// Whether the counts would show any message that was sent for a receive or a probe.
+    pub fn covers(&self, receiver: Rank, envelope: &Envelope) -> bool {
+        envelope.comm.is_some_and(|comm| match envelope.peer {
+            Peer::Rank(sender) => [sender, receiver]
+                .iter()
+                .all(|&it| self.counters.contains(&(it, comm))),
+            _ => self.counted.contains(&comm),
+        })
+    }
+
     fn add(&mut self, snapshot: &Snapshot, route: Route, stream: &Stream, is_contested: bool) {
         let left = (stream.sent.map(|it| it.sums).unwrap_or_default()).less(stream.received);
         let (mut sends, receives) = (by_tag(&stream.sends), by_tag(&stream.receives));
@@ -187,8 +199,9 @@ impl Findings {
                     .mpi
                     .as_ref()
                     .and_then(|it| it.requests[index].posted_at);
-                self.untaken
-                    .extend((site.is_some() && site == flow.last_site).then_some((place, index)));
+                let is_latest = (site.is_some() && site == flow.last_site)
+                    || is_the_last_call(snapshot, (place, index));
+                self.untaken.extend(is_latest.then_some((place, index)));
             }
             let bytes = latest.and_then(|flow| flow.last_bytes);
             let rest = count.saturating_sub((taken + pending.len()) as u64);
@@ -207,6 +220,7 @@ impl Findings {
         let message = Message {
             envelope,
             internal: false,
+            eager: false,
         };
         let room = MOST_MESSAGES
             .saturating_sub(self.unreceived.len() as u64)
@@ -214,6 +228,17 @@ impl Findings {
         let copies = std::iter::repeat_n((route.to, message), count.min(room) as usize);
         self.unreceived.extend(copies);
     }
+}
+
+/// Whether a send is that of a blocking call, with no other thread that could have sent since.
+fn is_the_last_call(snapshot: &Snapshot, (place, index): Slot) -> bool {
+    let mut callers = crate::waits::callers(&snapshot.ranks[place]);
+    let only = callers.next().filter(|_| callers.next().is_none());
+    let call = only.and_then(|(_, thread)| thread.activity.call());
+    call.is_some_and(|call| {
+        !call.name.starts_with("MPI_Wait")
+            && matches!(&call.wait, Wait::All(ids) if ids.contains(&RequestId(index as u32)))
+    })
 }
 
 /// Whether a call would have returned if this request had completed.

@@ -8,6 +8,7 @@ use snapshot::{
     Rank, RankSet, RankState, Request, RequestId, Role, Snapshot, Thread, ThreadLevel, Wait,
 };
 
+use crate::causes::Hindrance;
 use crate::collectives::{Gathering, Gatherings, states_of};
 use crate::graph::{Gate, Graph, Link, Node, Party};
 use crate::holders::{holder, may_be_a_gate};
@@ -59,6 +60,22 @@ impl<'a> Facts<'a> {
         Some((rank, self.windows.wait(state, thread.activity.call()?)?))
     }
 
+    /// Why a request that nothing fits may complete all the same.
+    pub fn doubt(&self, rank: Rank, request: &Request) -> Option<Hindrance> {
+        let (envelope, evidence) = (request.operation.envelope()?, &self.matcher.evidence);
+        let comm = envelope.comm.and_then(|id| self.snapshot.communicator(id));
+        match envelope.peer {
+            _ if self.matcher.outlook(rank, request) != Outlook::Unmatched => None,
+            Peer::Any => evidence.doubt_among(&comm?.members, envelope.comm),
+            _ => evidence.doubt(rank, request),
+        }
+    }
+
+    pub fn may_revoke(&self) -> bool {
+        let mut states = self.snapshot.ranks.iter().flat_map(|it| &it.mpi);
+        states.any(|mpi| mpi.may_revoke)
+    }
+
     /// Whether the rank's library is running, as it must be for a transfer to advance.
     pub fn is_inside_mpi(&self, rank: Rank) -> bool {
         self.snapshot.rank(rank).is_some_and(|state| {
@@ -91,6 +108,8 @@ pub fn callers(state: &RankState) -> impl Iterator<Item = (u32, &Thread)> {
 /// The requests that a call waits for, and how they bind it.
 pub fn awaited<'a>(mpi: &MpiState, call: &'a Call) -> (Cow<'a, [RequestId]>, Gate) {
     let (listed, gate): (&[RequestId], _) = match &call.wait {
+        // It may return as soon as one of them fails.
+        Wait::All(ids) if mpi.handles_errors && call.name == "MPI_Waitall" => (ids, Gate::Any),
         Wait::All(ids) => (ids, Gate::All),
         Wait::Any(ids) => (ids, Gate::Any),
         Wait::Collective(_) | Wait::Epoch(_) | Wait::Unknown => (&[], Gate::Open),
@@ -199,7 +218,7 @@ impl<'a> Builder<'a> {
             essential => (Gate::All, essential),
         };
         self.link_ranks(node, awaited, Link::Firm);
-        if !gathering.live && !awaited.is_empty() {
+        if !gathering.live && gathering.doubt.is_none() && !awaited.is_empty() {
             self.graph[node].gate = gate;
         }
         if gate == Gate::Any && !awaited.is_empty() && gathering.nonblocking {
@@ -340,10 +359,9 @@ impl<'a> Builder<'a> {
             _ if under_way => self.add(Party::Transfer(rank, rank), Gate::Open),
             Peer::Any | Peer::Unknown => self.any_member(envelope.comm),
         };
-        Some(match outlook {
-            Outlook::Unmatched => (to, Link::Firm),
-            _ => (to, Link::Doubtful),
-        })
+        let is_firm =
+            outlook == Outlook::Unmatched && facts.matcher.evidence.doubt(rank, request).is_none();
+        Some((to, if is_firm { Link::Firm } else { Link::Doubtful }))
     }
 
     fn any_member(&mut self, id: Option<CommId>) -> NodeIndex {
@@ -360,7 +378,9 @@ impl<'a> Builder<'a> {
                 snapshot.communicators.iter().any(|comm| comm.has_outsiders),
             ),
         };
-        let known = !outsiders && members.iter().all(|r| matcher.shows_all_requests(r));
+        let known = !outsiders
+            && members.iter().all(|r| matcher.shows_all_requests(r))
+            && matcher.evidence.doubt_among(members, id).is_none();
         let node = self.add(Party::AnyMember, if known { Gate::Any } else { Gate::Open });
         self.link_ranks(node, members, Link::Firm);
         self.any_member.insert(id, node);

@@ -199,6 +199,7 @@ impl HungJob {
             certainty: Certainty::Exact,
             internal,
             matched: false,
+            unmatched: false,
             posted_at: None,
         };
         let sent = |from, to| {
@@ -211,7 +212,11 @@ impl HungJob {
             sent: sent(rank, peer),
             arrived: sent(peer, rank),
         });
-        let message = |envelope| Message { envelope, internal };
+        let message = |envelope| Message {
+            envelope,
+            internal,
+            eager: self.hang != Hang::Ring,
+        };
         let mpi = MpiState {
             thread_level: Some(ThreadLevel::Single),
             requests: operations.into_iter().map(request).collect(),

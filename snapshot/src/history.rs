@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CommId, MpiState, Peer, Rank, RankSet, RequestId, StackId, Tag, is_default};
+use crate::{
+    CommId, MpiState, Peer, Rank, RankSet, RequestId, StackId, Tag, Underlying, is_default,
+};
 
 /// Messages are counted by their tag modulo this, so that tags that grow for ever take no more room.
 pub const TAG_LANES: i32 = 17;
@@ -40,6 +42,10 @@ pub struct History {
     pub calls: Vec<PastCall>,
     /// The open epochs of its windows.
     pub epochs: Option<Vec<Epoch>>,
+    /// What the library showed at the same moment. `None` if it was not asked, as in a look that
+    /// stops no rank and can only raise a suspicion.
+    #[serde(skip_serializing_if = "is_default")]
+    pub underlying: Option<Box<Underlying>>,
 }
 
 /// The messages of one lane that went one way between a rank and a peer.
@@ -165,19 +171,6 @@ impl EpochKind {
 }
 
 impl History {
-    pub(crate) fn communicators(&mut self) -> impl Iterator<Item = &mut CommId> {
-        let flows = [
-            &mut self.sent,
-            &mut self.received,
-            &mut self.completions_made,
-            &mut self.completions_seen,
-        ];
-        (flows.into_iter().flatten().map(|it| &mut it.comm))
-            .chain(self.collectives.iter_mut().map(|it| &mut it.comm))
-            .chain(self.calls.iter_mut().flat_map(|it| &mut it.comm))
-            .chain(self.epochs.iter_mut().flatten().map(|it| &mut it.window))
-    }
-
     fn sites(&mut self) -> impl Iterator<Item = &mut Option<StackId>> {
         let flows = [
             &mut self.sent,

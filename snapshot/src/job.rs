@@ -32,7 +32,7 @@ pub struct Snapshot {
     pub variables: Vec<crate::Variable>,
 }
 
-/// A rank's TCP connection to another host that has yet to deliver what it was given.
+/// A rank's TCP connection that has yet to deliver what it was given.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Backlog {
     pub rank: Rank,

@@ -22,6 +22,7 @@ mod setting;
 mod stack;
 mod system;
 mod thread;
+mod underlying;
 mod variable;
 mod walk;
 
@@ -42,6 +43,7 @@ pub use setting::{Excerpt, Machine, Module, Program, Setting, Vitals};
 pub use stack::{Frame, Owner, Stack};
 pub use system::{Access, Channel, Circumstance, Lock, Process, SystemWait};
 pub use thread::{Activity, Doubt, Motion, Role, Thread};
+pub use underlying::Underlying;
 pub use variable::Variable;
 
 /// The largest job that a snapshot can be of.

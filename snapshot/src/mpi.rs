@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::walk::{Reference, Walk};
 use crate::{CommId, History, Rank, RankSet, RequestId, StackId, is_default};
 
 /// A communicator, or the private context of a window or a file. Its identity across ranks is
@@ -24,6 +25,10 @@ pub struct Communicator {
     /// The call that made it, on its lowest member.
     #[serde(default, skip_serializing_if = "is_default")]
     pub created_at: Option<StackId>,
+    /// The library's own view of a communicator, which only an [`Underlying`](crate::Underlying)
+    /// state refers to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub underlying: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -45,10 +50,20 @@ pub struct MpiState {
     /// agree with that peer's own and were dropped on both sides.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tallies: Option<Vec<Tally>>,
+    /// The communicators that `tallies` cover, or empty for all. Freeing one ends its counts,
+    /// although its messages may still be on their way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tallied: Vec<CommId>,
     /// How many collectives, blocking or not, the rank has entered on each communicator that it
     /// belongs to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub collectives_entered: Option<Vec<(CommId, u64)>>,
+    /// The program may go on after an error, so one failed request may end an `MPI_Waitall`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub handles_errors: bool,
+    /// The program may revoke a communicator, which ends every wait on it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_revoke: bool,
     /// Present if all of this comes from a recorder.
     #[serde(default, skip_serializing_if = "is_default")]
     pub history: Option<Box<History>>,
@@ -140,6 +155,10 @@ pub struct Request {
     /// It has found its partner, and only the transfer remains.
     #[serde(default, skip_serializing_if = "is_default")]
     pub matched: bool,
+    /// The library beneath a recorder shows it to wait for a partner, whatever else seems to fit.
+    /// Only the analysis finds this.
+    #[serde(skip)]
+    pub unmatched: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub posted_at: Option<StackId>,
 }
@@ -210,6 +229,9 @@ pub struct Message {
     /// As [`Request::internal`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub internal: bool,
+    /// Its data is here or on its way, so its send will complete without a receive.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub eager: bool,
 }
 
 /// Counts of the messages between a rank and one peer. Where one rank's `sent` differs from the
@@ -242,29 +264,12 @@ impl MpiState {
     }
 
     /// Rewrites every communicator index, as when the state moves to another table.
-    pub fn renumber_communicators(&mut self, renumber: impl Fn(CommId) -> CommId) {
-        for request in &mut self.requests {
-            let comm = match &mut request.operation {
-                Operation::Send(envelope, _)
-                | Operation::Receive(envelope)
-                | Operation::Probe(envelope) => &mut envelope.comm,
-                Operation::Collective(_, collective) => &mut collective.comm,
-                Operation::Other => continue,
-            };
-            *comm = comm.map(&renumber);
-        }
-        for message in self.unexpected.iter_mut().flatten() {
-            message.envelope.comm = message.envelope.comm.map(&renumber);
-        }
-        for tally in self.tallies.iter_mut().flatten() {
-            tally.comm = renumber(tally.comm);
-        }
-        for (comm, _) in self.collectives_entered.iter_mut().flatten() {
-            *comm = renumber(*comm);
-        }
-        for comm in self.history.iter_mut().flat_map(|it| it.communicators()) {
-            *comm = renumber(*comm);
-        }
+    pub fn renumber_communicators(&mut self, mut renumber: impl FnMut(CommId) -> CommId) {
+        self.walk(&mut |reference| {
+            if let Reference::Comm(id) = reference {
+                *id = renumber(*id);
+            }
+        });
     }
 }
 
@@ -279,7 +284,7 @@ impl Call {
     }
 
     /// As [`MpiState::renumber_communicators`].
-    pub fn renumber_communicators(&mut self, renumber: impl Fn(CommId) -> CommId) {
+    pub fn renumber_communicators(&mut self, renumber: impl FnOnce(CommId) -> CommId) {
         if let Wait::Collective(collective) = &mut self.wait {
             collective.comm = collective.comm.map(renumber);
         }

@@ -90,4 +90,7 @@ pub enum Doubt {
     Working,
     /// It stayed in one call, of a library that does not show whether it waits or works.
     UnknownLibrary,
+    /// The standard lets its call return by itself, and the library's state does not show that it
+    /// will not. Only the analysis of a recorded job finds this.
+    NeedNotWait,
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::{
     Activity, Call, Collective, CommId, Envelope, Epoch, EpochKind, Flow, History, LaunchProcess,
     Message, MpiState, Operation, PastCall, PastCollective, Peer, Process, Rank, RankSet,
-    RankState, Request, RequestId, StackId, SystemWait, Tally, Thread, Tid, Wait,
+    RankState, Request, RequestId, StackId, SystemWait, Tally, Thread, Tid, Underlying, Wait,
 };
 
 pub(crate) enum Reference<'a> {
@@ -87,12 +87,15 @@ walk! {
     MpiState {
         Self {
             phase: _, thread_level: _, requests, requests_complete: _, unexpected, tallies,
-            collectives_entered, history, congested: _,
-        } => [requests, unexpected, tallies, collectives_entered, history]
+            tallied, collectives_entered, history, congested: _, handles_errors: _, may_revoke: _,
+        } => [requests, unexpected, tallies, tallied, collectives_entered, history]
     }
+    (Tid, Wait) { (thread, wait) => [thread, wait] }
     (CommId, u64) { (comm, _) => [comm] }
     Request {
-        Self { operation, certainty: _, internal: _, matched: _, posted_at } => [operation, posted_at]
+        Self {
+            operation, certainty: _, internal: _, matched: _, unmatched: _, posted_at,
+        } => [operation, posted_at]
     }
     Operation {
         Self::Send(envelope, _) | Self::Receive(envelope) | Self::Probe(envelope) => [envelope],
@@ -104,13 +107,16 @@ walk! {
         Self::Rank(rank) => [rank],
         Self::Any | Self::Outsider | Self::Unknown => [],
     }
-    Message { Self { envelope, internal: _ } => [envelope] }
+    Message { Self { envelope, internal: _, eager: _ } => [envelope] }
     Tally { Self { comm, peer, sent: _, arrived: _ } => [comm, peer] }
     History {
         Self {
             strict: _, made_strict, is_counted: _, sent, received, completions_made,
-            completions_seen, freed: _, collectives, calls, epochs,
-        } => [made_strict, sent, received, completions_made, completions_seen, collectives, calls, epochs]
+            completions_seen, freed: _, collectives, calls, epochs, underlying,
+        } => [
+            made_strict, sent, received, completions_made, completions_seen, collectives, calls,
+            epochs, underlying
+        ]
     }
     Flow {
         Self { comm, peer, sums: _, last_tag: _, last_bytes: _, last_site } => [comm, peer, last_site]
@@ -137,6 +143,31 @@ impl Walk for Wait {
             Self::Epoch(index) => visit(Reference::Epoch(*index)),
             Self::Unknown => {}
         }
+    }
+}
+
+impl Walk for Underlying {
+    fn walk(&mut self, visit: &mut impl FnMut(Reference<'_>)) {
+        let Self {
+            phase: _,
+            requests,
+            requests_complete: _,
+            congested: _,
+            unexpected,
+            tallies,
+            tallied,
+            waits,
+        } = self;
+        // Its requests are numbered apart from the rank's.
+        let visit = &mut |reference: Reference<'_>| match reference {
+            Reference::Request(_) => {}
+            reference => visit(reference),
+        };
+        requests.walk(visit);
+        unexpected.walk(visit);
+        tallies.walk(visit);
+        tallied.walk(visit);
+        waits.walk(visit);
     }
 }
 

@@ -42,7 +42,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             }
         }
     }
-    let total = count(report.snapshot.communicators.len(), "communicator");
+    let all = report.snapshot.communicators.iter();
+    let total = count(all.filter(|it| !it.underlying).count(), "communicator");
     writeln!(
         out,
         "Total: {total} read, {busy} with a collective under way.\n"

@@ -101,6 +101,7 @@ impl Redactor {
             members: _,
             first_group: _,
             has_outsiders: _,
+            underlying: _,
             created_at: _,
         } in communicators
         {

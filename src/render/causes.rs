@@ -245,6 +245,7 @@ impl Narrator<'_> {
                     Doubt::DidNotRun => "got too little processor time to see what had arrived",
                     Doubt::UnknownLibrary => "is in an MPI library whose queues cannot be read",
                     Doubt::Working => "is still busy inside its call",
+                    Doubt::NeedNotWait => "is in a call that MPI may complete without the others, and the library does not show that it waits for them",
                 };
                 (
                     format!("the waits form a cycle, but rank {rank} {reason}."),
@@ -252,6 +253,7 @@ impl Narrator<'_> {
                         Doubt::UnknownLibrary => {
                             "Run the job under `mpiwhy run`, which can prove it."
                         }
+                        Doubt::NeedNotWait => "If no long transfer is under way, this is a deadlock. `mpiwhy run --strict` makes sends and collectives wait, and can then prove it.",
                         _ => LONGER,
                     },
                 )
@@ -280,6 +282,29 @@ impl Narrator<'_> {
                     self.backlog_of(&[rank]).unwrap_or_default()
                 ),
                 "Check the network between those hosts, and that the receiving rank is inside MPI.",
+            ),
+            Hindrance::BetweenHosts(one, other) => (
+                format!(
+                    "the waits form a cycle, but this MPI library does not show whether a message is on its way {}.",
+                    self.ends((one, other))
+                ),
+                "If the network is sound, this is a deadlock. `mpiwhy run` counts messages, and can prove it.",
+            ),
+            Hindrance::Unannounced(rank) => (
+                format!(
+                    "the waits form a cycle, but a send of rank {rank} may be waiting for its transport, and not for a receive."
+                ),
+                LONGER,
+            ),
+            Hindrance::HiddenSteps(rank) => (
+                format!(
+                    "the waits form a cycle, but rank {rank} may still be moving data in its collective, where it cannot be seen."
+                ),
+                "If no long transfer is under way, this is a deadlock. `mpiwhy run --strict` can prove it.",
+            ),
+            Hindrance::Revocation => (
+                "the waits form a cycle, but the job is fault tolerant, and another rank may yet revoke the communicator.".into(),
+                "If no rank will call MPIX_Comm_revoke, this is a deadlock.",
             ),
             Hindrance::Unknowns => (
                 "the waits form a cycle, but something that could not be read might end one."

@@ -9,16 +9,21 @@ use super::terms::{bytes, count};
 const HOSTS: usize = 4;
 
 impl Narrator<'_> {
-    pub(super) fn transfer(&self, (one, other): (Rank, Rank)) -> String {
+    /// `between rank 0 on n1 and rank 1 on n2`.
+    pub(super) fn ends(&self, (one, other): (Rank, Rank)) -> String {
         let snapshot = self.terms.snapshot;
         let describe = |rank| match snapshot.rank(rank) {
             Some(state) => format!("rank {rank} on {}", self.terms.name(&state.host)),
             None => format!("rank {rank}"),
         };
-        let ends = match one == other {
+        match one == other {
             true => format!("to {}", describe(one)),
             false => format!("between {} and {}", describe(one), describe(other)),
-        };
+        }
+    }
+
+    pub(super) fn transfer(&self, (one, other): (Rank, Rank)) -> String {
+        let ends = self.ends((one, other));
         let evidence = self.backlog_of(&[one, other]).unwrap_or_else(|| {
             "That points at a long transfer, the transport or the MPI library".to_owned()
         });

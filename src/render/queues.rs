@@ -148,6 +148,7 @@ fn communicators(terms: Terms) -> Vec<String> {
     let all = (0..).zip(&terms.snapshot.communicators);
     let shared = all.filter(|(_, comm)| comm.name.as_deref() != Some("MPI_COMM_SELF"));
     shared
+        .filter(|(_, comm)| !comm.underlying)
         .map(|(id, _)| terms.communicator(Some(CommId(id))))
         .collect()
 }

@@ -8,8 +8,7 @@ use snapshot::*;
 
 use super::{Sketch, has, set, value};
 
-pub const WORDS: &str =
-    "recorded uncounted strict sent got did freed lock lock_all access exposure completed";
+pub const WORDS: &str = "recorded library_unread uncounted strict sent got did freed lock lock_all access exposure completed";
 
 impl Sketch {
     pub(super) fn note(&self, rank: Rank, clause: &str, mpi: &mut MpiState) {
@@ -47,6 +46,7 @@ impl Sketch {
             "lock_all" => open(EpochKind::LockAll),
             "access" => open(EpochKind::Access(set(first))),
             "exposure" => open(EpochKind::Exposure(set(first))),
+            "library_unread" => history.underlying = Some(Box::default()),
             "uncounted" => history.is_counted = false,
             "strict" => {
                 history.strict = true;

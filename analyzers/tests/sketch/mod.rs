@@ -7,7 +7,8 @@
 //! ```
 //!
 //! A capitalized clause is the thread's MPI call, and `worker` or `helper` starts another thread.
-//! Unless the sketch says otherwise, threads are settled and all was read.
+//! Unless the sketch says otherwise, threads are settled and all was read, the job is on one host,
+//! and a pending send that no receive fits has been announced to its receiver.
 
 mod history;
 
@@ -42,7 +43,48 @@ pub fn sketch(text: &str) -> Snapshot {
         destination: "192.0.2.2".into(),
         bytes: 40,
     }));
+    for (ranks, _) in described().filter(|(_, clauses)| !has(clauses, "unannounced")) {
+        set(ranks)
+            .iter()
+            .for_each(|rank| announce_sends(&mut snapshot, rank));
+    }
     snapshot
+}
+
+fn announce_sends(snapshot: &mut Snapshot, sender: Rank) {
+    let state = snapshot.rank(sender).and_then(|it| it.mpi.clone());
+    for request in state.into_iter().flat_map(|it| it.requests) {
+        let Operation::Send(sent, _) = request.operation else {
+            continue;
+        };
+        let is_receiver = |it: &&mut RankState| sent.peer == Peer::Rank(it.rank);
+        let receiver = snapshot.ranks.iter_mut().find(is_receiver);
+        let Some(receiver) = receiver.and_then(|it| it.mpi.as_mut()) else {
+            continue;
+        };
+        let envelope = Envelope {
+            peer: Peer::Rank(sender),
+            ..sent
+        };
+        let fits = |it: &Request| {
+            matches!(it.operation, Operation::Receive(it) if it.comm == sent.comm
+                && [Peer::Any, envelope.peer].contains(&it.peer)
+                && [Tag::Any, sent.tag].contains(&it.tag))
+        };
+        let is_exact = request.certainty == Certainty::Exact && sent.tag != Tag::Unknown;
+        if let Some(messages) = &mut receiver.unexpected
+            && is_exact
+            && !request.matched
+            && !receiver.requests.iter().any(fits)
+            && messages.iter().all(|it| it.envelope != envelope)
+        {
+            messages.push(Message {
+                envelope,
+                internal: request.internal,
+                eager: false,
+            });
+        }
+    }
 }
 
 fn set(text: &str) -> RankSet {
@@ -108,7 +150,7 @@ impl Sketch {
             tallies: Some(Vec::new()),
             ..MpiState::default()
         };
-        let mut threads = vec![thread(Role::Main)];
+        let (mut threads, mut host) = (vec![thread(Role::Main)], "node0");
         for clause in clauses.split(';').map(str::trim) {
             let (word, rest) = clause.split_once(' ').unwrap_or((clause, ""));
             let number = |key| value(clause, key).map_or(0, |n| n.parse::<u16>().unwrap());
@@ -117,7 +159,12 @@ impl Sketch {
                 _ if has(history::WORDS, word) => self.note(rank, clause, &mut mpi),
                 "worker" => threads.push(thread(Role::Worker)),
                 "helper" => threads.push(thread(Role::Helper)),
-                "computing" | "stopped" | "progressed" | "backlogged" => {}
+                "computing" | "stopped" | "progressed" | "backlogged" | "unannounced" => {}
+                "host" => host = rest,
+                "untallied" => mpi.tallies = None,
+                "tallied" => mpi.tallied.extend(self.comm(rest)),
+                "handles_errors" => mpi.handles_errors = true,
+                "may_revoke" => mpi.may_revoke = true,
                 "sleeping" => current.activity = Activity::System(SystemWait::Sleep.into()),
                 "polls" => current.circumstances.push(Circumstance::Polling {
                     call: format!("MPI_{rest}"),
@@ -131,6 +178,7 @@ impl Sketch {
                 "holds" => mpi.unexpected.get_or_insert_default().push(Message {
                     envelope: self.envelope(rank, rest),
                     internal: has(rest, "internal"),
+                    eager: has(rest, "eager"),
                 }),
                 "tally" => mpi.tallies.get_or_insert_default().push(Tally {
                     comm: self.comm(rest).unwrap(),
@@ -152,7 +200,7 @@ impl Sketch {
         let says = |flag| clauses.split(';').any(|clause| clause.trim() == flag);
         self.builder.rank(RankState {
             rank,
-            host: format!("node{}", rank.0 / 2).into(),
+            host: host.into(),
             pid: Pid(1),
             condition: match says("stopped") {
                 true => Condition::Stopped,
@@ -206,6 +254,7 @@ impl Sketch {
                 certainty: certainty(text, "inferred"),
                 internal: has(text, "internal"),
                 matched: has(text, "matched"),
+                unmatched: false,
                 posted_at: None,
             });
             RequestId(mpi.requests.len() as u32 - 1)

@@ -15,6 +15,14 @@ impl Binary {
         arch::call_before(code.get(..LONGEST_CALL as usize)?, return_address.0)
     }
 
+    /// Whether the instruction before `return_address` calls whatever a variable points to.
+    pub fn calls_by_pointer(&self, return_address: FileAddress) -> bool {
+        match self.call_before(return_address) {
+            Some(CallTarget::Direct(_)) => false,
+            _ => self.callee_before(return_address).is_none(),
+        }
+    }
+
     /// The symbol called by the instruction before `return_address`.
     pub fn callee_before(&self, return_address: FileAddress) -> Option<&'static str> {
         let slot = match self.call_before(return_address)? {

@@ -7,6 +7,7 @@ mod demangle;
 mod dwarf;
 mod image;
 mod imports;
+mod interface;
 mod owner;
 mod symbol_table;
 mod symbolizer;
@@ -23,7 +24,7 @@ pub(crate) use cache::{FileKey, Version, cached, map_version};
 pub(crate) use cfi::{Rule, Step};
 pub(crate) use dwarf::{Bytes, DebugInfo, Entry, Position};
 pub(crate) use image::Image;
-pub(crate) use owner::{is_interpreter, is_python_library, is_thread_pool};
+pub(crate) use owner::{is_interpreter, is_python_library};
 pub(crate) use symbolizer::Lines;
 
 use cache::map_file;
@@ -65,6 +66,7 @@ pub(crate) struct Binary {
     functions: OnceLock<FunctionTable>,
     definitions: OnceLock<HashMap<&'static [u8], FileAddress>>,
     imports: OnceLock<HashMap<FileAddress, &'static str>>,
+    interface: OnceLock<interface::Interface>,
     unwind_tables: OnceLock<UnwindTables>,
 }
 
@@ -84,6 +86,7 @@ impl Binary {
             functions: OnceLock::new(),
             definitions: OnceLock::new(),
             imports: OnceLock::new(),
+            interface: OnceLock::new(),
             unwind_tables: OnceLock::new(),
         })
     }
@@ -194,7 +197,7 @@ fn file_name(path: &Path) -> &str {
     name.unwrap_or_default()
 }
 
-/// Whether the library at `path` is part of an MPI, told without opening it.
-pub(crate) fn is_mpi_library(path: &Path) -> bool {
-    owner::of_library(file_name(path)) == Owner::Mpi
+/// Whose the library at `path` seems to be, told without opening it.
+pub(crate) fn owner_by_name(path: &Path) -> Owner {
+    owner::of_library(file_name(path))
 }

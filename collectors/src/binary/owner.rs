@@ -7,7 +7,8 @@ use snapshot::Owner;
 use crate::word_list;
 
 const MPI_LIBRARIES: &str = "libmpi libmpi_* libmpich* libmpifort* libmpicxx* libmpiwhy_* libmpl \
-    libompi* libopen-* libopenmpi* libmca_* mca_* libpmi libpmi2 libpmix libprrte libevent* \
+    libompi* libopen-* libopenmpi* libmca_* mca_* libpmi libpmi2 libpmix libprrte libevent \
+    libevent_core libevent_extra libevent_pthreads \
     libhwloc libucp libucs libuct* libucm libucx_* libucc* libhcoll libfabric libpsm* libibverbs \
     librdmacm libmlx5 libxpmem libcxi libtcp libshm librxm libverbs libmlx libsockets";
 
@@ -17,6 +18,14 @@ const SYSTEM_LIBRARIES: &str = "[vdso] ld libc libm libmvec libdl librt libpthre
 
 /// Their threads run nothing unless another thread hands them work.
 const THREAD_POOLS: &str = "libgomp libomp libiomp5 libopenblas* libscipy_openblas* libblis libtbb";
+
+/// A name is no proof, since anyone may use it. Each of those pools exports one of these.
+pub(super) const THREAD_POOL_EXPORTS: &str = "GOMP_barrier __kmpc_fork_call openblas_get_config* \
+    scipy_openblas_get_config* bli_init TBB_runtime_interface_version";
+
+/// The same for an MPI library, its components and its transports.
+pub(super) const MPI_EXPORTS: &str = "PMPI_Init ompi_* opal_* orte_* mca_* PMIx_Init PMI_Init \
+    PMI2_Init ucs_* ucp_* uct_* ucc_* hcoll_* fi_getinfo fi_prov_ini psm_init psm2_init ibv_* rdma_*";
 
 const MPI_SYMBOLS: &str = "MPI_* PMPI_* ompi_* opal_* mca_* pmix_* MPIR_* MPII_* MPIC_* MPID*";
 
@@ -50,7 +59,7 @@ pub(super) fn of_library(file_name: &str) -> Owner {
     }
 }
 
-pub(crate) fn is_thread_pool(file_name: &str) -> bool {
+pub(super) fn is_thread_pool(file_name: &str) -> bool {
     lists_library(THREAD_POOLS, file_name)
 }
 
@@ -112,6 +121,8 @@ mod tests {
             ("libc-2.17.so", Owner::System),
             ("ld-linux-x86-64.so.2", Owner::System),
             ("libgomp-a34b3233.so.1", Owner::System),
+            ("libevent_core-2.1.so.7", Owner::Mpi),
+            ("libevents.so", Owner::User),
             ("libmesh.so", Owner::User),
             ("libmpiutils.so", Owner::User),
             ("libcgns.so.4", Owner::User),

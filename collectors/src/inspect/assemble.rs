@@ -5,22 +5,21 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use snapshot::{
-    Activity, Circumstance, CommId, Doubt, Gap, GapKind, Job, Motion, Owner, Pid, Rank, RankSet,
+    Activity, Circumstance, CommId, Doubt, Gap, GapKind, Job, Motion, Pid, Rank, RankSet,
     RankState, Role, Setting, Snapshot, SnapshotBuilder, StackId, SystemWait, Thread, Variable,
 };
 
 use super::Sampler;
 use super::proof::Baseline;
 use super::rank_process::RankProcess;
+use super::roles::role_of;
 use super::sample::{Absence, Outcome, RankSample, ThreadSample};
 use super::stacks::StackTable;
-use crate::binary::is_thread_pool;
 use crate::mpi::{Missing, Reading};
 use crate::permission::explain_refusal;
 use crate::process::{Pages, ending};
 use crate::system_wait::circumstances::{Circumstances, note_destructors};
 use crate::system_wait::{Host, Sleeper};
-use crate::unwind::MachineFrame;
 use crate::variables::VariableReader;
 
 struct Assembler<'a> {
@@ -40,11 +39,15 @@ pub(super) fn assemble(
     mut outcomes: Vec<Outcome>,
     baseline: Option<&Baseline>,
 ) -> Snapshot {
-    let samples = sampler.processes.iter().zip(&mut outcomes);
-    let readings = samples.filter_map(|(process, outcome)| {
-        Some((process.rank, outcome.as_mut().ok()?.reading.as_mut()?))
-    });
-    super::announcements::label_sends(readings.collect());
+    let (mut readings, mut underlying) = (Vec::new(), Vec::new());
+    for (process, outcome) in sampler.processes.iter().zip(&mut outcomes) {
+        if let Ok(sample) = outcome {
+            readings.extend(sample.reading.as_mut().map(|it| (process.rank, it)));
+            underlying.extend(sample.underlying.as_mut().map(|it| (process.rank, it)));
+        }
+    }
+    super::announcements::label_sends(readings);
+    super::announcements::label_sends(underlying);
     let mut assembler = Assembler {
         builder: SnapshotBuilder::default(),
         stacks: StackTable::new(sampler.lines()),
@@ -93,7 +96,8 @@ pub(super) fn assemble(
         ..setting
     };
     note_destructors(&mut snapshot);
-    if baseline.is_some() && found.len() < snapshot.job.size as usize {
+    let wants_proof = sampler.processes.iter().any(|it| it.wants_proof);
+    if baseline.is_some() && (wants_proof || found.len() < snapshot.job.size as usize) {
         let ranks = sampler.processes.iter().map(|it| (it.rank, it.pid));
         snapshot.backlogs = crate::process::connections::backlogs(ranks);
     }
@@ -151,8 +155,7 @@ impl Assembler<'_> {
     }
 
     fn circumstances(&mut self, pid: Pid, thread: &ThreadSample) -> Vec<Circumstance> {
-        let frames = thread.walk.as_ref().map_or(&[][..], |walk| &walk.frames);
-        let mut all = self.circumstances.of(pid, thread.tid, frames);
+        let mut all = self.circumstances.of(pid, thread.tid, thread.frames());
         let poll = self.baseline.and_then(|it| it.polls.call_of(thread));
         all.extend(poll.map(|call| Circumstance::Polling { call }));
         all
@@ -176,6 +179,7 @@ impl Assembler<'_> {
         let counters_moved = self
             .baseline
             .is_some_and(|baseline| baseline.counters_moved(&sample));
+        let has_sent = self.baseline.is_some_and(|it| it.has_sent(&sample));
         let mut reading = sample.reading;
         if let Some(reading) = &mut reading {
             self.place_sites(process, reading);
@@ -195,11 +199,21 @@ impl Assembler<'_> {
         for thread in &mut threads {
             if let Activity::Mpi(call) = &mut thread.activity {
                 Arc::make_mut(call).renumber_communicators(renumber);
+                if has_sent && thread.motion == Motion::Settled {
+                    thread.motion = Motion::Unproved(Doubt::Working);
+                }
             }
         }
         let mut mpi = reading.map(|reading| reading.state);
-        mpi.iter_mut()
-            .for_each(|state| state.renumber_communicators(renumber));
+        if let Some(state) = &mut mpi {
+            state.renumber_communicators(renumber);
+            process.recovery.note_in(state);
+            if let Some(history) = state.history.as_mut().filter(|_| process.wants_proof) {
+                let reading = sample.underlying.unwrap_or_default();
+                let added = super::underlying::add(&mut self.builder, reading, &sample.threads);
+                history.underlying = Some(added.into());
+            }
+        }
         let has_motion = |motion| threads.iter().any(|thread| thread.motion == motion);
         let progressed = counters_moved || has_motion(Motion::Moved);
         if !progressed && has_motion(Motion::Unproved(Doubt::MayBeAnotherCall)) {
@@ -231,7 +245,7 @@ impl Assembler<'_> {
         sample: &ThreadSample,
         memory: Option<&Pages>,
     ) -> Thread {
-        let role = role_of(process, sample);
+        let role = role_of(process.pid, sample, self.baseline);
         let stack = sample
             .walk
             .as_ref()
@@ -278,32 +292,6 @@ impl Assembler<'_> {
                 .baseline
                 .map_or(unwatched, |baseline| baseline.motion(sample)),
         }
-    }
-}
-
-/// In doubt a thread is a worker, which may yet call MPI.
-fn role_of(process: &RankProcess, thread: &ThreadSample) -> Role {
-    if thread.tid == process.pid.main_thread() {
-        return Role::Main;
-    }
-    let Some(walk) = thread.walk.as_ref().filter(|walk| walk.cut.is_none()) else {
-        return Role::Worker;
-    };
-    let in_pool = |frame: &MachineFrame| {
-        frame
-            .location
-            .is_some_and(|at| is_thread_pool(at.binary.file_name()))
-    };
-    let runs_users_code = walk
-        .frames
-        .iter()
-        .any(|frame| frame.owner() == Owner::User && !in_pool(frame));
-    let serves_mpi = walk.frames.iter().any(|frame| frame.owner() == Owner::Mpi);
-    let idles_in_pool = thread.asleep.is_some() && walk.frames.iter().any(in_pool);
-    if thread.call.is_none() && !runs_users_code && (serves_mpi || idles_in_pool) {
-        Role::Helper
-    } else {
-        Role::Worker
     }
 }
 

@@ -2,15 +2,19 @@
 
 mod announcements;
 mod assemble;
+mod callbacks;
 mod launch;
 mod monitor;
 mod polling;
 mod proof;
 mod python;
 mod rank_process;
+mod recovery;
+mod roles;
 mod sample;
 mod stack_call;
 mod stacks;
+mod underlying;
 mod variables;
 
 use std::time::{Duration, Instant};
@@ -175,14 +179,16 @@ struct Sampler {
 
 impl Sampler {
     fn new(job: &FoundJob, plan: Plan, touch: Touch) -> Self {
-        let ranks = job.ranks.iter();
+        let process = |found: &crate::discovery::FoundRank| {
+            let mut process = RankProcess::new(found.rank, found.pid);
+            process.wants_proof = touch == Touch::Hold && plan.watch.is_some();
+            process
+        };
         Self {
             plan,
             touch,
             size: job.size,
-            processes: ranks
-                .map(|found| RankProcess::new(found.rank, found.pid))
-                .collect(),
+            processes: job.ranks.iter().map(process).collect(),
             observation: Observation::default(),
             variables: VariableReader::default(),
             surroundings: Surroundings::read(

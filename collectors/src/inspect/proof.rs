@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use snapshot::{Condition, Doubt, Motion, Pid, Tid};
+use snapshot::{Condition, Doubt, Motion, Operation, Pid, Tid, Wait};
 
 use super::polling::Polls;
 use super::sample::{Outcome, RankSample, ThreadSample};
@@ -24,6 +24,7 @@ const ENOUGH_TURNS: u64 = 50;
 pub(super) struct Baseline {
     threads: HashMap<Tid, ThreadSample>,
     progress: HashMap<Pid, u64>,
+    pending_sends: HashMap<Pid, usize>,
     watches: HashMap<Tid, (CallSite, ReturnWatch)>,
     pub polls: Polls,
 }
@@ -63,6 +64,9 @@ impl Baseline {
         Self {
             progress: ranks.iter().flatten().filter_map(progress).collect(),
             threads: threads.map(|thread| (thread.tid, thread.clone())).collect(),
+            pending_sends: (ranks.iter().flatten())
+                .filter_map(|rank| Some((rank.pid, pending_sends(rank)?)))
+                .collect(),
             watches: HashMap::new(),
             polls: Polls::default(),
         }
@@ -89,6 +93,16 @@ impl Baseline {
             .get(&rank.pid)
             .zip(now)
             .is_some_and(|(&then, now)| then != now)
+    }
+
+    /// Whether a send has completed since, so that its message may be on its way this very moment.
+    pub fn has_sent(&self, rank: &RankSample) -> bool {
+        let counts = self.pending_sends.get(&rank.pid).zip(pending_sends(rank));
+        counts.is_some_and(|(&then, now)| now < then)
+    }
+
+    pub fn thread(&self, tid: Tid) -> Option<&ThreadSample> {
+        self.threads.get(&tid)
     }
 
     pub fn motion(&self, now: &ThreadSample) -> Motion {
@@ -151,9 +165,17 @@ impl Baseline {
     pub fn is_worth_retaking(&self, ranks: &[Outcome]) -> bool {
         let is_stuck = |rank: &RankSample| rank.reading.is_some() && !self.counters_moved(rank);
         let starved = self.doubted(ranks, Doubt::DidNotRun);
+        let works_beneath = |thread: &ThreadSample| {
+            let read = thread.underlying.as_ref();
+            read.is_some_and(|it| {
+                matches!(it.call.wait, Wait::Collective(_)) && it.posture == Posture::Working
+            })
+        };
+        let mut recorded = ranks.iter().flatten();
         starved
             .chain(self.doubted(ranks, Doubt::Working))
             .any(|(rank, _)| is_stuck(rank))
+            || recorded.any(|rank| is_stuck(rank) && rank.threads.iter().any(works_beneath))
     }
 
     /// Whether the threads that had not run in this sample have run by now.
@@ -166,6 +188,14 @@ impl Baseline {
             usage.is_none() || then.is_none_or(|then| has_run(then, thread, usage))
         })
     }
+}
+
+/// Only for a library that counts no messages.
+fn pending_sends(rank: &RankSample) -> Option<usize> {
+    let state = &rank.reading.as_ref()?.state;
+    let sends = (state.requests.iter()).filter(|it| matches!(it.operation, Operation::Send(..)));
+    (state.requests_complete && state.tallies.is_none() && state.history.is_none())
+        .then(|| sends.count())
 }
 
 /// Whether a thread in a waiting loop has had the chance to see what arrived for it.

@@ -6,6 +6,7 @@ use std::thread;
 use itertools::Itertools;
 use snapshot::{GapKind, Library, MOST_RANKS, Pid, Rank, Tid};
 
+use super::recovery::Recovery;
 use crate::memory::Address;
 use crate::mpi::{self, Missing, Reader, Symbols, Target};
 use crate::process::{AddressSpace, Pages, task};
@@ -23,6 +24,11 @@ pub(super) struct RankProcess {
     pub space: Option<AddressSpace>,
     /// `None` if MPI state is not wanted.
     pub reader: Option<Result<Box<dyn Reader>, Missing>>,
+    /// A verdict may rest on its samples, so whatever could end a wait is read too.
+    pub wants_proof: bool,
+    /// Where `reader` reads a recorder, the reader of the library beneath it.
+    pub underlying: Option<Box<dyn Reader>>,
+    pub recovery: Recovery,
     /// `None` if it runs no Python.
     pub python: Option<Result<Interpreter, Missing>>,
     pub meter: Meter,
@@ -40,6 +46,9 @@ impl RankProcess {
             world_size: MOST_RANKS,
             space: None,
             reader: None,
+            wants_proof: false,
+            underlying: None,
+            recovery: Recovery::default(),
             python: None,
             meter: Meter::default(),
             variable_pages: None,
@@ -62,12 +71,12 @@ impl RankProcess {
             return;
         };
         let memory = &Pages::new(thread);
-        let reader = mpi::open_reader(&Target {
+        let target = Target {
             memory,
             symbols,
             launched_as: Some((self.rank, size)),
-        })
-        .unwrap_or_else(|| {
+        };
+        let reader = mpi::open_reader(&target).unwrap_or_else(|| {
             let reason = "no MPI library whose queues can be read is loaded";
             Err(Missing::new(GapKind::MpiState, reason))
         });
@@ -76,6 +85,11 @@ impl RankProcess {
             .ok()
             .and_then(|reader| reader.identity(memory));
         self.reader = Some(reader);
+        if self.wants_proof {
+            self.recovery = Recovery::of(symbols, memory);
+            let opened = self.has_ledger().then(|| mpi::open_structures(&target));
+            self.underlying = opened.flatten().and_then(Result::ok);
+        }
     }
 
     /// Gives the thread that it was read through: one that has exited shows no memory.

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use snapshot::{Call, Condition, GapKind, Pid, SystemWait, Tid};
 
+use super::callbacks::may_run_a_callback;
 use super::rank_process::RankProcess;
 use super::stack_call::{CallSite, StackCall};
 use crate::arch::CALLEE_SAVED;
@@ -15,7 +16,7 @@ use crate::process::task::{self, Asleep, Usage};
 use crate::process::{AddressSpace, Pages};
 use crate::python::{self, PythonFrames};
 use crate::system_wait::{Observed, Sleeper};
-use crate::unwind::{Cut, Walk, unwind};
+use crate::unwind::{Cut, MachineFrame, Walk, unwind};
 
 /// Frames beyond this are read after the release. They are far enough from the top of the stack
 /// to change only if the thread is not stuck.
@@ -36,6 +37,7 @@ pub(super) struct RankCopy {
     usages: Vec<Option<Usage>>,
     memory: Pages,
     mpi: Option<Result<Box<dyn Copied>, Missing>>,
+    underlying: Option<Box<dyn Copied>>,
     python: Option<Result<python::Copied, Missing>>,
 }
 
@@ -45,6 +47,8 @@ pub(super) struct RankSample {
     pub threads: Vec<ThreadSample>,
     /// Its calls have moved to `threads`.
     pub reading: Option<Reading>,
+    /// The same of the library beneath a recorder.
+    pub underlying: Option<Reading>,
     pub missing: Vec<Missing>,
     /// Kept only if variables are wanted.
     pub memory: Option<Pages>,
@@ -59,6 +63,8 @@ pub(super) struct ThreadSample {
     pub python: PythonFrames,
     pub stack_call: Option<StackCall>,
     pub call: Option<CallReading>,
+    /// That call as the library beneath a recorder shows it.
+    pub underlying: Option<CallReading>,
     /// What it waits for, if it is outside MPI.
     pub system: Option<Observed>,
     /// The system call that `system` was told from.
@@ -72,6 +78,11 @@ impl ThreadSample {
         self.call
             .as_ref()
             .filter(|reading| names::is_blocking(&reading.call.name))
+    }
+
+    /// Innermost first.
+    pub fn frames(&self) -> &[MachineFrame] {
+        self.walk.as_ref().map_or(&[], |walk| &walk.frames)
     }
 
     pub fn call_site(&self) -> Option<CallSite> {
@@ -136,6 +147,7 @@ pub(super) fn copy(process: &RankProcess, held: HeldProcess) -> Result<RankCopy,
         Ok(reader) => reader.copy(&memory),
         Err(missing) => Err(missing.clone()),
     });
+    let underlying = (process.underlying.as_ref()).and_then(|it| it.copy(&memory).ok());
     let python = process.python.clone().map(|found| found?.copy(&memory));
     for &page in process.variable_pages.iter().flatten() {
         memory.keep(page, 1);
@@ -148,6 +160,7 @@ pub(super) fn copy(process: &RankProcess, held: HeldProcess) -> Result<RankCopy,
         held,
         memory,
         mpi,
+        underlying,
     })
 }
 
@@ -159,6 +172,7 @@ pub(super) fn interpret(process: &mut RankProcess, copy: RankCopy) -> Outcome {
         held,
         memory,
         mpi,
+        underlying,
     } = copy;
     let walk_all = |process: &RankProcess| {
         let threads = held.threads.iter();
@@ -188,14 +202,20 @@ pub(super) fn interpret(process: &mut RankProcess, copy: RankCopy) -> Outcome {
     let reading = mpi.map(|copied| describe(process, &*copied?, space, &memory, &mut threads));
     let reading = reading.and_then(|it| it.map_err(|reason| missing.push(reason)).ok());
     missing.extend(reading.iter().flat_map(|reading| reading.missing.clone()));
+    let underlying = underlying
+        .and_then(|copied| describe_underlying(process, &*copied, space, &memory, &mut threads));
     missing.extend(match python {
         Some(Ok(copied)) => super::python::describe(held.pid, &copied, &memory, &mut threads),
         Some(Err(reason)) => vec![reason],
         None => Vec::new(),
     });
     for (thread, held) in threads.iter_mut().zip(&held.threads) {
-        if let (Some(call), Grip::Uninterruptible(_) | Grip::Asked | Grip::Missed) =
-            (&mut thread.call, &held.grip)
+        let is_loose = matches!(
+            held.grip,
+            Grip::Uninterruptible(_) | Grip::Asked | Grip::Missed
+        );
+        if (is_loose || may_run_a_callback(thread))
+            && let Some(call) = &mut thread.call
         {
             call.posture = Posture::Working;
         }
@@ -213,6 +233,7 @@ pub(super) fn interpret(process: &mut RankProcess, copy: RankCopy) -> Outcome {
         },
         threads,
         reading,
+        underlying,
         missing,
         memory: process.variable_pages.is_some().then_some(memory),
     })
@@ -275,6 +296,7 @@ fn walk(process: &RankProcess, thread: &HeldThread, memory: &Pages) -> ThreadSam
         python: PythonFrames::new(),
         stack_call,
         call,
+        underlying: None,
         system: None,
         syscall: None,
         is_uninterruptible: matches!(thread.grip, Grip::Uninterruptible(_)),
@@ -291,10 +313,16 @@ fn describe(
     threads: &mut [ThreadSample],
 ) -> Result<Reading, Missing> {
     let numbers = own_numbers(process.pid, threads);
-    let views = threads
-        .iter()
-        .zip(&numbers)
-        .map(|(thread, &tid)| view(thread, tid, space, memory));
+    let views = threads.iter().zip(&numbers).map(|(thread, &tid)| {
+        let call = thread.stack_call.as_ref();
+        view(
+            thread.frames(),
+            tid,
+            call.map(|it| (&*it.name, it.depth)),
+            space,
+            memory,
+        )
+    });
     let mut reading = copied.describe(memory, &views.collect_vec());
     reading.check_is_within(process.world_size)?;
     for call in reading.calls.drain(..) {
@@ -305,6 +333,28 @@ fn describe(
         }
     }
     Ok(reading)
+}
+
+/// As [`describe`], with the recorder in the place of the program.
+fn describe_underlying(
+    process: &RankProcess,
+    copied: &dyn Copied,
+    space: &AddressSpace,
+    memory: &Pages,
+    threads: &mut [ThreadSample],
+) -> Option<Reading> {
+    let views = threads.iter().map(|thread| {
+        let name = thread.stack_call.as_ref().map(|it| &*it.name);
+        let call = name.zip(super::underlying::depth(thread.frames()));
+        view(thread.frames(), thread.tid, call, space, memory)
+    });
+    let mut reading = copied.describe(memory, &views.collect_vec());
+    reading.check_is_within(process.world_size).ok()?;
+    for call in reading.calls.drain(..) {
+        let thread = threads.iter_mut().find(|it| it.tid == call.tid)?;
+        thread.underlying = Some(call);
+    }
+    Some(reading)
 }
 
 /// The threads' numbers in the rank's own PID namespace.
@@ -323,14 +373,15 @@ pub(super) fn own_numbers(pid: Pid, threads: &[ThreadSample]) -> Vec<Tid> {
     numbers.collect()
 }
 
+/// `call` is the name of an MPI call, and how many of the innermost frames belong to it.
 fn view<'a>(
-    thread: &'a ThreadSample,
+    frames: &'a [MachineFrame],
     tid: Tid,
+    call: Option<(&'a str, usize)>,
     space: &AddressSpace,
     memory: &Pages,
 ) -> ThreadView<'a> {
-    let frames = thread.walk.as_ref().map_or(&[][..], |walk| &walk.frames);
-    let in_call = thread.stack_call.as_ref().map_or(0, |call| call.depth);
+    let in_call = call.map_or(0, |(_, depth)| depth);
     let views = frames
         .iter()
         .enumerate()
@@ -350,17 +401,12 @@ fn view<'a>(
                 saved_registers: saved.collect(),
             }
         });
-    let arguments = thread.stack_call.as_ref().and_then(|call| {
-        arguments::recover(
-            &Chain::new(frames, space, memory),
-            memory,
-            &call.name,
-            call.depth,
-        )
+    let arguments = call.and_then(|(name, depth)| {
+        arguments::recover(&Chain::new(frames, space, memory), memory, name, depth)
     });
     ThreadView {
         tid,
-        call: thread.stack_call.as_ref().map(|call| call.name.as_str()),
+        call: call.map(|(name, _)| name),
         frames: views.collect(),
         arguments: arguments.unwrap_or_default(),
     }

@@ -12,7 +12,11 @@ pub use reader::*;
 
 /// The best reader for a process, or `None` if it holds no MPI library.
 pub fn open_reader(target: &Target<'_>) -> Option<Result<Box<dyn Reader>, Missing>> {
-    let own = || open_mpi::open(target).or_else(|| mpich::open(target));
-    let native = || generic::open(target, own());
+    let native = || generic::open(target, open_structures(target));
     ledger::open(target, || Some(native()?.ok()?.library())).or_else(native)
+}
+
+/// A reader of the library's own structures, whether or not there is a ledger as well.
+pub(crate) fn open_structures(target: &Target<'_>) -> Option<Result<Box<dyn Reader>, Missing>> {
+    open_mpi::open(target).or_else(|| mpich::open(target))
 }

@@ -25,6 +25,11 @@ const COLLECTIVES: &str = "Allgather Allgatherv Allreduce Alltoall Alltoallv All
     Dist_graph_create Dist_graph_create_adjacent Graph_create Intercomm_create Intercomm_merge \
     File_open Win_allocate Win_allocate_shared Win_create Win_create_dynamic";
 
+/// Calls that run the program's functions for copying or deleting attributes. Unlike a reduction
+/// operator, those may communicate.
+const ATTRIBUTE_CALLERS: &str =
+    "Comm_dup Comm_dup_with_info Comm_free Comm_disconnect Win_free Finalize Session_finalize";
+
 /// Inner functions that an entry point jumps to, leaving no frame of its own.
 const TAIL_CALLED: [(&str, &str); 3] = [
     ("ompi_mpi_finalize", "MPI_Finalize"),
@@ -48,6 +53,10 @@ pub(crate) fn is_polling(call: &str) -> bool {
 
 pub(crate) fn is_collective(call: &str) -> bool {
     lists(COLLECTIVES, call)
+}
+
+pub(crate) fn runs_attribute_callbacks(call: &str) -> bool {
+    lists(ATTRIBUTE_CALLERS, call)
 }
 
 /// The C name of the function that `symbol` is an entry to, in any binding.

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use snapshot::Tid;
+use snapshot::{Owner, Tid};
 
 use crate::binary::{self, Binary, FileAddress, FileKey};
 use crate::memory::Address;
@@ -105,6 +105,13 @@ impl AddressSpace {
         })
     }
 
+    /// The binaries that are not the system's. This opens them all.
+    pub fn binaries(&self) -> impl Iterator<Item = &'static Binary> {
+        let is_wanted = |it: &&Mapping| binary::owner_by_name(&it.path) != Owner::System;
+        let mappings = self.mappings.iter().filter(is_wanted);
+        mappings.filter_map(|mapping| Some(self.start_of(mapping)?.binary))
+    }
+
     /// Opens the binary on first use: most of a rank's libraries are on no stack.
     fn start_of(&self, mapping: &Mapping) -> Option<Location> {
         *mapping.binary.get_or_init(|| {
@@ -124,7 +131,8 @@ impl Symbols for AddressSpace {
             let executable = indices
                 .clone()
                 .find(|index| *path(index) == self.executable);
-            let libraries = indices.filter(|index| binary::is_mpi_library(path(index)));
+            let libraries =
+                indices.filter(|index| binary::owner_by_name(path(index)) == Owner::Mpi);
             executable.into_iter().chain(libraries).collect()
         });
         indices.iter().find_map(|&index| {

@@ -1,4 +1,4 @@
-//! A process's TCP connections to other hosts.
+//! A process's TCP connections.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,12 +7,16 @@ use procfs::process::{FDTarget, Process};
 use snapshot::{Backlog, Pid, Rank};
 
 /// Those of the process's whole network namespace.
-fn to_other_hosts(process: &Process) -> impl Iterator<Item = TcpNetEntry> + use<> {
-    let tables = [process.tcp(), process.tcp6()];
-    tables.into_iter().flatten().flatten().filter(|entry| {
-        let peer = entry.remote_address.ip();
-        peer != entry.local_address.ip() && !peer.to_canonical().is_loopback()
-    })
+fn connections(process: &Process) -> impl Iterator<Item = TcpNetEntry> + use<> {
+    [process.tcp(), process.tcp6()]
+        .into_iter()
+        .flatten()
+        .flatten()
+}
+
+fn is_to_another_host(entry: &TcpNetEntry) -> bool {
+    let peer = entry.remote_address.ip();
+    peer != entry.local_address.ip() && !peer.to_canonical().is_loopback()
 }
 
 fn sockets(process: &Process) -> HashSet<u64> {
@@ -29,7 +33,8 @@ fn sockets(process: &Process) -> HashSet<u64> {
 pub(crate) fn connected_hosts(pid: Pid) -> usize {
     Process::new(pid.0).map_or(0, |process| {
         let sockets = sockets(&process);
-        let own = to_other_hosts(&process)
+        let own = connections(&process)
+            .filter(is_to_another_host)
             .filter(|entry| entry.state == TcpState::Established && sockets.contains(&entry.inode));
         own.map(|entry| entry.remote_address.ip())
             .collect::<HashSet<_>>()
@@ -50,7 +55,7 @@ pub(crate) fn backlogs(ranks: impl Iterator<Item = (Rank, Pid)>) -> Vec<Backlog>
         let namespace = std::fs::read_link(format!("/proc/{}/ns/net", process.pid)).ok();
         let behind = by_namespace
             .entry(namespace)
-            .or_insert_with(|| to_other_hosts(&process).filter(is_behind).collect());
+            .or_insert_with(|| connections(&process).filter(is_behind).collect());
         if behind.is_empty() {
             continue;
         }

@@ -6,7 +6,7 @@ use gimli::{EndianSlice, EvaluationResult, LittleEndian, Value};
 use snapshot::Owner;
 
 use crate::arch::{CALLEE_SAVED, FRAME_POINTER, Registers};
-use crate::binary::Rule;
+use crate::binary::{FileAddress, Rule};
 use crate::memory::{Address, Memory};
 use crate::process::{AddressSpace, Location};
 
@@ -40,6 +40,22 @@ impl MachineFrame {
     pub fn owner(&self) -> Owner {
         self.location
             .map_or(Owner::User, |at| at.binary.owner_at(at.address))
+    }
+
+    /// Whether more than a file's name shows the code to be the MPI library's.
+    pub fn is_surely_mpi(&self) -> bool {
+        self.location.is_some_and(|at| match at.binary.owner {
+            Owner::Mpi => at.binary.interface().implements_mpi,
+            _ => self.owner() == Owner::Mpi,
+        })
+    }
+
+    /// Whether it is making a call through a pointer. What it called may have jumped on to another
+    /// function, and then has no frame.
+    pub fn calls_by_pointer(&self) -> bool {
+        self.location.is_none_or(|Location { binary, address }| {
+            binary.calls_by_pointer(FileAddress(address.0.wrapping_add(1)))
+        })
     }
 }
 

@@ -201,6 +201,7 @@ impl Merger {
             name: _,
             first_group,
             has_outsiders: _,
+            underlying: _,
             created_at,
         } = &mut view;
         if !renumbering.holds(members) || first_group.iter().any(|it| !it.is_subset(members)) {

@@ -106,6 +106,7 @@ fn add_rank(builder: &mut SnapshotBuilder, rank: u32, size: u32, plan: &Plan) {
         certainty: Certainty::Exact,
         internal: false,
         matched: false,
+        unmatched: false,
         posted_at: site,
     });
     let tallies = peers.clone().take(1).map(|peer| Tally {

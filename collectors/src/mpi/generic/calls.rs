@@ -69,6 +69,7 @@ impl Interpreter<'_> {
                 certainty,
                 internal: false,
                 matched: false,
+                unmatched: false,
                 posted_at: None,
             }));
         Wait::All((first..self.requests.len() as u32).map(RequestId).collect())

@@ -62,6 +62,7 @@ impl Communicators {
                 first_group,
                 has_outsiders: record.has_outsiders,
                 created_at: site(record.origin.site),
+                underlying: false,
             });
         }
         found.complete = contents.communicators.is_complete()

@@ -114,9 +114,9 @@ impl<'a> Describer<'a> {
         let message = |message: &ledger::Message| Message {
             envelope: self.envelope(&message.envelope),
             internal: message.envelope.step_of.is_some(),
+            eager: false,
         };
         MpiState {
-            congested: false,
             phase: match process.phase {
                 ledger::Phase::BeforeInit => Phase::BeforeInit,
                 ledger::Phase::Initializing => Phase::Initializing,
@@ -135,10 +135,10 @@ impl<'a> Describer<'a> {
             history: self.history().map(Box::new),
             unexpected: (process.lists_messages && messages.is_complete())
                 .then(|| messages.records.iter().map(message).collect()),
-            tallies: None,
             collectives_entered: (self.communicators.complete
                 && self.certainty() == Certainty::Exact)
                 .then(|| self.communicators.collectives_entered.clone()),
+            ..MpiState::default()
         }
     }
 
@@ -168,6 +168,7 @@ impl<'a> Describer<'a> {
             operation,
             internal: collective_served(request).is_some(),
             matched: request.matched,
+            unmatched: false,
             posted_at: self
                 .site(request.origin.site)
                 .filter(|_| !self.is_the_calls_own(request)),

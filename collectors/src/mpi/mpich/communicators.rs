@@ -193,6 +193,7 @@ impl<'a> Table<'a> {
             has_outsiders: members.len() < groups().map(|group| group.size as usize).sum(),
             members,
             created_at: None,
+            underlying: false,
         })
     }
 

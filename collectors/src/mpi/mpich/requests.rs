@@ -58,6 +58,8 @@ pub struct Inbound {
     pub tag: Tag,
     pub bytes: Option<u64>,
     pub is_matched: bool,
+    /// Of a message: its sender waits for no receive.
+    pub is_eager: bool,
     /// No other receive of this process has had this number.
     pub serial: Option<u64>,
     /// Where the sender of a message has its request, if that is still pending.
@@ -95,6 +97,7 @@ impl MatchWord {
             },
             bytes,
             is_matched: false,
+            is_eager: false,
             serial: None,
             senders_request: None,
         })
@@ -172,7 +175,18 @@ impl Copier<'_> {
                 (RECEIVE, None) if self.is_twin(address)? => continue,
                 (SEND | RECEIVE, None) => match self.comms.at(comm) {
                     Some(own) if own.is_solitary() => {
-                        self.to_self(kind, address, own.receive_context)?
+                        let inbound = self.to_self(address, own.receive_context)?;
+                        if kind == SEND {
+                            // It waits in a queue of its own until a receive takes it.
+                            unexpected.push(inbound);
+                            Work::LocalSend {
+                                destination: Some(0),
+                                tag: inbound.tag,
+                                bytes: None,
+                            }
+                        } else {
+                            Work::Receive(inbound)
+                        }
                     }
                     _ => self
                         .on_network(&network, address)
@@ -192,7 +206,12 @@ impl Copier<'_> {
         }
         if let Ok((_, worker)) = &network {
             let messages = worker.unexpected.iter();
-            unexpected.extend(messages.filter_map(|it| MatchWord::inbound(it.tag, !0, it.bytes)));
+            unexpected.extend(messages.filter_map(|it| {
+                Some(Inbound {
+                    is_eager: it.is_eager,
+                    ..MatchWord::inbound(it.tag, !0, it.bytes)?
+                })
+            }));
             queues.progress = Some(worker.receives_queued);
         }
         let needs_no_network = self.is_on_one_host && self.layout.shared_memory.is_some();
@@ -280,23 +299,16 @@ impl Copier<'_> {
         }
     }
 
-    fn to_self(&self, kind: u32, request: Address, context: Context) -> Result<Work, Unreadable> {
-        let tag = self.tag(self.memory.i32(request + self.layout.request.own_tag)?);
-        Ok(match kind {
-            SEND => Work::LocalSend {
-                destination: Some(0),
-                tag,
-                bytes: None,
-            },
-            _ => Work::Receive(Inbound {
-                context,
-                source: Some(0),
-                tag,
-                bytes: None,
-                is_matched: false,
-                serial: None,
-                senders_request: None,
-            }),
+    fn to_self(&self, request: Address, context: Context) -> Result<Inbound, Unreadable> {
+        Ok(Inbound {
+            context,
+            source: Some(0),
+            tag: self.tag(self.memory.i32(request + self.layout.request.own_tag)?),
+            bytes: None,
+            is_matched: false,
+            is_eager: false,
+            serial: None,
+            senders_request: None,
         })
     }
 
@@ -337,6 +349,7 @@ impl Copier<'_> {
             tag: self.tag(memory.i32(request + at.tag)?),
             bytes: self.size(at, request)?,
             is_matched: flags != 0,
+            is_eager: flags & PEER_WAITS == 0,
             serial: None,
             senders_request: (flags & PEER_WAITS != 0).then_some(senders_request),
         }))

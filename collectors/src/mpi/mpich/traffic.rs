@@ -23,6 +23,7 @@ pub fn request(operation: Operation) -> Request {
         certainty: Certainty::Exact,
         internal: false,
         matched: false,
+        unmatched: false,
         posted_at: None,
     }
 }
@@ -215,6 +216,7 @@ pub fn message(table: &mut Table<'_>, inbound: Inbound) -> Option<Message> {
     let comm = table.comms.receiving_on(inbound.context)?;
     Some(Message {
         envelope: envelope(table, Some(comm), inbound),
+        eager: inbound.is_eager,
         internal: inbound.context.is_internal(),
     })
 }

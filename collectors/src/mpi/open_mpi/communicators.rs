@@ -377,6 +377,7 @@ impl Members<'_> {
                 has_outsiders: *local_outsiders || *remote_outsiders,
                 members,
                 created_at: None,
+                underlying: false,
             }
         };
         self.comms.all.iter().map(describe).collect()

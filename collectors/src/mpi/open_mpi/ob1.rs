@@ -7,7 +7,7 @@ use snapshot::{CommId, SendMode};
 use super::communicators::Communicators;
 use super::objects::{Objects, inconsistent};
 use super::pml::{
-    Completion, Count, Direction, Header, Pending, Queues, Shown, Traffic, fingerprint,
+    Arrival, Completion, Count, Direction, Header, Pending, Queues, Shown, Traffic, fingerprint,
 };
 use super::{Globals, unknown_build};
 use crate::memory::Address;
@@ -31,7 +31,7 @@ pub struct Ob1 {
     receive_pool: Vec<Address>,
     /// The receives and probes that wait in a queue for their message.
     posted: Vec<Address>,
-    unexpected: Vec<Header>,
+    unexpected: Vec<Arrival>,
     counts: Vec<Count>,
     receive_sequences: Vec<u32>,
 }
@@ -145,24 +145,28 @@ impl Ob1 {
         comm: CommId,
         peer: i32,
         fragment: Address,
-    ) -> Result<Header, Missing> {
+    ) -> Result<Arrival, Missing> {
         let (memory, at) = (objects.memory, &objects.layout.ob1.fragment);
         if !objects.is_a(fragment, "mca_pml_ob1_recv_frag_t")
             || memory.i32(fragment + at.source)? != peer
         {
             return Err(inconsistent("queues"));
         }
-        let bytes = match memory.u8(fragment + at.kind)? {
+        let kind = memory.u8(fragment + at.kind)?;
+        let bytes = match kind {
             EAGER => (memory.u64(fragment + at.segment_length)?).checked_sub(at.eager_header),
             RENDEZVOUS | REMOTE_GET => Some(memory.u64(fragment + at.rendezvous_length)?),
             _ => return Err(inconsistent("queues")),
         };
         let tag = memory.i32(fragment + at.tag)?;
-        Ok(Header {
-            comm,
-            peer,
-            tag,
-            bytes,
+        Ok(Arrival {
+            header: Header {
+                comm,
+                peer,
+                tag,
+                bytes,
+            },
+            is_eager: kind == EAGER,
         })
     }
 }

@@ -32,7 +32,7 @@ pub trait Queues: Send {
 pub struct Traffic {
     /// In the order posted, for each communicator and direction.
     pub pending: Vec<Pending>,
-    pub unexpected: Vec<Header>,
+    pub unexpected: Vec<Arrival>,
     /// `None` if some messages go uncounted.
     pub counts: Option<Vec<Count>>,
     /// Changes only when messages move.
@@ -79,6 +79,14 @@ impl Header {
                 tag == self.tag
             }
     }
+}
+
+/// A message that no receive has taken.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    pub header: Header,
+    /// Its sender waits for no receive.
+    pub is_eager: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

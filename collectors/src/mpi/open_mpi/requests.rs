@@ -72,6 +72,7 @@ impl<'a> Requests<'a> {
             certainty: Certainty::Exact,
             internal,
             matched,
+            unmatched: false,
             posted_at: None,
         });
         RequestId(self.table.len() as u32 - 1)
@@ -143,9 +144,10 @@ impl<'a> Requests<'a> {
     /// Fills in the queues. `traffic_is_whole` says that the pml was read, and not in mid-update.
     pub fn describe(self, members: &Members<'_>, traffic_is_whole: bool, state: &mut MpiState) {
         if traffic_is_whole {
-            let messages = self.traffic.unexpected.iter().map(|header| Message {
-                envelope: envelope(members, header),
-                internal: self.is_internal(header),
+            let messages = self.traffic.unexpected.iter().map(|it| Message {
+                envelope: envelope(members, &it.header),
+                internal: self.is_internal(&it.header),
+                eager: it.is_eager,
             });
             state.unexpected = Some(messages.collect());
             state.tallies = self.traffic.counts.as_ref().map(|counts| {
@@ -163,6 +165,10 @@ impl<'a> Requests<'a> {
                         });
                 tallies.collect()
             });
+            if state.tallies.is_some() {
+                let shared = self.comms.iter().filter(|(_, it)| self.comms.is_shared(it));
+                state.tallied = shared.map(|(id, _)| id).collect();
+            }
         }
         state.requests_complete = traffic_is_whole;
         state.requests = self.table;

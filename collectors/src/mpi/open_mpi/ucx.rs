@@ -8,7 +8,8 @@ use snapshot::{CommId, GapKind, SendMode};
 use super::communicators::Communicators;
 use super::objects::Objects;
 use super::pml::{
-    ANY, Completion, Direction, Header, Pending, Queues, Shown, Traffic, UNKNOWN, fingerprint,
+    ANY, Arrival, Completion, Direction, Header, Pending, Queues, Shown, Traffic, UNKNOWN,
+    fingerprint,
 };
 use super::{RECORD_CALLS, unknown_build};
 use crate::memory::Address;
@@ -107,10 +108,15 @@ impl Queues for UcxPml {
             _ => u64::MAX,
         });
 
-        let messages = self.worker.unexpected.iter();
+        let messages = self.worker.unexpected.iter().filter_map(|it| {
+            Some(Arrival {
+                header: decoder.header(it.tag, it.bytes)?,
+                is_eager: it.is_eager,
+            })
+        });
         let mut traffic = Traffic {
             // One for a communicator that is not yet made, or is gone, can match no receive.
-            unexpected: (messages.filter_map(|it| decoder.header(it.tag, it.bytes))).collect(),
+            unexpected: messages.collect(),
             progress: Some(fingerprint((
                 self.worker.receives_queued,
                 &self.worker.unexpected,

@@ -27,6 +27,7 @@ mod descriptor {
     pub const RENDEZVOUS_TOTAL: u64 = 80;
 
     pub const WHOLE: u16 = 1 << 2;
+    pub const SYNCHRONOUS: u16 = 1 << 3;
     pub const OFFLOADED: u16 = 1 << 4;
     pub const RENDEZVOUS: u16 = 1 << 6;
 }
@@ -49,6 +50,8 @@ pub(crate) struct Worker {
 pub(crate) struct Message {
     pub tag: u64,
     pub bytes: Option<u64>,
+    /// Its sender waits for no receive.
+    pub is_eager: bool,
 }
 
 fn inconsistent() -> Missing {
@@ -186,6 +189,11 @@ impl Walk<'_> {
             None
         };
         let tag = memory.u64(start + descriptor::TAG)?;
-        Ok(Message { tag, bytes })
+        let is_eager = flags & (descriptor::RENDEZVOUS | descriptor::SYNCHRONOUS) == 0;
+        Ok(Message {
+            tag,
+            bytes,
+            is_eager,
+        })
     }
 }

@@ -1,0 +1,52 @@
+//! Tells whether a program can get out of a wait by way of an error.
+
+use snapshot::MpiState;
+
+use crate::binary::is_python_library;
+use crate::memory::Memory;
+use crate::mpi::Symbols;
+use crate::process::AddressSpace;
+
+/// Parts of the names of the functions after which errors return. Those of files do by default.
+const ERRORS_RETURN: [&str; 3] = ["comm_set_errhandler", "errhandler_set", "mpi_file_i"];
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Recovery {
+    handles_errors: bool,
+    may_revoke: bool,
+}
+
+impl Recovery {
+    pub fn of(space: &AddressSpace, memory: &dyn Memory) -> Self {
+        let mut found = Self::default();
+        for binary in space.binaries() {
+            let interface = binary.interface();
+            // A binding imports every function, whichever of them the program calls.
+            let is_binding = binary.definition("mpi_init_").is_some()
+                || binary.definition("mpi_init_f08_").is_some();
+            if interface.implements_mpi || (is_binding && !binary.origin.is_executable) {
+                continue;
+            }
+            let imports = |part| interface.mpi_imports.iter().any(|it| it.contains(part));
+            found.handles_errors |= ERRORS_RETURN.into_iter().any(imports);
+            found.may_revoke |=
+                imports("comm_revoke") && !is_python_library(&binary.origin.path.to_string_lossy());
+        }
+        let is_linked_in =
+            |name| (space.address_of(name)).is_some_and(|it| space.is_in_executable(it));
+        let is_set = |name| Some(memory.u8(space.address_of(name)?) != Ok(0));
+        Self {
+            handles_errors: found.handles_errors || is_linked_in("MPI_Comm_set_errhandler"),
+            may_revoke: found.may_revoke
+                || is_linked_in("MPIX_Comm_revoke")
+                || ["ompi_ftmpi_enabled", "MPIR_CVAR_ENABLE_FT"]
+                    .into_iter()
+                    .any(|name| is_set(name) == Some(true)),
+        }
+    }
+
+    pub fn note_in(self, state: &mut MpiState) {
+        state.handles_errors = self.handles_errors;
+        state.may_revoke = self.may_revoke;
+    }
+}

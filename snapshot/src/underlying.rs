@@ -1,0 +1,61 @@
+//! The state of an MPI library beneath a recorder.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{CommId, Message, MpiState, Phase, Request, Tally, Tid, Wait, is_default};
+
+/// It tells whether a call that the standard allows to return by itself does wait for another rank.
+///
+/// The fields are those of [`MpiState`], with the library's own numbers for requests and
+/// communicators. A library that cannot be read has the default, which shows nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Underlying {
+    #[serde(skip_serializing_if = "is_default")]
+    pub phase: Phase,
+    #[serde(skip_serializing_if = "is_default")]
+    pub requests: Vec<Request>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub requests_complete: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub congested: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unexpected: Option<Vec<Message>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tallies: Option<Vec<Tally>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tallied: Vec<CommId>,
+    /// The threads that are in the library's waiting loop, with what each is known to need.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waits: Vec<(Tid, Wait)>,
+}
+
+impl Underlying {
+    pub fn new(state: MpiState, waits: Vec<(Tid, Wait)>) -> Self {
+        Self {
+            phase: state.phase,
+            requests: state.requests,
+            requests_complete: state.requests_complete,
+            congested: state.congested,
+            unexpected: state.unexpected,
+            tallies: state.tallies,
+            tallied: state.tallied,
+            waits,
+        }
+    }
+
+    /// As it would have been read without a recorder.
+    pub fn state(&self) -> MpiState {
+        MpiState {
+            phase: self.phase,
+            requests: self.requests.clone(),
+            requests_complete: self.requests_complete,
+            congested: self.congested,
+            unexpected: self.unexpected.clone(),
+            tallies: self.tallies.clone(),
+            tallied: self.tallied.clone(),
+            ..MpiState::default()
+        }
+    }
+}
