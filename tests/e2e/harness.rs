@@ -1,6 +1,7 @@
-//! The harness cleans up after itself.
+//! The harness cleans up after itself, and hides no skipped test.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
 
 use snapshot::Pid;
 
@@ -26,4 +27,23 @@ on_open_mpi!(a_job_that_ends_gives_its_output);
 fn a_job_that_ends_gives_its_output(mpi: Mpi) {
     let outcome = mpi.build("comm_dup.c").start(1).finish();
     assert_eq!(outcome.success(), "rank 0 writes output\n");
+}
+
+#[test]
+fn a_cluster_test_that_cannot_run_fails_under_ci_and_is_named_elsewhere() {
+    let list = tempfile::NamedTempFile::new().unwrap();
+    let run = |ci: &str| {
+        let mut tests = Command::new(std::env::current_exe().unwrap());
+        // With no `unshare` to be found, there are no namespaces.
+        tests.env("PATH", "/nonexistent").env("CI", ci);
+        tests.env("MPIWHY_TEST_SKIPS", list.path());
+        Outcome::of(tests.arg("cluster::"))
+    };
+    let under_ci = run("true");
+    assert_mentions(&under_ci.stdout, &["FAILED. 0 passed", "CI skips no test"]);
+    let elsewhere = run("");
+    assert_eq!(elsewhere.status, Some(0), "{elsewhere:?}");
+    for text in [elsewhere.stderr, std::fs::read_to_string(&list).unwrap()] {
+        assert_mentions(&text, &["SKIPPED cluster::"]);
+    }
 }

@@ -77,7 +77,7 @@ fn a_deadlock_is_diagnosed_and_ended(mpi: Mpi) {
     assert!(!outcome.stdout.contains("DEADLOCK"));
     assert_gone(&ready(&job, 2));
     assert!(
-        !has_namespaces() || job.read("left").is_empty(),
+        !require(has_namespaces(), "namespaces") || job.read("left").is_empty(),
         "{}",
         job.read("left")
     );

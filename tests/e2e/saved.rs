@@ -8,17 +8,10 @@ use serde_json::{Value, json};
 use crate::run::{ends_with, in_mood};
 use crate::support::*;
 
-#[track_caller]
-fn assert_omits(text: &str, unwanted: &[&str]) {
-    for words in unwanted {
-        assert!(!text.contains(words), "{words:?} is in:\n{text}");
-    }
-}
-
 #[test]
 fn a_report_says_all_that_the_job_did() {
     let program = Mpi::Included.build("recv_send.c");
-    let job = program.launch(3).args(["--key=hunter2"]).start();
+    let job = program.launch(3).args(["--well=hunter2"]).start();
     let report = job.await_deadlock(&[("0", "MPI_Recv"), ("1-2", "MPI_Send")]);
     let pid = job.pid().to_string();
     let shown = |options: &[&str]| show(&report.json, options).success();
@@ -118,7 +111,7 @@ fn diff_names_the_ranks_that_moved() {
 
 #[test]
 fn a_run_is_redacted_as_it_is_saved() {
-    let launch = in_mood(Mpi::Included, "deadlock").within_script(r#"KEY=hunter2 "$@"; "$@""#);
+    let launch = in_mood(Mpi::Included, "deadlock").within_script(r#"WELL=hunter2 "$@"; "$@""#);
     let mut job = launch.under_watchdog(&["--redact"]).start();
     let outcome = job.finish();
     assert_eq!(outcome.status, Some(123), "{outcome:#?}");

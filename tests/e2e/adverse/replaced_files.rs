@@ -56,7 +56,10 @@ fn a_rebuilt_library_has_lines_for_root_or_once_it_is_put_back() {
     assert_eq!(gap.kind, GapKind::SourceLines);
     assert_mentions(&gap.reason, &["halo was replaced or deleted"]);
 
-    if geteuid().is_root() && has_namespaces() {
+    if require(
+        geteuid().is_root() && has_namespaces(),
+        "root and namespaces, to read a deleted file",
+    ) {
         solver.assert_explained(&await_deadlock_of("0-1", &job, job.pid()));
     }
     install(backup, library);

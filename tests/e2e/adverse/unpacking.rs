@@ -66,7 +66,7 @@ fn faults() -> Vec<Fault> {
         (open_to_all, "other users can write to it"),
         (link_elsewhere, "it is a symbolic link"),
     ];
-    if geteuid().is_root() {
+    if require(geteuid().is_root(), "root, to give a file away") {
         let give_away = |path: &Path| chown(path, OTHER_USER, None).unwrap();
         faults.push((give_away, "it belongs to another user"));
     }

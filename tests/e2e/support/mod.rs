@@ -96,28 +96,45 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(|| holds().then_some(()).ok_or_else(|| what.to_owned()));
 }
 
-/// Returns `present`. If it is false, fails under CI, and elsewhere says that the test is skipped.
+/// Returns `present`. If it is false, the test is skipped: see [`announce_skip`].
 #[must_use]
 #[track_caller]
 pub fn require(present: bool, what: &str) -> bool {
     if !present {
-        assert!(std::env::var_os("CI").is_none(), "CI needs {what}");
         announce_skip(what);
     }
     present
 }
 
-/// Says that the test is skipped, where the test runner's capture of output can't hide it.
+/// Fails under CI. Elsewhere says that the test, or a part of it, is skipped: at once, where the test
+/// runner's capture of output can't hide it, and in the list with which `scripts/test` ends.
+#[track_caller]
 pub fn announce_skip(needs: &str) {
+    let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty());
+    assert!(
+        variable("CI").is_none(),
+        "CI skips no test, and this needs {needs}"
+    );
     let thread = std::thread::current();
     let test = thread.name().unwrap_or("a test");
     let line = format!("SKIPPED {test}: it needs {needs}\n");
     std::io::stderr().write_all(line.as_bytes()).unwrap();
+    if let Some(list) = variable("MPIWHY_TEST_SKIPS") {
+        let list = std::fs::File::options().append(true).open(list);
+        list.unwrap().write_all(line.as_bytes()).unwrap();
+    }
 }
 
 #[track_caller]
 pub fn assert_mentions(text: &str, expected: &[&str]) {
     for words in expected {
         assert!(text.contains(words), "{words:?} is not in:\n{text}");
+    }
+}
+
+#[track_caller]
+pub fn assert_omits(text: &str, unwanted: &[&str]) {
+    for words in unwanted {
+        assert!(!text.contains(words), "{words:?} is in:\n{text}");
     }
 }
