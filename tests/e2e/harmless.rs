@@ -261,16 +261,37 @@ fn a_job_that_ends_during_a_hold_keeps_its_status() {
     assert_eq!(job.finish().status, Some(7));
 }
 
+/// Whether a thread of the process sleeps in `PTRACE_SEIZE`.
+fn is_blocked_in_seize(pid: Pid) -> bool {
+    let seize = format!("{} {:#x} ", libc::SYS_ptrace, libc::PTRACE_SEIZE);
+    let tasks = std::fs::read_dir(format!("/proc/{pid}/task"));
+    let mut tasks = tasks.into_iter().flatten().flatten();
+    tasks.any(|task| {
+        let call = std::fs::read_to_string(task.path().join("syscall"));
+        call.is_ok_and(|call| call.starts_with(&seize))
+    })
+}
+
+/// The `exec` waits for a traced thread to be collected, and the tracer waits for the `exec`. Most
+/// holds miss that moment, so only a job in which it was seen counts.
 #[test]
 fn an_exec_during_a_hold_does_not_freeze_the_job() {
-    let (job, pids) = start("unruly.c", 2, &["exec"]);
-    wait_until("the rank to notice a hold", || {
-        let report = Report::attach_with(job.pid(), BRIEFLY).unwrap();
-        assert_ne!(report.verdict.kind, "deadlock", "{}", report.text);
-        assert_has_stack(&report, 1);
-        job.read("stdout").contains("replaced")
+    wait_until("an exec to block the tracer", || {
+        let (job, pids) = start("unruly.c", 2, &["exec"]);
+        let path = job.folder().join("report.json");
+        let options = [BRIEFLY, &["-o", path.to_str().unwrap()]].concat();
+        let run = Run::start(&job, "attach", &options);
+        let has_ended_thread = || threads(pids[0]).iter().any(|it| it.state.starts_with('Z'));
+        let was_blocked = run.await_moment(|| is_blocked_in_seize(run.pid()) && has_ended_thread());
+        let status = run.finish();
+        assert!(matches!(status.code(), Some(0 | 124)), "{status}");
+        assert_has_stack(&serde_json::from_str(&job.read("report.json")).unwrap(), 1);
+        if was_blocked {
+            job.wait_for_output("replaced", 1);
+        }
+        assert_released(&job, &pids);
+        was_blocked
     });
-    assert_released(&job, &pids);
 }
 
 /// `errors.rs` has the task that is not even asked: the parent of a `vfork`.
