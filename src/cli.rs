@@ -123,6 +123,12 @@ pub fn execute(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
 
 /// Help, the version, or what is wrong with the command line.
 fn print_usage(usage: &clap::Error) -> anyhow::Result<ExitCode> {
+    // A complaint may quote an argument.
+    let words = usage.to_string();
+    if usage.use_stderr() && crate::secrets::mask(&words) != words {
+        output::tell(words.trim_end());
+        return Ok(status::USAGE.into());
+    }
     let printed = usage.print();
     if usage.use_stderr() {
         return Ok(status::USAGE.into());

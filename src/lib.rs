@@ -21,6 +21,7 @@ mod redact;
 pub mod render;
 pub mod report;
 mod saved;
+mod secrets;
 #[cfg(test)]
 #[path = "../analyzers/tests/sketch/mod.rs"]
 mod sketch;

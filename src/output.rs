@@ -1,16 +1,18 @@
 //! Where results go: stdout in a chosen format, and files in the formats of their extensions.
 
+mod file;
+
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
-use tempfile::NamedTempFile;
 
 use crate::ci::github;
+use crate::secrets;
 use crate::status::UsageError;
+use file::Destination;
 
 /// The formats that every result has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -112,11 +114,10 @@ impl<F: Formats> Outputs<F> {
     pub fn check(args: &OutputArgs<F>) -> Result<Self, UsageError> {
         let check_file = |path: &PathBuf| {
             let format = F::of_file(path)?;
-            let refuse = |reason| UsageError(format!("cannot write {path:?}: {reason}"));
-            if path.is_dir() {
-                return Err(refuse(io::ErrorKind::IsADirectory));
-            }
-            draft_beside(path).map_err(|error| refuse(error.kind()))?;
+            let refuse = |reason: String| UsageError(format!("cannot write {path:?}: {reason}"));
+            let destination = Destination::of(path).map_err(|it| refuse(it.to_string()))?;
+            // The whole error would name the draft.
+            (destination.check()).map_err(|it| refuse(it.kind().to_string()))?;
             Ok((path.clone(), format))
         };
         Ok(Self {
@@ -129,7 +130,7 @@ impl<F: Formats> Outputs<F> {
     pub fn write(&self, render: Render<'_, F>) -> anyhow::Result<()> {
         let saved = self.save(render);
         let printed = print(|out| render(self.printed, out));
-        all_of([saved, printed])
+        all_of([saved, printed, self.send(render)])
     }
 
     pub fn printed(&self) -> F {
@@ -141,11 +142,24 @@ impl<F: Formats> Outputs<F> {
         self.printed == format || self.files.iter().any(|(_, it)| *it == format)
     }
 
-    /// Writes the files only.
+    /// Replaces the regular files, which may be done again and again.
     pub fn save(&self, render: Render<'_, F>) -> anyhow::Result<()> {
+        self.write_files(false, render)
+    }
+
+    /// Writes to the FIFOs and devices, which can take only one result.
+    pub fn send(&self, render: Render<'_, F>) -> anyhow::Result<()> {
+        self.write_files(true, render)
+    }
+
+    fn write_files(&self, streams: bool, render: Render<'_, F>) -> anyhow::Result<()> {
         let results = self.files.iter().map(|(path, format)| {
-            replace_file(path, |out| render(*format, out))
-                .with_context(|| format!("cannot write {path:?}"))
+            let written = match Destination::of(path) {
+                Ok(it) if it.is_stream() == streams => it.write(|out| render(*format, out)),
+                Err(error) if !streams => Err(error),
+                _ => Ok(()),
+            };
+            written.with_context(|| format!("cannot write {path:?}"))
         });
         all_of(results)
     }
@@ -178,34 +192,13 @@ pub fn check_printed(result: io::Result<()>) -> anyhow::Result<()> {
     }
 }
 
-/// Writes a line to stderr. Unlike `eprintln!`, it does not panic if nobody can be told.
+/// Writes a line to stderr, less any secret. Unlike `eprintln!`, it does not panic if nobody can be
+/// told.
 pub fn tell(line: &str) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    let _ = io::stderr().write_all((secrets::mask(line) + "\n").as_bytes());
 }
 
 pub fn write_json(value: &impl serde::Serialize, out: &mut dyn Write) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *out, value)?;
     writeln!(out)
-}
-
-/// Readers see the old file or the whole new one, never a part.
-fn replace_file(
-    path: &Path,
-    render: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
-    let draft = draft_beside(path)?;
-    let mut out = BufWriter::new(anstream::StripStream::new(draft.as_file().try_clone()?));
-    render(&mut out)?;
-    let file = out.into_inner()?.into_inner();
-    // NFS tells of a full disk or quota only now.
-    nix::unistd::close(file)?;
-    draft.persist(path)?;
-    Ok(())
-}
-
-fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new()
-        .prefix(".mpiwhy")
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(path))
 }

@@ -10,7 +10,7 @@ use snapshot::{Gap, RankSet, Snapshot};
 
 use crate::output::{DiagnosisFormat, write_json};
 use crate::render::{self, Narrator};
-use crate::{ci, picture};
+use crate::{ci, picture, secrets};
 
 pub(crate) const SCHEMA: u32 = 1;
 
@@ -90,7 +90,8 @@ impl Default for Origin {
 }
 
 impl Glance {
-    pub fn new(snapshot: Snapshot) -> Self {
+    pub fn new(mut snapshot: Snapshot) -> Self {
+        secrets::mask_snapshot(&mut snapshot);
         Self {
             schema: SCHEMA,
             origin: Origin::default(),
@@ -100,7 +101,8 @@ impl Glance {
 }
 
 impl Report {
-    pub fn new(snapshot: Snapshot) -> Self {
+    pub fn new(mut snapshot: Snapshot) -> Self {
+        secrets::mask_snapshot(&mut snapshot);
         let diagnosis = analyzers::diagnose(&snapshot);
         let narrator = Narrator::new(&snapshot, &diagnosis, false);
         Self {

@@ -12,23 +12,24 @@ use snapshot::{Launcher, Pid, Rank};
 
 use crate::output::{self, Format};
 use crate::render::escape;
+use crate::secrets::mask;
 
 #[derive(Serialize)]
 struct Listing<'a> {
     schema: u32,
-    jobs: Vec<Entry<'a>>,
+    jobs: Vec<Entry>,
     /// Absent unless Slurm answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     slurm: Option<Vec<SlurmEntry<'a>>>,
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+struct Entry {
     /// The PID that names this job, and no other, to `attach`.
     target: Option<Pid>,
-    launcher: Option<&'a Launcher>,
+    launcher: Option<Launcher>,
     user: String,
-    program: Option<&'a str>,
+    program: Option<String>,
     size: u32,
     /// The ranks on this host.
     processes: Vec<RankProcess>,
@@ -45,7 +46,7 @@ struct SlurmEntry<'a> {
     /// What names this job to `attach --slurm`.
     target: &'a str,
     user: &'a str,
-    name: &'a str,
+    name: String,
     nodes: &'a str,
     steps: Vec<StepEntry<'a>>,
 }
@@ -53,7 +54,7 @@ struct SlurmEntry<'a> {
 #[derive(Serialize)]
 struct StepEntry<'a> {
     target: String,
-    name: &'a str,
+    name: String,
     nodes: &'a str,
     tasks: u32,
 }
@@ -133,7 +134,7 @@ pub fn targets(jobs: &[FoundJob]) -> Vec<Option<Pid>> {
     entries(jobs).iter().map(|entry| entry.target).collect()
 }
 
-fn entries(jobs: &[FoundJob]) -> Vec<Entry<'_>> {
+fn entries(jobs: &[FoundJob]) -> Vec<Entry> {
     let launcher_of = |job: &FoundJob| job.launcher.as_ref().map(|launcher| launcher.pid);
     // After MPI_Comm_spawn, one launcher has several jobs.
     let jobs_by_launcher = jobs.iter().filter_map(launcher_of).counts();
@@ -142,9 +143,12 @@ fn entries(jobs: &[FoundJob]) -> Vec<Entry<'_>> {
             target: launcher_of(job)
                 .filter(|pid| jobs_by_launcher[pid] == 1)
                 .or(job.ranks.first().map(|found| found.pid)),
-            launcher: job.launcher.as_ref(),
+            launcher: job.launcher.as_ref().map(|it| Launcher {
+                pid: it.pid,
+                name: mask(&it.name),
+            }),
             user: user_name(job.owner),
-            program: job.program.as_deref(),
+            program: job.program.as_deref().map(mask),
             size: job.size,
             processes: (job.ranks.iter())
                 .map(|&discovery::FoundRank { rank, pid }| RankProcess { rank, pid })
@@ -153,7 +157,7 @@ fn entries(jobs: &[FoundJob]) -> Vec<Entry<'_>> {
         .collect()
 }
 
-impl Entry<'_> {
+impl Entry {
     fn cells(&self) -> [String; 5] {
         let text = |text: Option<&str>| escape(text.unwrap_or("-"));
         let ranks = match self.processes.len() {
@@ -163,9 +167,13 @@ impl Entry<'_> {
         [
             self.target.map_or("-".to_owned(), |pid| pid.to_string()),
             text(Some(&self.user)),
-            text(self.launcher.map(|launcher| launcher.name.as_str())),
+            text(
+                self.launcher
+                    .as_ref()
+                    .map(|launcher| launcher.name.as_str()),
+            ),
             ranks,
-            text(self.program),
+            text(self.program.as_deref()),
         ]
     }
 }
@@ -174,24 +182,24 @@ impl<'a> SlurmEntry<'a> {
     fn of(job: &'a slurm::Job) -> Self {
         let steps = job.steps.iter().map(|step| StepEntry {
             target: format!("{}.{}", job.label, step.number),
-            name: &step.name,
+            name: mask(&step.name),
             nodes: &step.nodes,
             tasks: step.tasks,
         });
         Self {
             target: &job.label,
             user: &job.user,
-            name: &job.name,
+            name: mask(&job.name),
             nodes: &job.nodes,
             steps: steps.collect(),
         }
     }
 
     fn rows(&self) -> Vec<[String; 5]> {
-        let job = [self.target, self.user, self.nodes, "-", self.name].map(escape);
+        let job = [self.target, self.user, self.nodes, "-", &self.name].map(escape);
         let steps = self.steps.iter().map(|step| {
             let tasks = step.tasks.to_string();
-            [&step.target, self.user, step.nodes, &tasks, step.name].map(escape)
+            [&step.target, self.user, step.nodes, &tasks, &step.name].map(escape)
         });
         std::iter::once(job).chain(steps).collect()
     }
@@ -231,5 +239,15 @@ mod tests {
 22    root  mpirun    1       /bin/spawned
 3000  root  -         1       /bin/a\n\u{1b}[2J";
         assert_eq!(table(&jobs), expected);
+    }
+
+    #[test]
+    fn a_secret_is_masked_in_every_format() {
+        let jobs = [job(Some(10), 1, 11, "https://carol:hunter2@host/solve.py")];
+        for format in [Format::Text, Format::Json] {
+            let mut out = Vec::new();
+            write(&jobs, None, format, &mut out).unwrap();
+            assert!(String::from_utf8(out).unwrap().contains("carol:***@host"));
+        }
     }
 }

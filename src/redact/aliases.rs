@@ -17,6 +17,7 @@ pub(super) enum Kind {
     Directory,
     File,
     Argument,
+    Name,
 }
 
 /// Remembers the names that it has replaced.
@@ -41,6 +42,7 @@ impl Redactor {
             Kind::Directory => "dir",
             Kind::File => "file",
             Kind::Argument => "arg",
+            Kind::Name => "name",
         };
         let aliases = self.aliases.entry(kind).or_default();
         let alias = format!("{stem}{}", aliases.len() + 1);
@@ -149,6 +151,11 @@ impl Redactor {
         }
         let (folder, name) = self.split(path);
         folder + &self.alias(Kind::File, name)
+    }
+
+    /// Of an MPI-IO file, or of what may be one.
+    pub(super) fn name(&mut self, name: &str) -> String {
+        self.alias(Kind::Name, name)
     }
 
     /// Keeps the names of programs, and a launcher's number of ranks.

@@ -1,9 +1,12 @@
 //! Takes out of a report whatever tells where, by whom and on what data a job was run.
 //!
-//! Only snapshots and commands are rewritten; every sentence is then worded afresh from them. Each
-//! type that holds text is taken apart by a full pattern, so a new field cannot be forgotten.
+//! Only snapshots and commands are rewritten; every sentence is then worded afresh from them. A new
+//! text field, however deep, fails the tests in `every_field` unless it is dropped or listed as safe.
 
 mod aliases;
+mod communicators;
+#[cfg(test)]
+mod every_field;
 mod prose;
 #[cfg(test)]
 mod tests;
@@ -11,8 +14,8 @@ mod tests;
 use std::sync::Arc;
 
 use snapshot::{
-    Activity, Backlog, Channel, Communicator, Frame, Gap, Job, Launch, LaunchProcess, Launcher,
-    Library, Machine, Module, Process, Program, RankState, Setting, Snapshot, SystemWait, Thread,
+    Activity, Backlog, Channel, CommId, Frame, Gap, Job, Launch, LaunchProcess, Launcher, Library,
+    Machine, Module, Process, Program, RankState, Setting, Snapshot, SystemWait, Thread,
 };
 
 use crate::report::{Glance, Report};
@@ -64,6 +67,7 @@ impl Redactor {
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) {
         self.learn(snapshot);
+        let not_files = communicators::known_not_to_be_files(snapshot);
         let Snapshot {
             job,
             ranks,
@@ -95,23 +99,18 @@ impl Redactor {
         self.setting(setting);
         variables.clear();
         // Free text comes last, when the most names are known.
-        for Communicator {
-            name,
-            context: _,
-            members: _,
-            first_group: _,
-            has_outsiders: _,
-            created_at: _,
-        } in communicators
-        {
+        for (id, comm) in (0..).map(CommId).zip(communicators) {
             let is_ours = |it: &str| {
                 matches!(
                     it,
                     "MPI_COMM_WORLD" | "MPI_COMM_SELF" | "a window" | "a file"
                 )
             };
-            if let Some(name) = name.as_mut().filter(|it| !is_ours(it)) {
-                *name = self.prose(name);
+            if let Some(name) = comm.name.as_mut().filter(|it| !is_ours(it)) {
+                *name = match not_files.contains(&id) {
+                    true => self.prose(name),
+                    false => self.name(name),
+                };
             }
         }
         // A remedy is all our own words.

@@ -49,7 +49,7 @@ fn secretive_job() -> Snapshot {
         remedy: None,
     })
     .into();
-    let command = vec![program.to_owned(), "--key=hunter2".into()];
+    let command = vec![program.to_owned(), "--well=hunter2".into()];
     job.setting = Setting {
         launcher_command: [
             words("/opt/acme/mpiexec -n 4 -H vault7,vault8"),

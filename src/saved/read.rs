@@ -16,6 +16,7 @@ use super::limits::{self, MOST_GIB, MOST_LEVELS, MOST_RANKS};
 use crate::output::tell;
 use crate::render::escape;
 use crate::report::{Glance, Origin, Report, SCHEMA};
+use crate::secrets;
 use crate::status::UsageError;
 use crate::watchdog::json::Run;
 use crate::watchdog::outcome::{Finding, Trigger};
@@ -213,7 +214,10 @@ impl Document {
                 let documents = [self].into_iter().chain(others);
                 let mut findings: Vec<_> = documents.filter_map(Self::finding).collect();
                 findings.sort_by_key(|finding| finding.after);
-                Saved::Run(run.into_outcome(findings, origin).into())
+                let mut outcome = run.into_outcome(findings, origin);
+                secrets::mask_command(&mut outcome.command);
+                (outcome.unwatched.iter_mut()).for_each(secrets::mask_in_place);
+                Saved::Run(outcome.into())
             }
             None if self.verdict.is_some() => Saved::Diagnosis(self.report().into()),
             None => {

@@ -27,6 +27,7 @@ impl Journal {
             strict: settings.strict,
             ..Outcome::default()
         };
+        crate::secrets::mask_command(&mut outcome.command);
         let mut redaction =
             (settings.redact).then(|| (Redactor::default(), outcome.command.clone()));
         if let Some((redactor, _)) = &mut redaction {
@@ -73,6 +74,7 @@ impl Journal {
     }
 
     pub fn cannot_watch(&mut self, mut reason: String) {
+        crate::secrets::mask_in_place(&mut reason);
         if self.redaction.is_some() {
             reason = redact::gist(&reason);
         }
@@ -94,6 +96,9 @@ impl Journal {
     /// Has the last word. False if a report could not be written.
     pub fn close(&mut self) -> bool {
         let saved = self.save();
+        let sent = self.outputs.send(&|format, out| self.render(format, out));
+        let sent = sent.inspect_err(|error| text::note(&format!("{error:#}")));
+        let saved = saved && sent.is_ok();
         match self.outputs.printed() {
             DiagnosisFormat::Text if text::is_uneventful(&self.outcome) => {}
             DiagnosisFormat::Text => text::note(&text::conclusion(&self.outcome)),

@@ -21,7 +21,7 @@ pub(super) fn to_stderr(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
 }
 
 pub(super) fn note(words: &str) {
-    to_stderr(|out| writeln!(out, "mpiwhy: {words}"));
+    to_stderr(|out| writeln!(out, "mpiwhy: {}", crate::secrets::mask(words)));
 }
 
 pub(super) fn note_kept(job: &FoundJob) {

@@ -59,7 +59,10 @@ pub fn run(args: &DoctorArgs) -> anyhow::Result<ExitCode> {
         library: report.and_then(|report| report.snapshot.job.library.clone()),
         checks: report.map(checks::of).unwrap_or_default(),
         gaps: report.map(|report| report.gaps.clone()).unwrap_or_default(),
-        failure: trial.as_ref().err().map(|error| format!("{error:#}")),
+        failure: trial
+            .as_ref()
+            .err()
+            .map(|error| crate::secrets::mask(&format!("{error:#}"))),
     };
     outputs.write(&|format, out| match format {
         Format::Text => findings.write_text(out),

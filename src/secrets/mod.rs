@@ -1,0 +1,78 @@
+//! Masks evident passwords, tokens and keys in all that we show or save. See `docs/tickets.md`.
+//!
+//! Masking twice changes nothing, so a saved report is treated like a live one.
+
+mod names;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::sync::Arc;
+
+use snapshot::{Activity, Channel, Snapshot, SystemWait};
+
+pub use scan::{mask, mask_command};
+
+/// Leaves the names and paths of code as they are, since frames and sources are joined by them.
+pub fn mask_snapshot(snapshot: &mut Snapshot) {
+    let setting = &mut snapshot.setting;
+    mask_command(&mut setting.launcher_command);
+    for program in &mut setting.programs {
+        mask_command(&mut program.command);
+    }
+    for line in setting.sources.iter_mut().flat_map(|it| &mut it.lines) {
+        *line = scan::mask_source(line);
+    }
+    let job = &mut snapshot.job;
+    (job.program.iter_mut())
+        .chain(job.launcher.iter_mut().map(|it| &mut it.name))
+        .chain(job.library.iter_mut().flat_map(|it| &mut it.version))
+        .chain(
+            snapshot
+                .communicators
+                .iter_mut()
+                .flat_map(|it| &mut it.name),
+        )
+        .chain(snapshot.gaps.iter_mut().map(|it| &mut it.reason))
+        .chain(&mut snapshot.unreachable_hosts)
+        .for_each(mask_in_place);
+    for thread in snapshot.ranks.iter_mut().flat_map(|it| &mut it.threads) {
+        mask_activity(&mut thread.activity);
+    }
+    if let Some(launch) = &mut snapshot.launch {
+        (launch.remote_hosts.iter_mut().flatten()).for_each(mask_in_place);
+        for process in &mut launch.processes {
+            mask_in_place(&mut process.name);
+            mask_activity(&mut process.activity);
+        }
+    }
+}
+
+pub fn mask_in_place(text: &mut String) {
+    *text = mask(text);
+}
+
+fn mask_activity(activity: &mut Activity) {
+    let Activity::System(shared) = activity else {
+        return;
+    };
+    let mut wait = SystemWait::clone(shared);
+    let (text, processes) = match &mut wait {
+        SystemWait::Io { channel, peers, .. } => match channel {
+            Channel::Pipe => (None, &mut peers[..]),
+            Channel::Fifo { path } | Channel::File { path } => (Some(path), &mut peers[..]),
+            Channel::Socket { address } => (address.as_mut(), &mut peers[..]),
+        },
+        SystemWait::FileLock { path, holder } => (path.as_mut(), holder.as_mut_slice()),
+        SystemWait::Child { children } => (None, &mut children[..]),
+        SystemWait::Uninterruptible { path, .. } => (path.as_mut(), &mut [][..]),
+        _ => return,
+    };
+    let names = processes.iter_mut().map(|it| &mut it.name);
+    names.chain(text).for_each(mask_in_place);
+    // Alike ranks go on sharing one wait.
+    if wait != **shared {
+        *shared = Arc::new(wait);
+    }
+}
