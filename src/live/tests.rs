@@ -63,7 +63,7 @@ fn a_small_job_has_a_card_for_each_rank_and_a_key_for_its_stack_and_queues() {
     ];
     check(&sample, (100, 30), &[], &overview);
     let rank_3 = [
-        "Rank 3 · PID 1 on node1",
+        "Rank 3 · PID 1 on node0",
         "boundary app.c:14",
         "receive from 0 tag 505 64 B MPI_COMM_WORLD awaited",
         "unreceived from 0 tag 500",

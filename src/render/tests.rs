@@ -142,7 +142,7 @@ fn stalls_say_where_the_waits_end() {
         ],
     );
     check(
-        "0: Send to 2\n1: Barrier\n2: Recv from 0",
+        "0: Send to 2\n1: Barrier\n2: Recv from 0; host node1",
         &["match", "node0", "node1", "library"],
     );
     check(

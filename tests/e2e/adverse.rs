@@ -32,10 +32,9 @@ fn is_deadlock_of(set: &str, report: &Report) -> bool {
 /// Quicker than [`Job::await_deadlock`]: it watches briefly, and does not check the saved form.
 #[track_caller]
 fn await_deadlock_of(set: &str, job: &Job, target: Pid) -> Report {
-    job.wait_for(
-        || match Report::attach_with(target, &["--interval=100ms"])? {
-            report if is_deadlock_of(set, &report) => Ok(report),
-            report => Err(report.text),
-        },
-    )
+    let mut tries = Tries::with_deadlock();
+    job.wait_for(|| {
+        let report = Report::attach_with(target, &["--interval=100ms"])?;
+        tries.take(report, |it| is_deadlock_of(set, it))
+    })
 }

@@ -22,7 +22,8 @@ fn hang(mpi: Mpi, source: &str, flags: &str, arguments: &[&str], calls: [&str; 4
     let program = mpi.build_with(format!("arguments/{source}"), &flags);
     let job = program.launch(4).args(arguments).start();
     let calls: Vec<_> = ["0", "1", "2", "3"].into_iter().zip(calls).collect();
-    let report = job.attach_until(|it| it.shows(&calls) && it.verdict.kind != "progressing");
+    let report =
+        job.attach_to_deadlock_until(|it| it.shows(&calls) && it.verdict.kind != "progressing");
     assert_eq!(report.verdict.kind, "stalled", "{}", report.text);
     let gaps = format!("{:?}", report.snapshot.gaps);
     assert_mentions(&gaps, &["only the arguments", "mpiwhy run"]);

@@ -23,10 +23,7 @@ fn check(mpi: Mpi, file: &str, calls: &[(&str, &str)], culprits: &str, words: &[
 fn check_healthy(mpi: Mpi, file: &str, size: u32, times: u32, seen: impl Fn(&Report) -> bool) {
     let mut job = mpi.build(format!("cases/{file}")).start(size);
     for _ in 0..times {
-        job.attach_until(|report| {
-            assert_ne!(report.verdict.kind, "deadlock", "{}", report.text);
-            seen(report)
-        });
+        job.attach_until(&seen);
     }
     job.assert_unharmed();
     fs::write(job.folder().join("stop"), "").unwrap();
@@ -95,7 +92,6 @@ fn wrap_positions(mpi: Mpi) {
     let job = program.start(8);
     let first = program.line_of("while (*x >= BOX)");
     let report = job.attach_until(|report| {
-        assert_ne!(report.verdict.kind, "deadlock", "{}", report.text);
         let is_in_loop = |group: &Group| group.line == Some(first) || group.line == Some(first + 1);
         report.verdict.kind == "stalled"
             && report.shows(&[("0-4,6-7", "MPI_Allreduce")])

@@ -45,13 +45,22 @@ fn await_output(cluster: &Cluster, job: &str, marker: &str, times: usize) -> Str
     })
 }
 
-fn is_deadlock(report: &Report) -> bool {
-    report.verdict.kind == "deadlock"
+/// Between hosts, only counts of messages tell a deadlock from a slow network. MPICH keeps none.
+#[track_caller]
+fn attach_to_ring(cluster: &Cluster, target: &str, ring: &Program) -> Report {
+    let report = match ring.mpi {
+        Mpi::OpenMpi4 => cluster.attach_until(target, Tries::with_deadlock(), Report::is_deadlock),
+        _ => cluster.attach_until(target, Tries::without_deadlock(), |it| {
+            it.verdict.kind == "stalled" && it.text.contains("counts messages")
+        }),
+    };
+    assert_ring(&report, ring, "too soon");
+    assert_mentions(&report.text, &["receives before"]);
+    report
 }
 
 #[track_caller]
 fn assert_ring(report: &Report, ring: &Program, marker: &str) {
-    assert!(is_deadlock(report), "{}", report.text);
     report.assert_culprits("0-2");
     report.assert_at("0-2", ring, marker);
     for (rank, node) in (0..).zip(NODES) {
@@ -94,8 +103,7 @@ fn attach_over_ssh_and_with_a_node_down(mpi: Mpi) {
     let job = cluster.launch("ring", &format!("{mpiexec} /home/bin/ring"));
     other.wait_for_output("exchanging", 1);
     job.wait_for_output("connected", 3);
-    let report = cluster.attach_until("$(cat ring.pid)", is_deadlock);
-    assert_ring(&report, &ring, "too soon");
+    let report = attach_to_ring(&cluster, "$(cat ring.pid)", &ring);
     let setting = &report.snapshot.setting;
     assert_eq!((setting.machines.len(), setting.vitals.len()), (3, 3));
     assert_eq!(setting.programs[0].ranks.len(), 3);
@@ -105,7 +113,7 @@ fn attach_over_ssh_and_with_a_node_down(mpi: Mpi) {
 
     cluster.run("n3", "ip link set dev eth0 down").success();
     let start = Instant::now();
-    let report = cluster.attach_until("$(cat ring.pid)", |_| true);
+    let report = cluster.attach_until("$(cat ring.pid)", Tries::without_deadlock(), |_| true);
     assert!(start.elapsed() < Duration::from_secs(30));
     assert_eq!(report.verdict.kind, "stalled", "{}", report.text);
     assert_eq!(report.snapshot.unreachable_hosts, ["n3"]);
@@ -173,8 +181,7 @@ fn attach_under_slurm(mpi: Mpi) {
         await_output(&cluster, &job, "connected", 3);
         let jobs = cluster.run("head", "mpiwhy jobs").success();
         assert_mentions(&jobs, &[&format!("{job}.0"), "exchange", "n[1-3]"]);
-        let report = cluster.attach_until(&format!("--slurm {job}"), is_deadlock);
-        assert_ring(&report, &ring, "too soon");
+        attach_to_ring(&cluster, &format!("--slurm {job}"), &ring);
         let cancel = format!("scancel --signal=KILL {job}");
         cluster.run("head", &cancel).success();
     }
@@ -222,7 +229,9 @@ fn dropped_traffic_is_a_stall_between_two_hosts(mpi: Mpi) {
     let job = cluster.launch("job", &format!("{mpiexec} /home/bin/exchange"));
     job.wait_for_output("exchanging", 1);
     drop_traffic_from_n1_to_n2(&cluster);
-    let report = cluster.attach_until("$(cat job.pid)", |it| it.verdict.kind != "progressing");
+    let report = cluster.attach_until("$(cat job.pid)", Tries::without_deadlock(), |it| {
+        it.verdict.kind != "progressing"
+    });
     assert_eq!(report.verdict.kind, "stalled", "{}", report.text);
     assert!(report.shows(&[("0", "MPI_Ssend"), ("1", "MPI_Recv")]));
     assert_mentions(&report.text, &["receive match", "n1", "n2"]);

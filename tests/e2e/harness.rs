@@ -47,3 +47,46 @@ fn a_cluster_test_that_cannot_run_fails_under_ci_and_is_named_elsewhere() {
         assert_mentions(&text, &["SKIPPED cluster::"]);
     }
 }
+
+#[test]
+fn a_wrong_deadlock_fails_a_test_at_any_try() {
+    let report = |kind: &str, culprits: &str| {
+        let mut report: Report =
+            serde_json::from_str(include_str!("../saved/schema-1.json")).unwrap();
+        (report.verdict.kind, report.verdict.culprits) = (kind.into(), ranks(culprits));
+        report
+    };
+    let passes = |mut tries: Tries, first, last| {
+        let both = AssertUnwindSafe(|| {
+            assert!(tries.take(first, |_| false).is_err());
+            assert!(tries.take(last, |_| true).is_ok());
+        });
+        catch_unwind(both).is_ok()
+    };
+    let (healthy, hung) = (Tries::without_deadlock, Tries::with_deadlock);
+    assert!(passes(
+        healthy(),
+        report("progressing", ""),
+        report("stalled", "1")
+    ));
+    assert!(!passes(
+        healthy(),
+        report("deadlock", "1"),
+        report("stalled", "1")
+    ));
+    assert!(passes(
+        hung(),
+        report("deadlock", "1"),
+        report("deadlock", "1")
+    ));
+    assert!(!passes(
+        hung(),
+        report("deadlock", "0-1"),
+        report("deadlock", "1")
+    ));
+    assert!(!passes(
+        hung(),
+        report("deadlock", "1"),
+        report("stalled", "1")
+    ));
+}

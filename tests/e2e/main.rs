@@ -9,6 +9,7 @@ mod arguments;
 mod cases;
 mod ci_outputs;
 mod cluster;
+mod correct;
 mod demo;
 mod discovery;
 mod doctor;

@@ -84,7 +84,7 @@ fn each_collective_shows_its_communicator(mpi: Mpi) {
             "MPI_Allgather on [0,2,4]+[1,3,5]",
         ],
     );
-    let report = job.attach_until(|report| report.is_settled("0-5"));
+    let report = job.attach_to_deadlock_until(|report| report.is_settled("0-5"));
     assert_eq!(report.mpi(5).phase, Phase::Finalizing);
     assert_eq!(report.verdict.kind, "deadlock", "{}", report.text);
 }
@@ -125,7 +125,6 @@ fn a_sender_without_buffers_waits_for_its_slow_receiver(mpi: Mpi) {
     ] {
         let job = program.launch(3).args(arguments).start();
         let report = job.attach_until(|report| {
-            assert_ne!(report.verdict.kind, "deadlock", "{}", report.text);
             report.shows(&[("0", calls[0]), ("2", calls[1])]) && report.verdict.kind == "stalled"
         });
         assert!(report.mpi(0).congested && !report.mpi(2).congested);
@@ -140,7 +139,7 @@ fn a_send_that_is_pending_in_finalize_is_read(mpi: Mpi) {
         .launch(2)
         .args(["finalize"])
         .start();
-    let report = job.attach_until(|it| {
+    let report = job.attach_to_deadlock_until(|it| {
         it.shows(&[("0", "MPI_Finalize"), ("1", "MPI_Recv")]) && it.is_settled("0-1")
     });
     assert_mentions(&report.text, &["has also posted a send to rank 1"]);

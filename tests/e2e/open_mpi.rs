@@ -115,14 +115,15 @@ pub fn facts(report: &Report, rank: u32) -> Facts<'_> {
 /// Attaches until the job is still and its first ranks are in these calls.
 #[track_caller]
 pub fn await_calls(job: &Job, expected: &[&str]) -> Report {
+    let mut tries = Tries::with_deadlock();
     job.wait_for(|| {
         let report = Report::attach(job.pid())?;
         let ranks = (0..).take(expected.len());
         let calls: Vec<_> = ranks.map(|rank| facts(&report, rank).calls()).collect();
-        if calls == expected && report.verdict.kind != "progressing" {
-            return Ok(report);
-        }
-        Err(format!("{calls:#?}\n{}", report.text))
+        let taken = tries.take(report, |it| {
+            calls == expected && it.verdict.kind != "progressing"
+        });
+        taken.map_err(|last| format!("{calls:#?}\n{last}"))
     })
 }
 

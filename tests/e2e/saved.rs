@@ -84,7 +84,7 @@ fn diff_names_the_ranks_that_moved() {
         let path = job.folder().join(name);
         fs::write(
             &path,
-            job.attach_until(|it| it.shows(calls) && it.is_settled(calls[0].0))
+            job.attach_to_deadlock_until(|it| it.shows(calls) && it.is_settled(calls[0].0))
                 .json,
         )
         .unwrap();

@@ -20,7 +20,6 @@ fn start(ways: &[&str]) -> Job {
 #[track_caller]
 fn await_stall(job: &Job, words: &[&str]) -> Report {
     job.attach_until(|report| {
-        assert_ne!(report.verdict.kind, "deadlock", "{}", report.text);
         report.verdict.kind == "stalled" && words.iter().all(|it| report.text.contains(it))
     })
 }

@@ -9,7 +9,7 @@ use nix::unistd::geteuid;
 use tempfile::TempDir;
 
 use super::sandbox::Turn;
-use super::{Job, Launch, MPIWHY, Mpi, Outcome, Program, Report};
+use super::{Job, Launch, MPIWHY, Mpi, Outcome, Program, Report, Tries};
 use super::{announce_skip, has_namespaces, limited, require, wait_for};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/test-cluster");
@@ -119,13 +119,18 @@ impl Cluster {
 
     /// Runs `mpiwhy attach` on `head` until the report is `ready`.
     #[track_caller]
-    pub fn attach_until(&self, target: &str, ready: impl Fn(&Report) -> bool) -> Report {
+    pub fn attach_until(
+        &self,
+        target: &str,
+        mut tries: Tries,
+        ready: impl Fn(&Report) -> bool,
+    ) -> Report {
         wait_for(|| {
             let command = format!("mpiwhy attach {target} -o report.json -o report.txt");
             let outcome = self.run("head", &command);
             match self.take_report() {
-                Some(report) if ready(&report) => Ok(report),
-                _ => Err(format!("{}{}", outcome.stdout, outcome.stderr)),
+                Some(report) => tries.take(report, &ready),
+                None => Err(format!("{}{}", outcome.stdout, outcome.stderr)),
             }
         })
     }

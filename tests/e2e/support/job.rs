@@ -12,7 +12,7 @@ use snapshot::Pid;
 use tempfile::TempDir;
 
 use super::sandbox::{self, Turn};
-use super::{MPIWHY, Mpi, Outcome, PATIENCE, Program, Report, family};
+use super::{MPIWHY, Mpi, Outcome, PATIENCE, Program, Report, Tries, family};
 use super::{assert_reproducible, has_namespaces, is_alive, limited, wait_for, wait_until};
 
 /// Where sessions and shared memory go, so that they vanish with the job's folder.
@@ -211,13 +211,29 @@ impl Job {
         self.finish().success()
     }
 
-    /// Attaches again and again until the report is `ready`, and checks its saved form.
+    /// Attaches again and again until the report is `ready`, and checks its saved form. It fails
+    /// if any try says `deadlock`.
     #[track_caller]
-    pub fn attach_until(&self, mut ready: impl FnMut(&Report) -> bool) -> Report {
+    pub fn attach_until(&self, ready: impl FnMut(&Report) -> bool) -> Report {
+        self.attach_repeatedly(Tries::without_deadlock(), ready)
+    }
+
+    /// The same for a job that does deadlock, whether or not that can be proved.
+    #[track_caller]
+    pub fn attach_to_deadlock_until(&self, ready: impl FnMut(&Report) -> bool) -> Report {
+        self.attach_repeatedly(Tries::with_deadlock(), ready)
+    }
+
+    #[track_caller]
+    fn attach_repeatedly(
+        &self,
+        mut tries: Tries,
+        mut ready: impl FnMut(&Report) -> bool,
+    ) -> Report {
         assert!(!self.private_pids, "use Job::inside");
-        let report = self.wait_for(|| match Report::attach(self.pid())? {
-            report if report.snapshot.launch.is_none() && ready(&report) => Ok(report),
-            report => Err(format!("the last report was:\n{}", report.text)),
+        let report = self.wait_for(|| {
+            let report = Report::attach(self.pid())?;
+            tries.take(report, |it| it.snapshot.launch.is_none() && ready(it))
         });
         assert_reproducible(&report.json);
         report
@@ -228,8 +244,8 @@ impl Job {
     pub fn await_deadlock(&self, calls: &[(&str, &str)]) -> Report {
         // A deadlock of a few can be proved while the others are still on their way.
         let have_settled = |report: &Report| calls.iter().all(|(set, _)| report.is_settled(set));
-        self.attach_until(|report| {
-            report.verdict.kind == "deadlock" && report.shows(calls) && have_settled(report)
+        self.attach_to_deadlock_until(|report| {
+            report.is_deadlock() && report.shows(calls) && have_settled(report)
         })
     }
 

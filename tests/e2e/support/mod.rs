@@ -12,6 +12,7 @@ mod program;
 mod report;
 mod sandbox;
 mod saved;
+mod tries;
 mod user;
 
 use std::ffi::OsStr;
@@ -29,6 +30,7 @@ pub use program::{Program, fixture};
 pub use report::{Group, Report, Verdict, ranks};
 pub use sandbox::has_namespaces;
 pub use saved::{assert_reproducible, json_of, show, validate};
+pub use tries::Tries;
 pub use user::OrdinaryUser;
 
 pub const MPIWHY: &str = env!("CARGO_BIN_EXE_mpiwhy");

@@ -73,6 +73,10 @@ impl Report {
         Ok(report)
     }
 
+    pub fn is_deadlock(&self) -> bool {
+        self.verdict.kind == "deadlock"
+    }
+
     pub fn groups_of(&self, rank: Rank) -> impl Iterator<Item = &Group> {
         let groups = self.groups.iter();
         groups.filter(move |group| group.ranks.contains(rank))

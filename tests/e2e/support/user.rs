@@ -8,7 +8,7 @@ use std::process::Command;
 use nix::unistd::geteuid;
 use tempfile::TempDir;
 
-use super::{Job, Launch, MPIWHY, Outcome, Program, Report, announce_skip, limited};
+use super::{Job, Launch, MPIWHY, Outcome, Program, Report, Tries, announce_skip, limited};
 
 const NOBODY: u32 = 65534;
 
@@ -85,17 +85,16 @@ impl OrdinaryUser {
         launch.args([&program.path]).within_script(&hand_over)
     }
 
-    /// Attaches as this user until the report is `ready`. Its `text` is not filled in.
+    /// Attaches as this user to a job that deadlocks, until the report is `ready`. Its `text` is not filled in.
     #[track_caller]
     pub fn attach_until(&self, job: &Job, ready: impl Fn(&Report) -> bool) -> Report {
+        let mut tries = Tries::with_deadlock();
         job.wait_for(|| {
             let mut command = self.mpiwhy();
             command.args(["attach", "--interval=100ms", "--format=json"]);
             let outcome = Outcome::of(command.arg(job.pid().to_string()));
             let report = serde_json::from_str(&outcome.stdout).ok();
-            report
-                .filter(&ready)
-                .ok_or(outcome.stdout + &outcome.stderr)
+            tries.take(report.ok_or(outcome.stderr)?, &ready)
         })
     }
 }
