@@ -265,7 +265,7 @@ fn unwrapped_diagnosis(snapshot: snapshot::Snapshot) -> String {
 }
 
 #[test]
-fn bytes_that_tcp_still_holds_forbid_a_deadlock() {
+fn a_cycle_between_hosts_says_what_is_known_of_the_network() {
     let diagnosis_of = |job: &str| {
         let mut job = sketch(job);
         for (state, host) in job.ranks.iter_mut().zip(["n1", "n2"]) {
@@ -274,7 +274,14 @@ fn bytes_that_tcp_still_holds_forbid_a_deadlock() {
         }
         unwrapped_diagnosis(job)
     };
-    assert!(diagnosis_of("0: Recv from 1\n1: Recv from 0").starts_with("DEADLOCK"));
+    let text = diagnosis_of("0: Recv from 1\n1: Recv from 0");
+    for phrase in [
+        "STALLED",
+        "receives before it sends",
+        "on its way between rank 0 on n1 and rank 1 on n2",
+    ] {
+        assert!(text.contains(phrase), "{text}");
+    }
     let text = diagnosis_of("0: Recv from 1; backlogged\n1: Recv from 0");
     for phrase in [
         "STALLED",

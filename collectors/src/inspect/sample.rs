@@ -209,12 +209,15 @@ pub(super) fn interpret(process: &mut RankProcess, copy: RankCopy) -> Outcome {
         Some(Err(reason)) => vec![reason],
         None => Vec::new(),
     });
+    // The included runtime notes its own callbacks, which a recorder and a library's queues do not.
+    let tells_callbacks =
+        process.has_ledger() && (reading.as_ref()).is_some_and(|it| it.state.history.is_none());
     for (thread, held) in threads.iter_mut().zip(&held.threads) {
         let is_loose = matches!(
             held.grip,
             Grip::Uninterruptible(_) | Grip::Asked | Grip::Missed
         );
-        if (is_loose || may_run_a_callback(thread))
+        if (is_loose || (!tells_callbacks && may_run_a_callback(thread)))
             && let Some(call) = &mut thread.call
         {
             call.posture = Posture::Working;
