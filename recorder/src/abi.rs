@@ -43,6 +43,7 @@ pub struct Abi {
     pub own: Handle,
     pub null_comm: Handle,
     pub null_request: Handle,
+    pub null_group: Handle,
     null_datatype: Handle,
     pub packed: Handle,
     reductions: [Word; REDUCTIONS.len()],
@@ -76,9 +77,6 @@ pub fn known() -> Option<&'static Abi> {
 
 fn recognize() -> Option<Abi> {
     let get_banner = loader::find(c"PMPI_Get_library_version")?;
-    if loader::find(c"mpiwhy_runtime_ledger").is_some() {
-        return None;
-    }
     let mut banner = vec![0u8; BANNER_BYTES + 1];
     invoke(get_banner, [out(&mut banner[..]), out(&mut 0)]);
     let banner = CStr::from_bytes_until_nul(&banner).ok()?.to_string_lossy();
@@ -122,6 +120,7 @@ fn standard() -> Abi {
         own: Handle(0x102),
         null_comm: Handle(0x100),
         null_request: Handle(0x180),
+        null_group: Handle(0x108),
         null_datatype: Handle(0x200),
         packed: Handle(0x207),
         reductions: REDUCTIONS.map(|(_, handle)| handle),
@@ -146,6 +145,7 @@ fn mpich() -> Abi {
         own: Handle(0x4400_0001),
         null_comm: Handle(0x0400_0000),
         null_request: Handle(0x2c00_0000),
+        null_group: Handle(0x0800_0000),
         null_datatype: Handle(0x0c00_0000),
         packed: Handle(0x4c00_010f),
         reductions: std::array::from_fn(|index| 0x5800_0001 + index as Word),
@@ -173,6 +173,7 @@ fn open_mpi() -> Option<Abi> {
         own: object("mpi_comm_self")?,
         null_comm: object("mpi_comm_null")?,
         null_request: object("request_null")?,
+        null_group: object("mpi_group_null")?,
         null_datatype: object("mpi_datatype_null")?,
         packed: object("mpi_packed")?,
         reductions: REDUCTIONS.map(|(name, _)| reduction(name).map_or(0, |handle| handle.0)),
@@ -211,10 +212,25 @@ impl Abi {
     /// False for what MPI would report as an error, which is for the program's own call to do.
     #[inline(always)]
     pub fn is_datatype(&self, handle: Handle) -> bool {
+        self.is_like(handle, self.null_datatype)
+    }
+
+    /// As [`Self::is_datatype`].
+    pub fn is_group(&self, handle: Handle) -> bool {
+        self.is_like(handle, self.null_group)
+    }
+
+    /// As [`Self::is_datatype`].
+    pub fn is_communicator(&self, handle: Handle) -> bool {
+        self.is_like(handle, self.null_comm)
+    }
+
+    #[inline(always)]
+    fn is_like(&self, handle: Handle, null: Handle) -> bool {
         const KIND: Word = 0x3c00_0000;
         match self.narrow {
-            true => handle.0 & KIND == self.null_datatype.0 && handle.0 >> 30 != 0,
-            false => handle.0 != 0 && handle != self.null_datatype,
+            true => handle.0 & KIND == null.0 && handle.0 >> 30 != 0,
+            false => handle.0 != 0 && handle != null,
         }
     }
 
@@ -224,6 +240,13 @@ impl Abi {
             status.int(self.source_field),
             status.int(self.source_field + 1),
         )
+    }
+
+    /// Whether a call may return `MPI_SUCCESS` once the program's handler has had its error.
+    /// MPICH 5 does, so only the libraries that are known not to are trusted.
+    pub fn may_hide_errors(&self) -> bool {
+        let is_older = ["3.", "4.0"].iter().any(|it| self.version.starts_with(it));
+        !(self.library == "Open MPI" || self.library == "MPICH" && is_older)
     }
 
     /// A number that is equal on all ranks, and a name.

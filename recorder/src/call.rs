@@ -27,6 +27,8 @@ pub struct Local {
     pub thread: Thread,
     /// The function that the thread is in.
     inside: Cell<Option<&'static Function>>,
+    /// It has made a call that seemed to be MPI's own, outside I/O.
+    has_passed_on: Cell<bool>,
     /// Since the last call of another kind.
     failed_polls: Cell<u32>,
     /// What a failed Iprobe looked for.
@@ -41,6 +43,7 @@ impl Local {
         Self {
             thread: Thread::new(&LEDGER, state::thread_id()),
             inside: Cell::new(None),
+            has_passed_on: Cell::new(false),
             failed_polls: Cell::new(0),
             probe: Cell::new(None),
             handles: Cell::default(),
@@ -62,6 +65,10 @@ pub fn record(state: &'static State, function: &'static Function, arguments: Arg
                 Some(outer) => run_within(outer, local, state, function, arguments),
             };
             local.inside.set(outer);
+            // That may have been the tail call of an error handler.
+            if code != SUCCESS && local.has_passed_on.get() {
+                state::note_unmodelled(function.name);
+            }
             code
         },
     );
@@ -116,7 +123,10 @@ fn test_one(
     };
     let handle = state.abi.handle_in(arguments.pointer(request), 0);
     let mut spare = Status::default();
-    if arguments.word(flag + 1) == state.abi.ignored_status {
+    if state.wants_statuses.get()
+        && arguments.word(flag + 1) == state.abi.ignored_status
+        && (state.requests.borrow().get(&handle)).is_some_and(|it| it.needs_status())
+    {
         arguments.replace(flag + 1, out(&mut spare));
     }
     let code = invoke::<5>(
@@ -132,7 +142,7 @@ fn test_one(
         return code;
     }
     let call = Call::new(local, state, function, arguments);
-    model::conclude_test(&call, quorum, handle, code, arguments.pointer(flag + 1))
+    model::conclude_test(&call, quorum, handle, code, call.status(flag + 1))
 }
 
 #[inline(never)]
@@ -158,7 +168,9 @@ fn run_within(
 ) -> c_int {
     // A callback's tail call seems to come from the library.
     if !outer.model.runs_callbacks() {
-        if outer.name.starts_with("MPI_File_") || state.callers.is_library(arguments) {
+        let is_io = outer.name.starts_with("MPI_File_");
+        if is_io || state.callers.is_library(arguments) {
+            local.has_passed_on.update(|earlier| earlier || !is_io);
             local.inside.set(Some(outer));
             return arguments.pass_to(function.real.address());
         }
@@ -340,12 +352,25 @@ impl<'a> Call<'a> {
         count.checked_mul(size.try_into().ok()?)
     }
 
-    /// Where MPI will put the status, which is `spare` if the program ignores it.
+    /// Where MPI will put the status, unless it is ignored.
     #[inline(always)]
-    pub fn status(&self, index: usize, spare: &mut [Status]) -> Pointer {
-        if self.arguments.word(index) == self.abi.ignored_status {
+    pub fn status(&self, index: usize) -> Option<Pointer> {
+        Some(self.arguments.pointer(index)).filter(|it| it.0 != self.abi.ignored_status)
+    }
+
+    /// As [`Self::status`], but one that is ignored goes to `spare` if `is_needed`. This is the
+    /// only argument that the recorder ever changes: nothing else tells what a wildcard has matched,
+    /// or whether a cancel came in time.
+    #[inline(always)]
+    pub fn status_or(
+        &self,
+        index: usize,
+        spare: &mut [Status],
+        is_needed: bool,
+    ) -> Option<Pointer> {
+        if is_needed && self.status(index).is_none() {
             self.arguments.replace(index, out(spare));
         }
-        self.arguments.pointer(index)
+        self.status(index)
     }
 }

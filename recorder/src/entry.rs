@@ -1,4 +1,4 @@
-//! The exported functions, and the way from one of them to its model or straight to MPI.
+//! The stubs that stand for MPI's functions, and the way from one to its model or straight to MPI.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_int};
@@ -6,16 +6,17 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::frame::{Arguments, Frame};
-use crate::loader::{self, Real};
+use crate::loader::Real;
 use crate::model::{self, Model};
-use crate::{abi, call, state};
+use crate::{call, state};
 
-/// One MPI function, exported under its `MPI_` and its `PMPI_` name.
+/// One MPI function. Its stub stands for both its `MPI_` and its `PMPI_` name.
 #[repr(C)]
 pub struct Function {
-    /// For each of the two names, zero or where to jump without leaving a frame.
-    shortcuts: [AtomicUsize; 2],
+    /// Zero, or where the stub jumps without leaving a frame.
+    shortcut: AtomicUsize,
     pub real: Real,
+    pub stub: extern "C" fn(),
     /// The standard's name, without `_c`.
     pub name: &'static str,
     /// Its counts have 64 bits.
@@ -23,16 +24,14 @@ pub struct Function {
     pub model: Model,
 }
 
-/// The shortcut of a name whose calls are recorded.
-pub const RECORDED: usize = 1;
-
 impl Function {
-    pub const fn new(symbol: &'static str, model: Model) -> Self {
+    pub const fn new(symbol: &'static str, stub: extern "C" fn(), model: Model) -> Self {
         let large = matches!(symbol.as_bytes(), [.., b'_', b'c', 0]);
         let end = symbol.len() - if large { "_c\0".len() } else { 1 };
         Self {
-            shortcuts: [const { AtomicUsize::new(0) }; 2],
+            shortcut: AtomicUsize::new(0),
             real: Real::new(symbol),
+            stub,
             name: symbol.split_at(end).0.split_at(1).1,
             large,
             model,
@@ -43,45 +42,23 @@ impl Function {
         [&self.real.symbol[1..], self.real.symbol]
     }
 
-    /// Decides, on the first call by a name, where such calls go.
-    #[cold]
-    fn route(&self, name: usize) -> usize {
-        let symbol = self.symbols()[name];
-        let Some(next) = loader::find_anywhere(symbol) else {
-            return self.real.address();
-        };
-        loader::withdraw_what_mpi_lacks();
-        let shortcut = if abi::get().is_none() {
-            next
-        } else if loader::same_object(next, self.real.address()) {
-            RECORDED
-        } else {
-            // A profiling tool. What it asks of MPI comes back here under the `PMPI_` name.
-            if !loader::mentions(next, self.real.symbol) {
-                state::note_unmodelled(self.name);
-            }
-            next
-        };
-        self.shortcuts[name].store(shortcut, Relaxed);
-        shortcut
+    /// Records calls, and passes them to the function at `real`.
+    pub fn stand_before(&self, real: usize) {
+        self.real.set(real);
+        self.shortcut.store(0, Relaxed);
+    }
+
+    /// Only passes calls on.
+    pub fn stand_aside(&self) {
+        self.shortcut.store(self.real.address(), Relaxed);
     }
 }
 
 /// # Safety
 /// `frame` is that of a call to `function`, whose arguments are as the standard requires.
-pub unsafe extern "C" fn enter(
-    frame: *mut Frame,
-    function: &'static Function,
-    name: usize,
-) -> c_int {
+pub unsafe extern "C" fn enter(frame: *mut Frame, function: &'static Function) -> c_int {
     // SAFETY: the caller's promise.
     let arguments = unsafe { Arguments::new(frame) };
-    if function.shortcuts[name].load(Relaxed) != RECORDED {
-        let shortcut = function.route(name);
-        if shortcut != RECORDED {
-            return arguments.pass_to(shortcut);
-        }
-    }
     match (state::running(), function.model) {
         (Some(state), _) => call::record(state, function, arguments),
         (None, Model::Init | Model::SessionInit) => model::initialize(function, arguments),
@@ -89,44 +66,42 @@ pub unsafe extern "C" fn enter(
     }
 }
 
-/// Exports one name. Every argument of every function is an integer or a pointer, so saving the
-/// six registers beside the caller's stack makes a [`Frame`] for any signature in any ABI.
-macro_rules! export {
-    ($symbol:expr, $name:literal) => {
-        const _: () = {
-            #[unsafe(naked)]
-            #[unsafe(export_name = $symbol)]
-            extern "C" fn stub() {
-                std::arch::naked_asm!(
-                    ".cfi_startproc",
-                    "mov r11, [rip + {function} + 8 * {name}]",
-                    "cmp r11, {recorded}",
-                    "ja 2f",
-                    "sub rsp, 56",
-                    ".cfi_adjust_cfa_offset 56",
-                    "mov [rsp], rdi",
-                    "mov [rsp + 8], rsi",
-                    "mov [rsp + 16], rdx",
-                    "mov [rsp + 24], rcx",
-                    "mov [rsp + 32], r8",
-                    "mov [rsp + 40], r9",
-                    "mov [rsp + 48], rbp",
-                    "mov rdi, rsp",
-                    "lea rsi, [rip + {function}]",
-                    "mov edx, {name}",
-                    "call {enter}",
-                    "add rsp, 56",
-                    ".cfi_adjust_cfa_offset -56",
-                    "ret",
-                    "2: jmp r11",
-                    ".cfi_endproc",
-                    function = sym FUNCTION,
-                    name = const $name,
-                    recorded = const $crate::entry::RECORDED,
-                    enter = sym $crate::entry::enter,
-                )
-            }
-        };
+/// Every argument of every function is an integer or a pointer, so saving the six registers beside
+/// the caller's stack makes a [`Frame`] for any signature in any ABI.
+macro_rules! stub {
+    ($name:ident) => {
+        #[unsafe(naked)]
+        extern "C" fn stub() {
+            std::arch::naked_asm!(
+                // A local symbol, which names the frame in stack traces.
+                concat!(".type MPI_", stringify!($name), ", @function"),
+                concat!("MPI_", stringify!($name), ":"),
+                ".cfi_startproc",
+                "mov r11, [rip + {function}]",
+                "test r11, r11",
+                "jnz 2f",
+                "sub rsp, 56",
+                ".cfi_adjust_cfa_offset 56",
+                "mov [rsp], rdi",
+                "mov [rsp + 8], rsi",
+                "mov [rsp + 16], rdx",
+                "mov [rsp + 24], rcx",
+                "mov [rsp + 32], r8",
+                "mov [rsp + 40], r9",
+                "mov [rsp + 48], rbp",
+                "mov rdi, rsp",
+                "lea rsi, [rip + {function}]",
+                "call {enter}",
+                "add rsp, 56",
+                ".cfi_adjust_cfa_offset -56",
+                "ret",
+                "2: jmp r11",
+                ".cfi_endproc",
+                concat!(".size MPI_", stringify!($name), ", . - MPI_", stringify!($name)),
+                function = sym FUNCTION,
+                enter = sym $crate::entry::enter,
+            )
+        }
     };
 }
 
@@ -139,9 +114,8 @@ macro_rules! functions {
                 use super::prelude::*;
 
                 pub static FUNCTION: Function =
-                    Function::new(concat!("PMPI_", stringify!($name), "\0"), $model);
-                $crate::entry::export!(concat!("MPI_", stringify!($name)), 0);
-                $crate::entry::export!(concat!("PMPI_", stringify!($name)), 1);
+                    Function::new(concat!("PMPI_", stringify!($name), "\0"), stub, $model);
+                $crate::entry::stub!($name);
             }
         )+)*
 
@@ -149,4 +123,4 @@ macro_rules! functions {
     };
 }
 
-pub(crate) use {export, functions};
+pub(crate) use {functions, stub};

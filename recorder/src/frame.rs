@@ -9,7 +9,7 @@ pub type Word = u64;
 const MAX_ARGUMENTS: usize = 13;
 const IN_REGISTERS: usize = 6;
 
-/// What an exported function leaves on the stack, followed by what its caller put there.
+/// What a stub leaves on the stack, followed by what its caller put there.
 #[repr(C)]
 pub struct Frame {
     registers: [Word; IN_REGISTERS],
@@ -127,6 +127,9 @@ impl Pointer {
 
     /// Only after MPI has accepted it as a string.
     pub fn text(self) -> String {
+        if self.0 == 0 {
+            return String::new();
+        }
         // SAFETY: so it is terminated.
         let text = unsafe { CStr::from_ptr(self.0 as *const _) };
         text.to_string_lossy().into_owned()

@@ -1,17 +1,23 @@
 //! A preload library that stands between a program and its MPI, and keeps a ledger of the calls.
 //!
-//! `table` lists the functions, `entry` exports them, and `model` says what each means. Nothing
-//! runs until the process calls one. The recorder sends no message of its own, outside strict mode.
+//! `table` lists the functions, `redirect` leads their calls to the stubs of `entry`, and `model`
+//! says what each means. Outside strict mode, MPI gets each of the program's calls once and whole.
 
 mod abi;
 mod call;
 mod context;
 mod entry;
+mod extensions;
 mod frame;
 mod loader;
 mod model;
+mod redirect;
 mod requests;
 mod routes;
 mod sites;
 mod state;
 mod table;
+
+/// Leak checkers and heap profilers watch `malloc`, and would charge the program with our memory.
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;

@@ -17,6 +17,8 @@ pub enum Work {
     Send(Outgoing),
     Receive(Incoming),
     Collective(Rc<Context>, Signature),
+    /// Its peer is `MPI_PROC_NULL`, so it is complete from the start.
+    Nothing,
     Other,
 }
 
@@ -56,18 +58,27 @@ impl Outgoing {
 }
 
 impl Incoming {
-    /// Counts the message that `status` describes.
     #[inline(always)]
-    pub fn count(&self, call: &Call<'_>, status: Pointer, site: Option<Site>) {
-        self.context
-            .count_status(call.abi, status, site, call.function.name);
+    pub fn has_wildcard(&self) -> bool {
+        self.envelope.peer == Peer::Any || self.envelope.tag.is_none()
+    }
+
+    /// Counts the message that it has received.
+    #[inline(always)]
+    pub fn count(&self, call: &Call<'_>, status: Option<Pointer>, site: Option<Site>) {
+        let Self { context, envelope } = self;
+        match (envelope.peer, envelope.tag, status) {
+            (Peer::Rank(peer), Some(tag), _) => context.count_received(peer, tag, site),
+            (.., Some(status)) => context.count_status(call.abi, status, site, call.function.name),
+            (.., None) => call.give_up(),
+        }
     }
 }
 
 pub struct Request {
     work: Work,
     name: &'static str,
-    persistent: bool,
+    pub persistent: bool,
     site: Cell<Option<Site>>,
     cancelled: Cell<bool>,
     /// Present from its start until it is seen to be complete.
@@ -76,6 +87,9 @@ pub struct Request {
 
 impl Request {
     pub fn new(call: &Call<'_>, work: Work, persistent: bool) -> Rc<Self> {
+        if matches!(&work, Work::Receive(message) if message.has_wildcard()) {
+            call.state.wants_statuses.set(true);
+        }
         Rc::new(Self {
             work,
             name: call.function.name,
@@ -98,6 +112,7 @@ impl Request {
                 let collective = context.enter_collective(self.name, *signature, call.site);
                 Operation::Collective(Text::new(self.name), collective)
             }
+            Work::Nothing => return Operation::Other,
             Work::Other => Operation::Other,
         };
         self.site.set(call.site);
@@ -127,7 +142,7 @@ impl Request {
             .insert(call.handle_at(index), self);
         if earlier
             .and_then(Rc::into_inner)
-            .is_some_and(|it| it.is_receiving())
+            .is_some_and(|it| it.may_change_counts())
         {
             call.give_up();
         }
@@ -138,8 +153,21 @@ impl Request {
         self.active.borrow().as_ref().map(|active| active.1)
     }
 
-    pub fn is_receiving(&self) -> bool {
-        matches!(self.operation(), Some(Operation::Receive(_)))
+    /// Whether the counts will be wrong if nobody hears how it ends. A cancel may come too late.
+    pub fn may_change_counts(&self) -> bool {
+        self.active.borrow().is_some()
+            && match self.work {
+                Work::Receive(_) => true,
+                Work::Send(_) => self.cancelled.get(),
+                _ => false,
+            }
+    }
+
+    /// Whether only its status can tell how the counts change.
+    #[inline(always)]
+    pub fn needs_status(&self) -> bool {
+        let has_wildcard = matches!(&self.work, Work::Receive(message) if message.has_wildcard());
+        (has_wildcard || self.cancelled.get()) && self.may_change_counts()
     }
 
     pub fn await_in(&self, call: &CallEntry<'_>, polled: bool) {
@@ -154,18 +182,25 @@ impl Request {
     pub fn cancel(&self, call: &Call<'_>) {
         if self.operation().is_some() {
             self.cancelled.set(true);
+            call.state.wants_statuses.set(true);
             self.list(call, Operation::Other);
         }
     }
 
     /// Notes that it is complete.
-    pub fn settle(&self, call: &Call<'_>, status: Pointer) {
+    pub fn settle(&self, call: &Call<'_>, status: Option<Pointer>) {
         if self.active.borrow().is_none() {
             return;
         }
         let mut cancelled: c_int = 0;
-        if self.cancelled.get() {
-            call.mpi(&helpers::Test_cancelled, [status.0, out(&mut cancelled)]);
+        if self.cancelled.get() && self.may_change_counts() {
+            match status {
+                Some(status) => {
+                    call.mpi(&helpers::Test_cancelled, [status.0, out(&mut cancelled)]);
+                }
+                // Another thread has cancelled it during the wait.
+                None => call.give_up(),
+            }
         }
         match (&self.work, cancelled) {
             (Work::Receive(message), 0) => message.count(call, status, self.site.get()),
@@ -181,7 +216,7 @@ impl Request {
     }
 
     /// Notes that a Wait or Test has completed it, and so freed it unless it is persistent.
-    pub fn finish(self: &Rc<Self>, call: &Call<'_>, handle: Handle, status: Pointer) {
+    pub fn finish(self: &Rc<Self>, call: &Call<'_>, handle: Handle, status: Option<Pointer>) {
         self.settle(call, status);
         if !self.persistent {
             self.forget(call, handle);
@@ -196,7 +231,7 @@ impl Request {
     }
 }
 
-/// `None` also for requests on unlisted communicators, and for those with `MPI_PROC_NULL`.
+/// `None` also for requests on unlisted communicators.
 pub fn find(call: &Call<'_>, handle: Handle) -> Option<Rc<Request>> {
     call.state.requests.borrow().get(&handle).cloned()
 }

@@ -44,30 +44,16 @@ pub struct Callers {
 impl Callers {
     /// `inside` is an address in the MPI library.
     pub fn survey(inside: usize) -> Self {
-        let objects = Object::all();
-        let named = |prefixes: &'static [&str]| {
-            let has_prefix = |it: &&Object| {
-                prefixes
-                    .iter()
-                    .any(|prefix| it.file_name().starts_with(prefix.as_bytes()))
-            };
-            objects
-                .iter()
-                .filter(has_prefix)
-                .map(Object::span)
-                .collect::<Vec<_>>()
-        };
-        let mut library = named(&COMPONENTS);
-        library.extend(
-            objects
-                .iter()
-                .map(Object::span)
-                .find(|span| span.contains(&inside)),
-        );
-        Self {
-            bindings: named(&BINDINGS),
-            library,
-        }
+        let (mut bindings, mut library) = (Vec::new(), Vec::new());
+        Object::each(|object| {
+            let is_named = |prefix: &&str| object.file_name().starts_with(prefix.as_bytes());
+            if BINDINGS.iter().any(is_named) {
+                bindings.push(object.span());
+            } else if COMPONENTS.iter().any(is_named) || object.span().contains(&inside) {
+                library.push(object.span());
+            }
+        });
+        Self { bindings, library }
     }
 
     pub fn is_library(&self, arguments: Arguments) -> bool {

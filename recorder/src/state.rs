@@ -39,6 +39,8 @@ pub struct State {
     pub windows: RefCell<Map<Handle, Rc<Context>>>,
     pub files: RefCell<Map<Handle, Rc<Context>>>,
     pub requests: RefCell<Map<Handle, Rc<Request>>>,
+    /// Some request has had a wildcard or been cancelled. Until then none needs its status.
+    pub wants_statuses: Cell<bool>,
     /// How many communicators without a common parent were made, by a hash of their members.
     pub formed: RefCell<Map<u64, u64>>,
     /// How many threads are making an intercommunicator.

@@ -1,8 +1,7 @@
-//! Every function that the recorder exports, with its model.
+//! Every function that the recorder stands in front of, with its model.
 //!
 //! One that is not here must be unable to touch the messages or collectives of a listed
-//! communicator. Programs probe for `MPI_Get_version` and `MPI_Initialized` to learn whether MPI is
-//! loaded, so such queries must stay out.
+//! communicator. For a vendor's own functions, see `extensions`.
 
 mod prelude {
     pub use ledger::SendMode;
@@ -18,6 +17,9 @@ crate::entry::functions! {
     Init Init_thread => Model::Init;
     Session_init => Model::SessionInit;
     Finalize => Model::Finalize;
+    Comm_create_errhandler Errhandler_create Win_create_errhandler => Model::CreateHandler;
+    // Such a handler's calls can't be told from those that MPI makes for its files.
+    File_create_errhandler => Model::Unmodelled;
 
     Send Send_c => Model::Send(Blocking, SendMode::Standard);
     Isend Isend_c => Model::Send(Immediate, SendMode::Standard);

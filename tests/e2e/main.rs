@@ -29,6 +29,8 @@ mod python;
 mod random;
 mod recorded;
 mod recorder;
+mod recorder_reach;
+mod recorder_results;
 mod run;
 mod run_signals;
 mod runtime;

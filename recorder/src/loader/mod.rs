@@ -2,21 +2,22 @@
 #![allow(unsafe_code)]
 
 mod objects;
-mod withdraw;
+mod symbols;
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_int};
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-pub use objects::Object;
-pub use withdraw::withdraw_what_mpi_lacks;
+pub use objects::{Object, count_of_loads};
+pub use symbols::Definition;
 
-/// The object that brought MPI in, where that is not in the global scope, as under Python.
-static SCOPE: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+/// An address in the MPI library.
+static LIBRARY: AtomicUsize = AtomicUsize::new(0);
 
-/// A function of the MPI library, found when it is first needed.
+/// A function of the MPI library.
 pub struct Real {
     pub symbol: &'static CStr,
+    /// Zero until it is set or first needed.
     address: AtomicUsize,
 }
 
@@ -29,6 +30,10 @@ impl Real {
             symbol,
             address: AtomicUsize::new(0),
         }
+    }
+
+    pub fn set(&self, address: usize) {
+        self.address.store(address, Relaxed);
     }
 
     #[inline(always)]
@@ -44,70 +49,23 @@ impl Real {
         extern "C" fn absent() -> c_int {
             crate::abi::known().map_or(1, |abi| abi.unsupported)
         }
-        let found = find_anywhere(self.symbol);
-        found
-            .inspect(|&address| self.address.store(address, Relaxed))
+        find(self.symbol)
+            .inspect(|&address| self.set(address))
             .unwrap_or(absent as *const () as usize)
     }
 }
 
-/// A definition other than the recorder's.
-fn look_up(handle: *mut c_void, symbol: &CStr) -> Option<usize> {
-    // SAFETY: handles are the loader's own and stay open.
-    let address = unsafe { libc::dlsym(handle, symbol.as_ptr()) } as usize;
-    if address == 0 {
-        // SAFETY: it has no precondition. The program must not find our error there.
-        unsafe { libc::dlerror() };
-    }
-    (address != 0 && !is_own(address)).then_some(address)
+pub fn set_library(library: &Object) {
+    LIBRARY.store(library.span().start, Relaxed);
 }
 
-fn in_scope(symbol: &CStr) -> Option<usize> {
-    let scope = SCOPE.load(Relaxed);
-    (!scope.is_null()).then(|| look_up(scope, symbol))?
-}
-
-/// The function that the program would have called without the recorder.
+/// A symbol of the MPI library.
 pub fn find(symbol: &CStr) -> Option<usize> {
-    look_up(libc::RTLD_NEXT, symbol).or_else(|| in_scope(symbol))
+    Object::holding(LIBRARY.load(Relaxed))?.address_of(symbol)
 }
 
 /// The program may hold the one true copy of a library's variable.
 pub fn find_variable(symbol: &CStr) -> Option<usize> {
-    look_up(libc::RTLD_DEFAULT, symbol).or_else(|| in_scope(symbol))
-}
-
-/// As [`find`], and then in libraries that were opened privately.
-pub fn find_anywhere(symbol: &CStr) -> Option<usize> {
-    find(symbol).or_else(|| {
-        Object::all().iter().find_map(|object| {
-            let handle = object.open()?;
-            let found = look_up(handle, symbol);
-            if found.is_none() {
-                // SAFETY: it was opened just now.
-                unsafe { libc::dlclose(handle) };
-            } else if SCOPE.load(Relaxed).is_null() {
-                SCOPE.store(handle, Relaxed);
-            }
-            found
-        })
-    })
-}
-
-fn is_own(address: usize) -> bool {
-    static OWN: std::sync::OnceLock<Option<Object>> = std::sync::OnceLock::new();
-    let own = OWN.get_or_init(|| Object::holding(is_own as *const () as usize));
-    own.as_ref()
-        .is_some_and(|own| own.span().contains(&address))
-}
-
-pub fn same_object(one: usize, other: usize) -> bool {
-    one == other || Object::holding(one).is_some_and(|object| object.span().contains(&other))
-}
-
-/// Whether the object that holds `address` imports or defines `symbol`.
-pub fn mentions(address: usize, symbol: &CStr) -> bool {
-    let symbol = symbol.to_bytes_with_nul();
-    Object::holding(address)
-        .is_some_and(|it| it.strings().windows(symbol.len()).any(|it| it == symbol))
+    let copy = Object::find(Object::is_executable).and_then(|it| it.address_of(symbol));
+    copy.or_else(|| find(symbol))
 }

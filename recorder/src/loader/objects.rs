@@ -1,73 +1,81 @@
-//! The ELF objects that are loaded in this process.
+//! The ELF objects that are loaded in this process: where they lie, and writing to their tables.
 
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
 use std::slice;
 
-use libc::{Elf64_Phdr, Elf64_Rela, Elf64_Sym};
+use libc::{Elf64_Phdr, dl_phdr_info};
 
-const DT_STRTAB: u64 = 5;
-const DT_SYMTAB: u64 = 6;
-const DT_RELA: u64 = 7;
-const DT_RELASZ: u64 = 8;
-const DT_STRSZ: u64 = 10;
-const R_X86_64_GLOB_DAT: u32 = 6;
-const STB_WEAK: u8 = 2;
 const PAGE: usize = 4096;
 
-/// Its tables may be read only while it stays loaded.
+/// It may be used only while it stays loaded.
+#[derive(Clone, Copy)]
 pub struct Object {
-    path: CString,
-    bias: usize,
-    segments: Vec<Elf64_Phdr>,
+    path: *const c_char,
+    pub bias: usize,
+    segments: &'static [Elf64_Phdr],
+}
+
+/// Visits the objects in the order loaded, until `visit` says true.
+fn iterate(mut visit: &mut dyn FnMut(&dl_phdr_info) -> bool) {
+    unsafe extern "C" fn step(info: *mut dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an object, and passes on our closure.
+        unsafe { (*visit.cast::<&mut dyn FnMut(&dl_phdr_info) -> bool>())(&*info).into() }
+    }
+    // SAFETY: `step` takes the closure that it is given.
+    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+}
+
+/// How many objects the process has ever loaded.
+pub fn count_of_loads() -> u64 {
+    let mut count = 0;
+    iterate(&mut |info| {
+        count = info.dlpi_adds;
+        true
+    });
+    count
 }
 
 impl Object {
-    /// In the order loaded.
-    pub fn all() -> Vec<Self> {
-        unsafe extern "C" fn add(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            all: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the loader describes an object, and passes on our vector.
-            unsafe {
-                let info = &*info;
-                (*all.cast::<Vec<Object>>()).push(Object {
-                    path: CStr::from_ptr(info.dlpi_name).to_owned(),
-                    bias: info.dlpi_addr as usize,
-                    segments: slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into())
-                        .to_vec(),
-                });
-            }
-            0
-        }
-        let mut all = Vec::new();
-        // SAFETY: `add` takes the vector that it is given.
-        unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
-        all
+    /// The first that fits, in the order loaded. None is unloaded meanwhile.
+    pub fn find(mut fits: impl FnMut(&Self) -> bool) -> Option<Self> {
+        let mut found = None;
+        iterate(&mut |info| {
+            let object = Self {
+                path: info.dlpi_name,
+                bias: info.dlpi_addr as usize,
+                // SAFETY: the loader keeps that many headers there.
+                segments: unsafe { slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) },
+            };
+            found = Some(object).filter(&mut fits);
+            found.is_some()
+        });
+        found
+    }
+
+    pub fn each(mut visit: impl FnMut(&Self)) {
+        Self::find(|object| {
+            visit(object);
+            false
+        });
     }
 
     pub fn holding(address: usize) -> Option<Self> {
-        Self::all()
-            .into_iter()
-            .find(|object| object.span().contains(&address))
+        Self::find(|object| object.span().contains(&address))
     }
 
     pub fn file_name(&self) -> &[u8] {
-        let mut parts = self.path.to_bytes().rsplit(|&byte| byte == b'/');
-        parts.next().unwrap_or_default()
+        // SAFETY: the loader keeps a string there.
+        let path = unsafe { CStr::from_ptr(self.path) }.to_bytes();
+        path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
 
-    /// A handle, which keeps it loaded.
-    pub(super) fn open(&self) -> Option<*mut c_void> {
-        // SAFETY: with these flags nothing is loaded, so no code runs.
-        let handle =
-            unsafe { libc::dlopen(self.path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        (!handle.is_null()).then_some(handle)
+    pub fn is_executable(&self) -> bool {
+        self.file_name().is_empty()
     }
 
-    fn ranges(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> {
+    /// The segments of one kind, each with its permissions.
+    pub(super) fn ranges(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> {
         let segments = self.segments.iter().filter(move |it| it.p_type == kind);
         segments.map(|segment| {
             let start = self.bias.wrapping_add(segment.p_vaddr as usize);
@@ -82,62 +90,31 @@ impl Object {
             .unwrap_or_default()
     }
 
-    fn dynamic(&self, tag: u64) -> Option<usize> {
-        let (range, _) = self.ranges(libc::PT_DYNAMIC).next()?;
-        // SAFETY: the segment is mapped, and is an array of pairs.
-        let entries =
-            unsafe { slice::from_raw_parts(range.start as *const [u64; 2], range.len() / 16) };
-        let mut entries = entries.iter().take_while(|entry| entry[0] != 0);
-        Some(entries.find(|entry| entry[0] == tag)?[1] as usize)
-    }
-
-    /// The loader adds the bias in place only where the dynamic section is writable.
-    fn table(&self, tag: u64) -> Option<usize> {
-        let value = self.dynamic(tag)?;
-        let choices = [value, value.wrapping_add(self.bias)];
-        choices
-            .into_iter()
-            .find(|address| self.span().contains(address))
-    }
-
-    fn array<T>(&self, start: u64, size: u64) -> &[T] {
-        match self.table(start).zip(self.dynamic(size)) {
-            // SAFETY: the loader has used the same table.
-            Some((start, size)) => unsafe {
-                slice::from_raw_parts(start as _, size / size_of::<T>())
-            },
-            None => &[],
-        }
-    }
-
-    pub(super) fn strings(&self) -> &[u8] {
-        self.array(DT_STRTAB, DT_STRSZ)
-    }
-
-    /// The symbols whose address it takes if they exist, each with the place where that is kept.
-    pub(super) fn weak_references(&self) -> impl Iterator<Item = (&CStr, usize)> {
-        let (symbols, strings) = (self.table(DT_SYMTAB), self.strings());
-        let relocations = self.array::<Elf64_Rela>(DT_RELA, DT_RELASZ).iter();
-        let relocations = relocations.filter(|it| it.r_info as u32 == R_X86_64_GLOB_DAT);
-        relocations.filter_map(move |relocation| {
-            let index = (relocation.r_info >> 32) as usize;
-            // SAFETY: the loader has looked up the same symbol.
-            let symbol = unsafe { &*(symbols? as *const Elf64_Sym).add(index) };
-            (symbol.st_info >> 4 == STB_WEAK).then_some(())?;
-            let name = CStr::from_bytes_until_nul(strings.get(symbol.st_name as usize..)?).ok()?;
-            Some((name, self.bias.wrapping_add(relocation.r_offset as usize)))
-        })
-    }
-
-    /// Sets a word of the loader's tables to zero, if the system allows it.
+    /// Writes words, each given after its address. Says whether the system allowed them all.
     ///
     /// # Safety
-    /// `address` is that of an aligned word of this object, for which zero is a valid value.
-    pub(super) unsafe fn clear(&self, address: usize) {
+    /// The object has been relocated, and each word is as valid there as the one that it replaces.
+    pub unsafe fn write(&self, mut words: Vec<(usize, usize)>) -> bool {
+        words.sort_unstable();
+        let mut is_whole = true;
+        for words in words.chunk_by(|one, other| one.0 / PAGE == other.0 / PAGE) {
+            let stays_on_page = |&(address, _): &(usize, usize)| address % PAGE <= PAGE - 8;
+            is_whole &= words.iter().all(stays_on_page)
+                && self.with_writable_page(words[0].0, || {
+                    for &(address, word) in words {
+                        // SAFETY: the caller's promise, and the page is writable.
+                        unsafe { (address as *mut usize).write_unaligned(word) };
+                    }
+                });
+        }
+        is_whole
+    }
+
+    fn with_writable_page(&self, address: usize, action: impl FnOnce()) -> bool {
         let page = address & !(PAGE - 1);
         let mut loaded = self.ranges(libc::PT_LOAD);
         let Some((_, flags)) = loaded.find(|(range, _)| range.contains(&address)) else {
-            return;
+            return false;
         };
         let mut sealed = self.ranges(libc::PT_GNU_RELRO);
         let sealed = sealed.any(|(range, _)| range.contains(&address) && page + PAGE <= range.end);
@@ -151,12 +128,13 @@ impl Object {
             unsafe { libc::mprotect(page as _, PAGE, libc::PROT_READ | executable | writable) == 0 }
         };
         let read_only = sealed || flags & libc::PF_W == 0;
-        if !read_only || protect(libc::PROT_WRITE) {
-            // SAFETY: the caller's promise, and the page is writable.
-            unsafe { (address as *mut usize).write_volatile(0) };
+        if read_only && !protect(libc::PROT_WRITE) {
+            return false;
         }
+        action();
         if read_only {
             protect(0);
         }
+        true
     }
 }

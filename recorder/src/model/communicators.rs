@@ -79,6 +79,7 @@ pub fn child(
 
 /// The world ranks of a group, unless some member has none.
 pub fn world_ranks(call: &Call<'_>, group: Word) -> Option<Rc<[u32]>> {
+    call.abi.is_group(call.abi.handle(group)).then_some(())?;
     let (mut size, mut world): (u32, Word) = (0, 0);
     call.mpi(&helpers::Group_size, [group, out(&mut size)]);
     let mut ranks: Vec<u32> = (0..size).collect();
@@ -103,7 +104,7 @@ pub fn world_ranks(call: &Call<'_>, group: Word) -> Option<Rc<[u32]>> {
 
 /// Of the new communicator at `index`.
 fn members_at(call: &Call<'_>, index: usize) -> Option<Members> {
-    let comm = Some(call.handle_at(index)).filter(|&it| it != call.abi.null_comm)?;
+    let comm = Some(call.handle_at(index)).filter(|&it| call.abi.is_communicator(it))?;
     let ranks_of = |get_group: &Real| {
         let mut group: Word = 0;
         (call.mpi(get_group, [comm.0, out(&mut group)]) == SUCCESS).then_some(())?;

@@ -7,12 +7,9 @@ use ledger::{CallEntry, Operation, Posture, Wait};
 
 use crate::abi::{Handle, Status};
 use crate::call::{Call, SUCCESS};
-use crate::frame::{Pointer, Word, out};
+use crate::frame::{Pointer, Word};
 use crate::requests::{self, Request};
-use crate::{state, table};
-
-/// How often a Waitall asks about its first pending request before it asks about the others.
-const POLLS_PER_SWEEP: u32 = 256;
+use crate::state;
 
 /// How many of its requests a call completes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,8 +80,9 @@ impl<'a> Batch<'a> {
         only.flatten().unwrap_or(Operation::Other)
     }
 
-    /// Names the active requests in `entry`, and says what the call needs of them.
-    fn await_in(&self, entry: &CallEntry<'_>, polled: bool) -> Wait {
+    /// Names the active requests in `entry`, and says what the call needs of them, and whether it
+    /// has others that we know nothing of.
+    fn await_in(&self, entry: &CallEntry<'_>, polled: bool) -> (Wait, bool) {
         let (mut known, mut unknown) = (0, 0);
         for (_, request) in self.active() {
             match request {
@@ -95,31 +93,43 @@ impl<'a> Batch<'a> {
                 None => unknown += 1,
             }
         }
-        match self.quorum {
+        let wait = match self.quorum {
             _ if known == 0 => Wait::Unknown,
             Quorum::One | Quorum::All => Wait::All,
             _ if unknown == 0 => Wait::Any(known),
             _ => Wait::Unknown,
-        }
+        };
+        (wait, unknown > 0)
     }
 
-    /// Makes sure that MPI fills in statuses, which tell where a message came from.
+    /// Whether a request needs its status, and asking for statuses can't change the call's result.
+    fn needs_statuses(&self) -> bool {
+        let requests = || (0..self.handles.len()).filter_map(|index| self.request(index));
+        // Open MPI's Waitall reports a persistent request's failure only if statuses are ignored.
+        let is_safe = || self.quorum != Quorum::All || !requests().any(|it| it.persistent);
+        requests().any(|it| it.needs_status()) && is_safe()
+    }
+
+    /// Where MPI will put the statuses.
     #[inline(always)]
-    fn statuses(&mut self, has_flag: bool) -> Pointer {
+    fn statuses(&mut self, has_flag: bool) -> Option<Pointer> {
         let (index, count) = match self.quorum {
             Quorum::One => (1 + usize::from(has_flag), 1),
             Quorum::All => (2 + usize::from(has_flag), self.handles.len()),
             Quorum::Any => (3 + usize::from(has_flag), 1),
             Quorum::Some => (4, self.handles.len()),
         };
-        if self.spare.len() < count {
+        let is_needed = self.call.state.wants_statuses.get()
+            && self.call.status(index).is_none()
+            && self.needs_statuses();
+        if is_needed && self.spare.len() < count {
             self.spare.resize(count, Status::default());
         }
-        self.call.status(index, &mut self.spare)
+        self.call.status_or(index, &mut self.spare, is_needed)
     }
 
     /// Takes note of what a successful call has completed.
-    fn finish(&self, statuses: Pointer) {
+    fn finish(&self, statuses: Option<Pointer>) {
         let call = self.call;
         let finish = |index: usize, position: usize| {
             let Some(&handle) = self
@@ -129,7 +139,8 @@ impl<'a> Batch<'a> {
             else {
                 return;
             };
-            let status = Pointer(statuses.0 + (position * call.abi.status_bytes) as Word);
+            let offset = (position * call.abi.status_bytes) as Word;
+            let status = statuses.map(|first| Pointer(first.0 + offset));
             match self.request(index) {
                 Some(request) => request.finish(call, handle, status),
                 None => call.thread.note_progress(),
@@ -141,7 +152,7 @@ impl<'a> Batch<'a> {
             Quorum::One | Quorum::All => (0..self.handles.len()).for_each(|it| finish(it, it)),
             Quorum::Any => answer().into_iter().for_each(|index| finish(index, 0)),
             Quorum::Some => {
-                for position in 0..answer().unwrap_or(0) {
+                for position in 0..answer().unwrap_or(0).min(self.handles.len()) {
                     finish(call.arguments.pointer(3).int(position) as usize, position);
                 }
             }
@@ -155,58 +166,6 @@ impl<'a> Batch<'a> {
         for (handle, request) in self.active() {
             request.inspect(|request| request.forget(self.call, handle));
         }
-    }
-
-    /// Waits, without freeing any, until at most one request is pending, and strikes the others
-    /// off as they complete. The program's own Waitall then gives the statuses and errors.
-    ///
-    /// Says whether the ledger now shows exactly what is pending.
-    fn narrow_down(&self) -> bool {
-        let call = self.call;
-        let is_complete = |handle: Handle, request: Option<&Rc<Request>>| {
-            let (mut flag, mut status): (c_int, _) = (0, Status::default());
-            let status = Pointer(out(&mut status));
-            let real = &table::Request_get_status::FUNCTION.real;
-            (call.mpi(real, [handle.0, out(&mut flag), status.0]) == SUCCESS).then_some(())?;
-            if let Some(request) = request.filter(|_| flag != 0) {
-                request.settle(call, status);
-            }
-            Some(flag != 0)
-        };
-        let mut pending = Vec::new();
-        for (handle, request) in self.active() {
-            match request {
-                // It may move only in a real Wait or Test, and the others may depend on it.
-                Some(request) if request.operation() == Some(Operation::Other) => return false,
-                None if is_complete(handle, None) != Some(true) => return false,
-                Some(request) => pending.push((handle, request)),
-                None => {}
-            }
-        }
-        let (mut polls, mut failed) = (0, false);
-        while let [_, .., (handle, request)] = &pending[..]
-            && !failed
-        {
-            match is_complete(*handle, Some(request)) {
-                Some(true) => _ = pending.pop(),
-                Some(false) => polls += 1,
-                None => failed = true,
-            }
-            if polls == POLLS_PER_SWEEP {
-                polls = 0;
-                pending.retain(|(handle, request)| {
-                    failed
-                        || is_complete(*handle, Some(request)).map_or_else(
-                            || {
-                                failed = true;
-                                true
-                            },
-                            |complete| !complete,
-                        )
-                });
-            }
-        }
-        !failed
     }
 }
 
@@ -228,14 +187,19 @@ pub fn wait(call: &Call<'_>, quorum: Quorum) -> c_int {
     let mut batch = Batch::of(call, quorum);
     let statuses = batch.statuses(false);
     let mut entry = call.enter(Wait::Unknown, batch.operation());
-    let wait = batch.await_in(&entry, false);
+    let (wait, has_unknown) = batch.await_in(&entry, false);
+    // The known requests may all be complete, with one of the others holding up the call.
+    let others = (wait == Wait::All && has_unknown).then(|| {
+        call.thread
+            .post_from(call.origin(), Operation::Other, false, Some(&entry))
+    });
     entry.set_wait(wait);
     entry.set_posture(Posture::Polling);
-    if quorum == Quorum::All && batch.handles.len() > 1 && !batch.narrow_down() {
-        entry.set_wait(Wait::Unknown);
-    }
     let code = call.forward();
     drop(entry);
+    if let Some(others) = others {
+        call.thread.retire(others);
+    }
     match code {
         SUCCESS => batch.finish(statuses),
         _ => batch.abandon(),
@@ -257,7 +221,7 @@ pub fn conclude_test(
     quorum: Quorum,
     handle: Handle,
     code: c_int,
-    status: Pointer,
+    status: Option<Pointer>,
 ) -> c_int {
     let mut batch = Batch::of(call, quorum);
     batch.handles[0] = handle;
@@ -265,7 +229,7 @@ pub fn conclude_test(
 }
 
 #[inline(always)]
-fn note_test(batch: &Batch<'_>, code: c_int, statuses: Pointer) -> c_int {
+fn note_test(batch: &Batch<'_>, code: c_int, statuses: Option<Pointer>) -> c_int {
     let call = batch.call;
     let flag = match batch.quorum {
         Quorum::One => 1,
@@ -276,7 +240,7 @@ fn note_test(batch: &Batch<'_>, code: c_int, statuses: Pointer) -> c_int {
         batch.abandon();
     } else if call.arguments.pointer(flag).int(0) == 0 {
         if let Some(mut entry) = call.fail_poll(|| batch.operation()) {
-            let wait = batch.await_in(&entry, true);
+            let (wait, _) = batch.await_in(&entry, true);
             entry.set_wait(wait);
             entry.linger();
         }
@@ -292,7 +256,7 @@ pub fn get_status(call: &Call<'_>) -> c_int {
         return call.forward();
     };
     let mut spare = [Status::default()];
-    let status = call.status(2, &mut spare);
+    let status = call.status_or(2, &mut spare, request.needs_status());
     let code = call.forward();
     if code != SUCCESS {
         call.give_up();
@@ -339,8 +303,7 @@ pub fn cancel(call: &Call<'_>) -> c_int {
 
 pub fn free(call: &Call<'_>) -> c_int {
     let request = call.state.requests.borrow_mut().remove(&call.handle_at(0));
-    // It will take a message, and nobody will hear of it.
-    if request.is_some_and(|request| request.is_receiving()) {
+    if request.is_some_and(|request| request.may_change_counts()) {
         call.give_up();
     }
     call.plain()

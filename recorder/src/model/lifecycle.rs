@@ -14,10 +14,11 @@ use crate::call::{Call, SUCCESS};
 use crate::context::{Context, Members, Signature};
 use crate::entry::Function;
 use crate::frame::{Arguments, invoke, out};
+use crate::redirect;
 use crate::routes::Routes;
 use crate::sites::Callers;
 use crate::state::{self, LEDGER, State};
-use crate::table::helpers;
+use crate::table::{self, helpers};
 
 const WORLD_CONTEXT: u64 = 0;
 const SELF_CONTEXT: u64 = 1;
@@ -34,9 +35,16 @@ pub fn initialize(function: &'static Function, arguments: Arguments) -> c_int {
         Model::SessionInit => state::expect_concurrent_calls(),
         _ => FIRST.call_once(|| is_first = true),
     }
-    let Some(abi) = abi::known().filter(|_| is_first) else {
+    if !is_first {
+        return arguments.pass_to(real);
+    }
+    let Some(abi) = abi::get() else {
+        table::ALL.iter().for_each(|it| it.stand_aside());
         return arguments.pass_to(real);
     };
+    if redirect::has_gaps() {
+        state::note_unmodelled("every way into MPI");
+    }
     let process = Process {
         library: Text::new(abi.library),
         library_version: Text::new(abi.version),
@@ -108,6 +116,7 @@ fn start(abi: &'static Abi, process: Process, callers: Callers) {
         windows: RefCell::default(),
         files: RefCell::default(),
         requests: RefCell::default(),
+        wants_statuses: false.into(),
         formed: RefCell::default(),
         joining: 0.into(),
     });

@@ -3,6 +3,7 @@
 mod collectives;
 mod communicators;
 mod completion;
+mod exchange;
 mod lifecycle;
 mod point_to_point;
 mod windows;
@@ -34,6 +35,7 @@ pub enum Model {
     Init,
     SessionInit,
     Finalize,
+    CreateHandler,
 
     Send(Form, SendMode),
     Receive(Form),
@@ -89,12 +91,18 @@ impl Model {
                 call.plain()
             }
             Self::Finalize => lifecycle::finalize(call),
+            Self::CreateHandler => {
+                if call.abi.may_hide_errors() {
+                    call.give_up();
+                }
+                call.forward()
+            }
             Self::Send(Form::Blocking, mode) => point_to_point::send(call, mode),
             Self::Send(form, mode) => point_to_point::send_later(call, form, mode),
             Self::Receive(Form::Blocking) => point_to_point::receive(call),
             Self::Receive(form) => point_to_point::receive_later(call, form),
-            Self::Sendrecv => point_to_point::exchange(call, false),
-            Self::SendrecvReplace => point_to_point::exchange(call, true),
+            Self::Sendrecv => exchange::exchange(call, false),
+            Self::SendrecvReplace => exchange::exchange(call, true),
             Self::Probe {
                 blocks: true,
                 takes,
@@ -156,7 +164,7 @@ fn make_request(
     index: usize,
     real: &Real,
 ) -> (c_int, Operation) {
-    let communicates = !matches!(work, Work::Other);
+    let communicates = !matches!(work, Work::Nothing | Work::Other);
     let request = Request::new(call, work, form == Form::Persistent);
     let operation = match form {
         Form::Persistent => Operation::Other,
