@@ -249,6 +249,15 @@ impl Abi {
         !(self.library == "Open MPI" || self.library == "MPICH" && is_older)
     }
 
+    /// Whether a Waitall may report a failed request only with statuses, or only without.
+    /// Open MPI 5 does so for any request, and Open MPI 4 for a persistent one.
+    pub fn statuses_change_waitall(&self, has_persistent: bool) -> bool {
+        match self.library {
+            "Open MPI" => has_persistent || !self.version.starts_with("4."),
+            library => library == "MPI",
+        }
+    }
+
     /// A number that is equal on all ranks, and a name.
     pub fn reduction(&self, word: Word) -> (usize, &'static str) {
         let handle = self.handle(word);

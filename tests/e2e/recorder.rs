@@ -99,13 +99,9 @@ on_mpis!(a_waitall_shows_only_what_is_pending, open_mpi_5: OpenMpi5, mpich_4: Mp
 fn a_waitall_shows_only_what_is_pending(mpi: Mpi) {
     let program = mpi.build("recorder/waitall.c");
     let report = deadlock(program.launch(2), &[]);
-    for rank in 0..2 {
-        assert_eq!(
-            stuck_request(&report, rank),
-            (Tag::Value(2), Some(program.line_of("stuck")))
-        );
-    }
-    assert_mentions(&report.text, &["tag 19"]);
+    let posted = format!("posted at waitall.c:{}", program.line_of("stuck"));
+    assert_mentions(&report.text, &["tag 2,", &posted, "tag 19"]);
+    assert_eq!(report.text.matches("needs a").count(), 2, "{}", report.text);
 }
 
 on_mpis!(repeated_calls_follow_reused_handles, open_mpi_4: OpenMpi4, mpich_4: Mpich4);

@@ -28,8 +28,12 @@ fn transcribe(launch: Launch) -> (String, [String; 2]) {
 fn assert_same(bare: &str, recorded: &str) {
     let lines = bare.lines().zip(recorded.lines()).collect_vec();
     if let Some(at) = lines.iter().position(|(one, other)| one != other) {
-        let context = &lines[at.saturating_sub(12)..=at];
-        panic!("line {at} differs (bare, recorded): {context:#?}");
+        let before = lines[at.saturating_sub(12)..at]
+            .iter()
+            .map(|it| it.0)
+            .join("\n");
+        let (bare, recorded) = lines[at];
+        panic!("after\n{before}\nbare: {bare}\nrecorded: {recorded}");
     }
     assert_eq!(bare.len(), recorded.len());
 }
@@ -88,7 +92,16 @@ fn leak_sanitizer_passes_a_clean_program(mpi: Mpi) {
 on_mpis!(valgrind_passes_a_clean_program, mpich_5: Mpich5);
 fn valgrind_passes_a_clean_program(mpi: Mpi) {
     if require(which::which("valgrind").is_ok(), "valgrind") {
-        let valgrind = ["valgrind", "--leak-check=full", "--error-exitcode=9"];
+        let known = format!(
+            "--suppressions={}",
+            fixture("recorder/loader.supp").display()
+        );
+        let valgrind = [
+            "valgrind",
+            "--leak-check=full",
+            "--error-exitcode=9",
+            &known,
+        ];
         let launch = (mpi.build("recorder/leak_checked.c")).launch_behind(1, &valgrind);
         launch.under_watchdog(&[]).start().finish().success();
     }

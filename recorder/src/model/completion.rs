@@ -103,11 +103,11 @@ impl<'a> Batch<'a> {
     }
 
     /// Whether a request needs its status, and asking for statuses can't change the call's result.
-    fn needs_statuses(&self) -> bool {
+    fn needs_statuses(&self, is_waitall: bool) -> bool {
         let requests = || (0..self.handles.len()).filter_map(|index| self.request(index));
-        // Open MPI's Waitall reports a persistent request's failure only if statuses are ignored.
-        let is_safe = || self.quorum != Quorum::All || !requests().any(|it| it.persistent);
-        requests().any(|it| it.needs_status()) && is_safe()
+        let has_persistent = || requests().any(|it| it.persistent);
+        requests().any(|it| it.needs_status())
+            && !(is_waitall && self.call.abi.statuses_change_waitall(has_persistent()))
     }
 
     /// Where MPI will put the statuses.
@@ -121,7 +121,7 @@ impl<'a> Batch<'a> {
         };
         let is_needed = self.call.state.wants_statuses.get()
             && self.call.status(index).is_none()
-            && self.needs_statuses();
+            && self.needs_statuses(self.quorum == Quorum::All && !has_flag);
         if is_needed && self.spare.len() < count {
             self.spare.resize(count, Status::default());
         }
