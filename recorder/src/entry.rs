@@ -70,10 +70,12 @@ pub unsafe extern "C" fn enter(frame: *mut Frame, function: &'static Function) -
 /// the caller's stack makes a [`Frame`] for any signature in any ABI.
 macro_rules! stub {
     ($name:ident) => {
+        // Exported for the backtraces of crashes, since the library's own name now leads here.
+        #[unsafe(export_name = concat!("mpiwhy_MPI_", stringify!($name)))]
         #[unsafe(naked)]
         extern "C" fn stub() {
             std::arch::naked_asm!(
-                // A local symbol, which names the frame in stack traces.
+                // A local symbol, which names the frame in our reports.
                 concat!(".type MPI_", stringify!($name), ", @function"),
                 concat!("MPI_", stringify!($name), ":"),
                 ".cfi_startproc",

@@ -29,7 +29,8 @@ static ON_START: extern "C" fn() = on_load;
 extern "C" fn on_load() {
     static LOADS: AtomicU64 = AtomicU64::new(0);
     let loads = loader::count_of_loads();
-    if LOADS.swap(loads, Relaxed) == loads {
+    let earlier = LOADS.swap(loads, Relaxed);
+    if earlier == loads {
         return;
     }
     // An executable's calls to an MPI that is linked into it go through no table.
@@ -47,8 +48,17 @@ extern "C" fn on_load() {
         // Any earlier library has been unloaded.
         state::stop();
         loader::set_library(&library);
-        HAS_GAPS.store(redirect(&library) != Some(true), Relaxed);
+        // Otherwise the program may have had time to look its functions up.
+        let is_in_time = earlier == 0 || announces_itself(&library);
+        HAS_GAPS.store(redirect(&library) != Some(true) || !is_in_time, Relaxed);
     }
+}
+
+/// Whether its own start-up code calls [`on_load`].
+fn announces_itself(library: &Object) -> bool {
+    let hook = on_load as *const () as usize;
+    let symbols = library.symbols();
+    symbols.is_some_and(|it| !it.references(&(hook..hook + 1)).is_empty())
 }
 
 /// Whether some way into the library still passes the recorder by.
@@ -96,7 +106,9 @@ fn plan(
     let span = library.span();
     let mut modelled = BTreeMap::new();
     for function in table::ALL {
-        let real = library.address_of(function.real.symbol);
+        // MPICH's standard ABI has a few old functions with no profiling name.
+        let [plain, profiling] = function.symbols().map(|it| library.address_of(it));
+        let real = profiling.or(plain);
         // An earlier try may have got halfway.
         if real.is_none_or(|it| span.contains(&it)) {
             function.stand_before(real.unwrap_or(0));

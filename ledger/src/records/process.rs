@@ -26,9 +26,9 @@ pub struct Notes {
     /// Standard sends are synchronous, and collectives synchronize.
     pub strict: bool,
     /// The writer is the recorder. It keeps tallies, rounds, epochs and events, and sees only what
-    /// MPI tells the program. So a listed request is known to be incomplete only while a call in
-    /// progress awaits it; any other may have completed unseen. A standard send that is awaited
-    /// may yet be buffered, as in any MPI.
+    /// MPI tells the program. So any listed request may have completed unseen, except that a call
+    /// in progress lacks at least one of those that it awaits. A standard send that is awaited may
+    /// yet be buffered, as in any MPI.
     pub from_outside: bool,
     /// The first call whose effect on the listed communicators could not be followed. From then
     /// on requests, tallies and counts of collectives may lack something, and prove nothing.
