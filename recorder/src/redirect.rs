@@ -23,9 +23,14 @@ static ON_START: extern "C" fn() = on_load;
 
 /// The C library's start-up code in each object calls a function of this name, if there is one:
 /// after all objects that are loaded together have been relocated, and before its constructors.
-///
-/// It runs in every process of a job, so until it finds a new MPI it allocates nothing.
 #[unsafe(export_name = "__gmon_start__")]
+extern "C" fn hook() {
+    on_load();
+}
+
+/// It runs in every process of a job, so until it finds a new MPI it allocates nothing.
+// Kept apart from the hook, whose symbol the executable may take over.
+#[inline(never)]
 extern "C" fn on_load() {
     static LOADS: AtomicU64 = AtomicU64::new(0);
     let loads = loader::count_of_loads();
@@ -54,9 +59,9 @@ extern "C" fn on_load() {
     }
 }
 
-/// Whether its own start-up code calls [`on_load`].
+/// Whether its own start-up code calls the [`hook`].
 fn announces_itself(library: &Object) -> bool {
-    let hook = on_load as *const () as usize;
+    let hook = hook as *const () as usize;
     let symbols = library.symbols();
     symbols.is_some_and(|it| !it.references(&(hook..hook + 1)).is_empty())
 }

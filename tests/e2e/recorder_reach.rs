@@ -39,6 +39,13 @@ fn calls_through_plugins_and_handles_are_seen(mpi: Mpi) {
     job.stop();
 }
 
+on_mpis!(a_program_built_for_gprof_is_recorded, open_mpi_4: OpenMpi4);
+fn a_program_built_for_gprof_is_recorded(mpi: Mpi) {
+    let program = mpi.build_with("recorder/unsafe_order.c", &["-pg"]);
+    let mut job = program.launch(2).under_watchdog(&["--strict"]).start();
+    assert_eq!(job.finish().status, Some(123));
+}
+
 on_mpis!(a_waitall_may_wait_for_an_unknown_request, mpich_5: Mpich5);
 fn a_waitall_may_wait_for_an_unknown_request(mpi: Mpi) {
     let mut job = recorded(&mpi.build("recorder/unknown_request.c"), 3).start();
