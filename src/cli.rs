@@ -32,7 +32,7 @@ enum Command {
     /// Exits with 0 if the job is progressing, 123 on a proved deadlock, 124 if it has stalled, and
     /// 125 if it cannot be inspected.
     Attach(inspect::AttachArgs),
-    /// Run a command, and end any MPI job of its that hangs, saying why
+    /// Run a command, say why any MPI job of its hangs, and end one that deadlocks
     ///
     /// Exits with 123 after a proved deadlock, with 124 after a stall or at the time limit, and
     /// otherwise as the command does. Diagnoses go to stderr.

@@ -13,6 +13,7 @@
 
 #![forbid(unsafe_code)]
 
+mod check_in;
 mod entries;
 pub mod read;
 mod records;
@@ -21,6 +22,7 @@ mod table;
 mod thread;
 mod write;
 
+pub use check_in::{CHECK_IN_VARIABLE, CheckIn, check_in};
 pub use entries::{EpochEntry, History, Rounds, TallyEntry};
 pub use records::{
     COMPLETE_TAG, Call, CallId, Collective, Communicator, ContextKind, Direction, Envelope, Epoch,

@@ -80,14 +80,16 @@ impl World {
     }
 
     pub fn enter_phase(&self, phase: Phase) {
-        LEDGER.describe_process(&Process {
+        let process = Process {
             phase,
             rank: Some(self.rank),
             size: self.size,
             thread_level: Some(self.thread_level),
             doorbell: Some(self.doorbell().address()),
             ..record::before_init()
-        });
+        };
+        LEDGER.describe_process(&process);
+        ledger::check_in(&process, phase);
         if phase == Phase::Finalized {
             self.finalized.store(true, Ordering::Release);
             self.shared.set_standing(self.rank, Standing::Finalized);

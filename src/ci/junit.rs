@@ -10,6 +10,7 @@ use super::{diagnosis_text, finding_text, job_name, verdict_word};
 use crate::render::escape;
 use crate::report::Report;
 use crate::watchdog::outcome::{Ending, Finding, Outcome, Trigger};
+use crate::watchdog::text;
 
 const SUITE: &str = "mpiwhy";
 
@@ -33,6 +34,10 @@ pub fn of_run(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     if cases.is_empty() || outcome.unwatched.is_some() {
         cases.push(of_command(outcome));
     }
+    if let Some(ranks) = &outcome.unchecked {
+        let status = unsuccessful(NonSuccessKind::Error, "unchecked", &text::unchecked(ranks));
+        cases.push(TestCase::new("--strict", status));
+    }
     let mut suite = TestSuite::new(SUITE);
     suite.set_time(outcome.elapsed).add_properties([
         Property::new("command", escape(&outcome.command_line())),
@@ -46,8 +51,11 @@ fn of_finding(outcome: &Outcome, finding: &Finding) -> TestCase {
     let report = &finding.report;
     let summary = &report.verdict.summary;
     let mut status = match finding.trigger {
+        _ if outcome.is_past(finding) => {
+            return passed(job_name(report), finding_text(outcome, finding));
+        }
         Trigger::Deadlock => failure("deadlock", summary),
-        Trigger::Stall => failure("stalled", summary),
+        Trigger::Stall | Trigger::Idle | Trigger::Recovered => failure("stalled", summary),
         Trigger::Timeout => failure("timeout", summary),
         Trigger::Cancellation => cancelled(summary),
     };

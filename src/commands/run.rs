@@ -15,9 +15,10 @@ use crate::{duration, included, render};
 
 #[derive(Args)]
 pub struct RunArgs {
-    /// End a job when none of its ranks has made MPI progress for this long
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = limit)]
-    stall: Duration,
+    /// End a job when none of its ranks has made MPI progress for this long; without it, a
+    /// stall is only reported
+    #[arg(long, value_name = "DURATION", value_parser = limit)]
+    stall: Option<Duration>,
 
     /// End the command after this long, whatever it is doing; with --repeat, on each try
     #[arg(long, value_name = "DURATION", value_parser = limit)]

@@ -15,4 +15,4 @@ pub use compile::{Language, compile};
 pub use home::{command_named, print_home};
 pub use launch::mpiexec;
 pub use options::{Options, respell};
-pub use unpack::recorder;
+pub use unpack::{may_change_user, recorder};

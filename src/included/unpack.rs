@@ -16,8 +16,12 @@ struct Bundle {
     folder: &'static str,
     /// What would split its path in the variable that names it.
     separators: &'static str,
+    /// Every child loads it, even one that has become another user.
+    is_preloaded: bool,
     files: &'static [(&'static str, &'static [u8])],
 }
+
+const SYSTEM_CACHE: &str = "/var/cache/mpiwhy";
 
 const RECORDER_FILE: &str = "libmpiwhy_recorder.so";
 
@@ -25,6 +29,7 @@ const RECORDER: Bundle = Bundle {
     what: "the recorder",
     folder: concat!("recorder-", env!("RECORDER_HASH")),
     separators: ": $",
+    is_preloaded: true,
     files: &[(RECORDER_FILE, include_bytes!(env!("RECORDER_LIBRARY")))],
 };
 
@@ -32,6 +37,7 @@ const RUNTIME: Bundle = Bundle {
     what: "the included runtime",
     folder: concat!("runtime-", env!("RUNTIME_HASH")),
     separators: ":;$",
+    is_preloaded: false,
     files: &[
         ("libmpi_abi.so.1", include_bytes!(env!("RUNTIME_LIBRARY"))),
         // A linker script, in place of the usual symbolic link.
@@ -52,14 +58,63 @@ pub fn runtime() -> anyhow::Result<PathBuf> {
 pub fn recorder() -> anyhow::Result<(PathBuf, Option<TempDir>)> {
     let mut temporary = None;
     let folder = unpack(&RECORDER, || {
-        let mut builder = tempfile::Builder::new();
-        builder
-            .prefix("mpiwhy-")
-            .rand_bytes(16)
-            .permissions(fs::Permissions::from_mode(0o700));
-        Ok(temporary.insert(builder.tempdir()?).path().to_owned())
+        let folder = temporary.insert(temporary_folder(&env::temp_dir())?);
+        Ok(folder.path().to_owned())
     })?;
+    // A child that becomes another user must be able to load it too, or the loader complains.
+    let is_hidden = may_change_user() && !is_open_to_all(&folder) && !is_on_network(&folder);
+    let public = is_hidden.then(public_recorder).flatten();
+    let (folder, temporary) = public.unwrap_or((folder, temporary));
     Ok((folder.join(RECORDER_FILE), temporary))
+}
+
+/// In a place that every user can reach, and none can change.
+fn public_recorder() -> Option<(PathBuf, Option<TempDir>)> {
+    let under = |base: &Path| {
+        let is_safe = open_folder_above(base).is_none();
+        let folder = is_safe.then(|| unpack_under(base, &RECORDER))?.ok();
+        folder.filter(|it| is_open_to_all(it))
+    };
+    if let Some(folder) = under(Path::new(SYSTEM_CACHE)) {
+        return Some((folder, None));
+    }
+    let temporary = temporary_folder(Path::new("/tmp")).ok()?;
+    Some((under(temporary.path())?, Some(temporary)))
+}
+
+fn temporary_folder(parent: &Path) -> io::Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("mpiwhy-").rand_bytes(16);
+    builder.permissions(fs::Permissions::from_mode(0o700));
+    builder.tempdir_in(parent)
+}
+
+/// Whether our children can become other users. Through `sudo` or `su` they lose `LD_PRELOAD`.
+pub fn may_change_user() -> bool {
+    const CAP_SETUID: u64 = 1 << 7;
+    let status = procfs::process::Process::myself().and_then(|it| it.status());
+    status.is_ok_and(|it| it.capeff & CAP_SETUID != 0)
+}
+
+/// Whether every user can reach what is in a folder, given its name.
+fn is_open_to_all(folder: &Path) -> bool {
+    let lets_through = |it: &Path| it.metadata().is_ok_and(|it| it.mode() & 0o011 == 0o011);
+    let real = folder.canonicalize().unwrap_or_default();
+    folder.ancestors().chain(real.ancestors()).all(lets_through)
+}
+
+/// Other nodes probably share such a folder, and would not find the recorder in any other.
+fn is_on_network(folder: &Path) -> bool {
+    // NFS, Lustre, GPFS, BeeGFS, CephFS and PanFS.
+    const KINDS: [u32; 6] = [
+        0x6969,
+        0x0bd0_0bd0,
+        0x4750_4653,
+        0x1983_0326,
+        0x00c3_6400,
+        0xaad7_aaea,
+    ];
+    rustix::fs::statfs(folder).is_ok_and(|it| KINDS.contains(&(it.f_type as u32)))
 }
 
 fn unpack(
@@ -108,8 +163,21 @@ fn unpack_under(base: &Path, bundle: &Bundle) -> anyhow::Result<PathBuf> {
         bundle.separators
     );
     let folder = base.join(bundle.folder);
+    if let Some(cache) = base.parent().filter(|_| may_change_user()) {
+        // Whichever bundle comes first, the way to the recorder must stay open.
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o711)
+            .create(cache)?;
+    }
     make_private(base)?;
     make_private(&folder)?;
+    let is_shared = bundle.is_preloaded && may_change_user();
+    if is_shared {
+        for folder in [base, &folder] {
+            permit(folder, 0o011)?;
+        }
+    }
     let flags = statvfs(&folder)?.flags();
     ensure!(!flags.contains(FsFlags::ST_NOEXEC), "it is mounted noexec");
     for &(name, contents) in bundle.files {
@@ -122,8 +190,19 @@ fn unpack_under(base: &Path, bundle: &Bundle) -> anyhow::Result<PathBuf> {
                 .and_then(|()| Ok(file.persist(&path)?))
                 .with_context(|| format!("cannot write {name}"))?;
         }
+        if is_shared {
+            permit(&path, 0o044)?;
+        }
     }
     Ok(folder)
+}
+
+/// Adds to a file's mode. A file system that is mounted read-only may have it right already.
+fn permit(path: &Path, bits: u32) -> io::Result<()> {
+    match path.metadata()?.mode() & 0o777 {
+        mode if mode & bits == bits => Ok(()),
+        mode => fs::set_permissions(path, fs::Permissions::from_mode(mode | bits)),
+    }
 }
 
 /// Whether a file holds `contents`, and nobody else could change that before it is loaded.

@@ -53,6 +53,7 @@ impl Redactor {
             attempt: _,
             most_attempts: _,
             strict: _,
+            unchecked: _,
         } = outcome;
         for finding in findings {
             self.report(&mut finding.report);

@@ -7,6 +7,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 
 use nix::sys::signal::{Signal, kill, killpg};
@@ -29,13 +30,13 @@ struct Group {
 }
 
 impl Child {
-    pub fn start(settings: &Settings) -> io::Result<Self> {
+    pub fn start(settings: &Settings, check_ins: Option<&Path>) -> io::Result<Self> {
         let has_terminal = File::open("/dev/tty").is_ok();
         let group = (!has_terminal).then(Group::new).and_then(Result::ok);
         let mut command = Command::new(&settings.command[0]);
         command.args(&settings.command[1..]);
         if let Some(recorder) = &settings.recorder {
-            command.envs(preload::variables(recorder, settings.strict));
+            command.envs(preload::variables(recorder, check_ins));
         }
         if let Some(group) = &group {
             command.process_group(group.id.as_raw());

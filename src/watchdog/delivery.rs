@@ -11,9 +11,10 @@ use std::{env, thread};
 use anyhow::{Context, ensure};
 use collectors::hosts::is_this_host;
 use collectors::remote::commands::{remote_shell, srun};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 use super::text;
+use crate::included::may_change_user;
 use crate::target::HostArgs;
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -40,10 +41,18 @@ pub(super) struct Delivery {
 }
 
 impl Delivery {
-    /// `None` if every node has `library` already.
-    pub fn make(library: &Path, nodes: Nodes) -> anyhow::Result<Option<Self>> {
+    /// `None` if every node has `library` already, and can write to `check_ins`.
+    pub fn make(
+        library: &Path,
+        check_ins: Option<&Path>,
+        nodes: Nodes,
+    ) -> anyhow::Result<Option<Self>> {
         // Another user's file of that name must not count.
-        if nodes.run(&format!("test -O {}", quoted(library)?), None) {
+        let mut test = format!("test -O {}", quoted(library)?);
+        if let Some(folder) = check_ins {
+            test += &format!(" && test -w {}", quoted(folder)?);
+        }
+        if nodes.run(&test, None) {
             return Ok(None);
         }
         // TMPDIR may name a folder that only this node has.
@@ -52,6 +61,9 @@ impl Delivery {
             .rand_bytes(16)
             .permissions(fs::Permissions::from_mode(0o700))
             .tempdir_in("/tmp")?;
+        // A rank that becomes another user must be able to load it.
+        let mode = if may_change_user() { 0o711 } else { 0o700 };
+        fs::set_permissions(folder.path(), fs::Permissions::from_mode(mode))?;
         let copy = folder.path().join(library.file_name().unwrap_or_default());
         fs::copy(library, &copy)?;
         let (place, file) = (quoted(folder.path())?, quoted(&copy)?);
@@ -62,7 +74,7 @@ impl Delivery {
         };
         // The folder exists on a node that shares /tmp with us, or with a quicker node.
         let script = format!(
-            "if mkdir -m 700 {place}; then cat > {file}; \
+            "if mkdir -m {mode:o} {place}; then umask 022; cat > {file}; \
              else cat > /dev/null; test -O {place} && test ! -L {place}; fi"
         );
         ensure!(
@@ -74,6 +86,25 @@ impl Delivery {
 
     pub fn library(&self) -> &Path {
         &self.library
+    }
+
+    /// Makes a folder beside the library on every node, as it is here.
+    pub fn make_folder(&self, folder: &Path) {
+        if let (Ok(place), Ok(found)) = (quoted(folder), folder.metadata()) {
+            let mode = found.permissions().mode() & 0o7777;
+            let script = format!("mkdir -p -m {mode:o} {place}");
+            self.nodes.run(&script, None);
+        }
+    }
+
+    /// The names in such a folder, on the nodes that answer.
+    pub fn list(&self, folder: &Path) -> anyhow::Result<Vec<String>> {
+        let (output, script) = (NamedTempFile::new()?, format!("ls {}", quoted(folder)?));
+        self.nodes.run_into(&script, None, output.path());
+        let text = fs::read(output.path())?;
+        // The task numbers that srun adds are words too, and name nothing.
+        let text = String::from_utf8_lossy(&text);
+        Ok(text.split_whitespace().map(String::from).collect())
     }
 }
 
@@ -109,8 +140,13 @@ impl Nodes {
 
     /// Whether a shell script succeeded on every node.
     fn run(&self, script: &str, input: Option<&Path>) -> bool {
+        self.run_into(script, input, Path::new("/dev/null"))
+    }
+
+    fn run_into(&self, script: &str, input: Option<&Path>, output: &Path) -> bool {
+        let succeeds = |command| succeeds(command, input, output);
         match self {
-            Self::Slurm { job, count } => succeeds(srun(*job, *count as usize, &[], script), input),
+            Self::Slurm { job, count } => succeeds(srun(*job, *count as usize, &[], script)),
             Self::Shell { rsh, hosts } => {
                 let Ok(line) = shlex::try_join(["sh", "-c", script]) else {
                     return false;
@@ -118,7 +154,7 @@ impl Nodes {
                 let (shell, options) = rsh
                     .split_first()
                     .map_or(("ssh", &[][..]), |(shell, options)| (shell, options));
-                let on = |host: &String| succeeds(remote_shell(shell, options, host, &line), input);
+                let on = |host: &String| succeeds(remote_shell(shell, options, host, &line));
                 let mut is_done = true;
                 for batch in hosts.chunks(SHELLS_AT_ONCE) {
                     thread::scope(|scope| {
@@ -134,13 +170,14 @@ impl Nodes {
     }
 }
 
-fn succeeds(mut command: Command, input: Option<&Path>) -> bool {
-    let Ok(input) = File::open(input.unwrap_or(Path::new("/dev/null"))) else {
+fn succeeds(mut command: Command, input: Option<&Path>, output: &Path) -> bool {
+    let input = File::open(input.unwrap_or(Path::new("/dev/null")));
+    let (Ok(input), Ok(output)) = (input, File::options().append(true).open(output)) else {
         return false;
     };
     // Outside the terminal's process group, it cannot read a password.
     command.process_group(0).stdin(input);
-    let Ok(mut child) = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn() else {
+    let Ok(mut child) = command.stdout(output).stderr(Stdio::null()).spawn() else {
         return false;
     };
     let start = Instant::now();

@@ -27,7 +27,7 @@ impl Outcome {
             (DiagnosisFormat::Html, None) => plain::html(&ending(), out),
             (DiagnosisFormat::Dot, None) => plain::dot(&ending(), out),
             (DiagnosisFormat::Markdown, _) => {
-                for finding in &self.findings {
+                for finding in self.findings.iter().filter(|it| !self.is_past(it)) {
                     picture::markdown(&finding.report, view, out)?;
                     writeln!(out)?;
                 }

@@ -1,9 +1,13 @@
 //! Keeps the outcome, and tells of it: on stderr, and in the report files.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::time::Instant;
 
-use super::outcome::{Ending, Finding, Outcome, whole_millis};
+use snapshot::RankSet;
+
+use super::outcome::{Ending, Finding, Outcome, Trigger, whole_millis};
+use super::watcher::JobId;
 use super::{Settings, text};
 use crate::output::{DiagnosisFormat, Outputs};
 use crate::redact::{self, Redactor};
@@ -16,6 +20,9 @@ pub(super) struct Journal {
     start: Instant,
     /// With `--redact`: the stand-ins so far, and the command as it was given.
     redaction: Option<(Redactor, Vec<String>)>,
+    /// The job of each finding.
+    jobs: Vec<JobId>,
+    remarks: HashSet<String>,
 }
 
 impl Journal {
@@ -38,6 +45,8 @@ impl Journal {
             outputs,
             view: settings.view,
             start: Instant::now(),
+            jobs: Vec::new(),
+            remarks: HashSet::new(),
         }
     }
 
@@ -51,25 +60,93 @@ impl Journal {
         is_allowed
     }
 
-    pub fn record(&mut self, mut finding: Finding) {
+    pub fn end_try(&mut self, ending: Ending) {
+        self.outcome.ending = ending;
+        // A job can wake and finish between two looks.
+        for finding in &mut self.outcome.findings {
+            if finding.trigger == Trigger::Idle && ending == Ending::Exited(0) {
+                finding.trigger = Trigger::Recovered;
+            }
+        }
+    }
+
+    pub fn record(&mut self, job: JobId, mut finding: Finding) {
+        self.redact(&mut finding);
+        self.print(&finding);
+        if let Err(error) = ci::github::announce(&self.outcome, &finding) {
+            text::note(&format!("{error:#}"));
+        }
+        self.keep(job, finding);
+    }
+
+    /// For a stall that ends nothing. One that has been printed before is only saved.
+    pub fn record_stall(&mut self, job: JobId, mut finding: Finding, is_new: bool) {
+        self.redact(&mut finding);
+        if is_new && !self.print(&finding) {
+            text::to_stderr(|out| text::event(&self.outcome, &finding, out));
+        }
+        self.keep(job, finding);
+    }
+
+    pub fn record_recovery(&mut self, job: JobId, words: Option<String>) {
+        words.inspect(|words| text::note(words));
+        if let Some(index) = self.stall_of(job) {
+            self.outcome.findings[index].trigger = Trigger::Recovered;
+            self.save();
+        }
+    }
+
+    fn redact(&mut self, finding: &mut Finding) {
         if let Some((redactor, command)) = &mut self.redaction {
             redactor.report(&mut finding.report);
             // The program can now be told from the launcher's arguments.
             self.outcome.command.clone_from(command);
             redactor.command(&mut self.outcome.command);
         }
-        if self.outputs.printed() == DiagnosisFormat::Text {
+    }
+
+    /// False if stderr is to get another format, which comes at the end.
+    fn print(&self, finding: &Finding) -> bool {
+        let is_text = self.outputs.printed() == DiagnosisFormat::Text;
+        if is_text {
             text::to_stderr(|out| {
                 // The job may have left a line unfinished.
                 writeln!(out)?;
-                text::finding(&self.outcome, &finding, &self.view, out)
+                text::finding(&self.outcome, finding, &self.view, out)
             });
         }
-        if let Err(error) = ci::github::announce(&self.outcome, &finding) {
-            text::note(&format!("{error:#}"));
+        is_text
+    }
+
+    /// A job's newest diagnosis takes the place of a stall that it was left running in.
+    fn keep(&mut self, job: JobId, finding: Finding) {
+        if let Some(index) = self.stall_of(job) {
+            self.jobs.remove(index);
+            self.outcome.findings.remove(index);
         }
+        self.jobs.push(job);
         self.outcome.findings.push(finding);
         self.save();
+    }
+
+    fn stall_of(&self, job: JobId) -> Option<usize> {
+        let mut all = self.jobs.iter().zip(&self.outcome.findings);
+        all.position(|(&id, it)| {
+            id == job && matches!(it.trigger, Trigger::Idle | Trigger::Recovered)
+        })
+    }
+
+    /// Says something once in a run. It must hold no name from a job.
+    pub fn remark(&mut self, words: String) {
+        if !self.remarks.contains(&words) {
+            text::note(&words);
+            self.remarks.insert(words);
+        }
+    }
+
+    pub fn note_unchecked(&mut self, ranks: &RankSet) {
+        let all = self.outcome.unchecked.get_or_insert_default();
+        all.insert_all(ranks);
     }
 
     pub fn cannot_watch(&mut self, mut reason: String) {
@@ -94,6 +171,9 @@ impl Journal {
     /// Has the last word. False if a report could not be written.
     pub fn close(&mut self) -> bool {
         let saved = self.save();
+        if let Some(ranks) = &self.outcome.unchecked {
+            text::note(&text::unchecked(ranks));
+        }
         match self.outputs.printed() {
             DiagnosisFormat::Text if text::is_uneventful(&self.outcome) => {}
             DiagnosisFormat::Text => text::note(&text::conclusion(&self.outcome)),

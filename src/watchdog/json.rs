@@ -25,7 +25,7 @@ pub struct RunReport<'a> {
 #[serde(untagged)]
 enum Main<'a> {
     Diagnosis(Diagnosis<'a>),
-    /// The fields of a report, for a run in which no job was diagnosed.
+    /// The fields of a report, for a run in which no diagnosis stands.
     Blank {
         #[schemars(extend("const" = SCHEMA))]
         schema: u32,
@@ -49,7 +49,7 @@ struct Diagnosis<'a> {
 
 #[derive(Serialize, JsonSchema)]
 struct NoVerdict {
-    #[schemars(extend("enum" = ["finished", "stalled", "cancelled"]))]
+    #[schemars(extend("enum" = ["finished", "stalled", "cancelled", "progressing"]))]
     kind: &'static str,
     culprits: RankSet,
     victims: RankSet,
@@ -77,6 +77,8 @@ pub struct Run {
     tries: u32,
     strict: bool,
     unwatched: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unchecked: Option<RankSet>,
     summary: String,
 }
 
@@ -99,6 +101,7 @@ impl Run {
             strict: self.strict,
             findings,
             unwatched: self.unwatched,
+            unchecked: self.unchecked,
         }
     }
 }
@@ -136,6 +139,7 @@ fn blank(outcome: &Outcome) -> Main<'_> {
         verdict: NoVerdict {
             kind: match outcome.ending {
                 Ending::TimedOut => "stalled",
+                Ending::Running if !outcome.findings.is_empty() => "progressing",
                 // With no diagnosis, only SIGTERM has a report written before the end.
                 Ending::Running | Ending::Cancelled(_) => "cancelled",
                 Ending::Exited(_) | Ending::Killed(_) => "finished",
@@ -168,6 +172,7 @@ fn run(outcome: &Outcome) -> Run {
         tries: outcome.most_attempts,
         strict: outcome.strict,
         unwatched: outcome.unwatched.clone(),
+        unchecked: outcome.unchecked.clone(),
         summary: text::conclusion(outcome),
     }
 }

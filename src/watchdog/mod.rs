@@ -1,4 +1,4 @@
-//! Runs a command, watches the MPI jobs that it starts, and ends those that hang.
+//! Runs a command, watches the MPI jobs that it starts, and ends those that deadlock.
 //!
 //! The main thread supervises: it owns the command, the signals and the reports. Each job has a
 //! thread of its own, so that one slow inspection delays nothing else.
@@ -9,19 +9,22 @@ mod ending;
 mod formats;
 mod journal;
 pub(crate) mod json;
+mod notices;
 pub mod outcome;
 mod outposts;
 mod preload;
 mod probe;
 mod roster;
 mod signals;
+mod strict;
 mod supervisor;
 pub mod text;
 mod vigil;
+mod visibility;
 mod watcher;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -34,6 +37,7 @@ use crate::{render, status};
 use delivery::{Delivery, Nodes};
 use journal::Journal;
 use outcome::Ending;
+use strict::CheckIns;
 use supervisor::Supervisor;
 
 pub(crate) struct Settings {
@@ -42,7 +46,8 @@ pub(crate) struct Settings {
     /// The library to preload.
     pub recorder: Option<PathBuf>,
     pub hosts: HostArgs,
-    pub stall: Duration,
+    /// Without it, a stall is only reported.
+    pub stall: Option<Duration>,
     /// For each try.
     pub timeout: Option<Duration>,
     pub tries: u32,
@@ -66,12 +71,20 @@ pub(crate) fn run(
     nix::sys::prctl::set_child_subreaper(true).context("cannot adopt orphaned processes")?;
     let (sender, events) = mpsc::channel();
     signals::listen(sender.clone()).context("cannot listen for signals")?;
-    let delivery = deliver_recorder(&mut settings);
+    let mut check_ins = CheckIns::beside(&settings)?;
+    let delivery = deliver_recorder(&mut settings, check_ins.as_ref().map(CheckIns::folder));
+    if delivery.is_some() {
+        check_ins = CheckIns::beside(&settings)?;
+    }
+    let check_in_at = check_ins.as_ref().map(|it| it.folder().to_owned());
+    if let Some((delivery, folder)) = delivery.as_ref().zip(check_in_at.as_ref()) {
+        delivery.make_folder(folder);
+    }
     let settings = &settings;
     let mut journal = Journal::new(settings, outputs);
     let mut last_status: Option<ExitStatus> = None;
     while journal.begin_try() {
-        let child = match child::Child::start(settings) {
+        let child = match child::Child::start(settings, check_in_at.as_deref()) {
             Ok(child) => child,
             Err(error) => {
                 let program = &settings.command[0];
@@ -82,10 +95,16 @@ pub(crate) fn run(
         };
         let parting = Supervisor::new(settings, &mut journal, child, sender.clone()).run(&events);
         last_status = parting.status;
+        if let Some(check_ins) = &mut check_ins {
+            let succeeded = journal.outcome.status() == Some(0);
+            let absent = check_ins.absentees(delivery.as_ref(), succeeded, parting.largest_job);
+            absent.inspect(|ranks| journal.note_unchecked(ranks));
+        }
         if parting.was_interrupted || journal.outcome.status() != Some(0) {
             break;
         }
     }
+    drop(check_ins);
     let saved = journal.close();
     match settings.keep && journal.outcome.hang_status().is_some() {
         // A debugger will want the library.
@@ -103,10 +122,10 @@ pub(crate) fn run(
 }
 
 /// Copies the recorder to the nodes that lack it, and has the settings name the copy.
-fn deliver_recorder(settings: &mut Settings) -> Option<Delivery> {
+fn deliver_recorder(settings: &mut Settings, check_ins: Option<&Path>) -> Option<Delivery> {
     let recorder = settings.recorder.as_mut()?;
     let nodes = Nodes::of(&settings.hosts)?;
-    let delivery = Delivery::make(recorder, nodes).unwrap_or_else(|error| {
+    let delivery = Delivery::make(recorder, check_ins, nodes).unwrap_or_else(|error| {
         text::note(&format!("Some nodes lack the recorder: {error:#}."));
         None
     })?;

@@ -6,6 +6,7 @@ use analyzers::VerdictKind;
 use nix::sys::signal::Signal;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use snapshot::RankSet;
 
 use crate::report::{Origin, Report};
 use crate::status;
@@ -18,7 +19,7 @@ pub struct Outcome {
     pub ending: Ending,
     /// Of all tries together.
     pub elapsed: Duration,
-    /// The last try, counted from 1. All findings belong to it.
+    /// The last try, counted from 1. All findings but past stalls belong to it.
     pub attempt: u32,
     /// The tries that `--repeat` allowed.
     pub most_attempts: u32,
@@ -27,6 +28,8 @@ pub struct Outcome {
     pub findings: Vec<Finding>,
     /// Why a job could not be watched, if one could not.
     pub unwatched: Option<String>,
+    /// The ranks that `--strict` did not reach. It is empty if no rank is known at all.
+    pub unchecked: Option<RankSet>,
 }
 
 /// How the command itself ended. A suite may exit with 0 after one of its jobs was ended.
@@ -53,7 +56,7 @@ pub struct Finding {
     pub report: Report,
 }
 
-/// Why a job was diagnosed. After the last two, its verdict may well be `progressing`.
+/// Why a job was diagnosed. At the time limit or a cancellation, its verdict may well be `progressing`.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -63,6 +66,10 @@ pub enum Trigger {
     Stall,
     Timeout,
     Cancellation,
+    /// It stalled without `--stall`, and was left running.
+    Idle,
+    /// The same, and it has gone on since.
+    Recovered,
 }
 
 /// A saved report keeps no more, and must round a time as the live one did.
@@ -71,9 +78,16 @@ pub(super) fn whole_millis(time: Duration) -> Duration {
 }
 
 impl Outcome {
-    /// The first of the findings with the gravest verdict.
+    /// Whether a finding is of a stall that the job or the command has outlived.
+    pub fn is_past(&self, finding: &Finding) -> bool {
+        let has_exited = matches!(self.ending, Ending::Exited(_));
+        finding.trigger == Trigger::Recovered || (finding.trigger == Trigger::Idle && has_exited)
+    }
+
+    /// The first of the findings with the gravest verdict, unless all are past.
     pub fn worst(&self) -> Option<&Finding> {
-        self.findings.iter().min_by_key(|finding| {
+        let standing = self.findings.iter().filter(|it| !self.is_past(it));
+        standing.min_by_key(|finding| {
             let gravity = match finding.report.verdict.kind {
                 VerdictKind::Deadlock => 0,
                 VerdictKind::Stalled => 1,
@@ -95,7 +109,9 @@ impl Outcome {
 
     /// The status of `mpiwhy run` as a shell gives it, or `None` while that is still open.
     pub fn status(&self) -> Option<u8> {
-        self.hang_status().or(self.ending.status())
+        let is_unchecked = self.unchecked.is_some() && matches!(self.ending, Ending::Exited(_));
+        let unchecked = is_unchecked.then_some(status::CANNOT_INSPECT);
+        self.hang_status().or(unchecked).or(self.ending.status())
     }
 
     /// The command as it could be typed.

@@ -14,19 +14,56 @@ const LAUNCH_AGENTS: [(&str, &str); 2] = [
     ("PRTE_MCA_prte_launch_agent", "prted"),
 ];
 
-pub(super) fn variables(recorder: &Path, strict: bool) -> Vec<Variable> {
-    let mut variables = vec![
+/// What `srun` takes for `--export`. `sbatch --export` sets the first.
+const SLURM_EXPORTS: [&str; 2] = ["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"];
+
+/// `check_ins` is the folder that strict mode needs, if that is wanted.
+pub(super) fn variables(recorder: &Path, check_ins: Option<&Path>) -> Vec<Variable> {
+    let mut items: Vec<Variable> = vec![
         // After the user's: a profiler then reaches us through `PMPI_`.
-        appended("LD_PRELOAD", recorder),
+        ("LD_PRELOAD", recorder.into()),
         // AddressSanitizer otherwise refuses to start behind any preloaded library.
-        appended("ASAN_OPTIONS", "verify_asan_link_order=0"),
+        ("ASAN_OPTIONS", "verify_asan_link_order=0".into()),
     ];
-    variables.extend(strict.then(|| ("MPIWHY_STRICT", "1".into())));
-    // Hydra and srun pass on the whole environment.
+    items.extend(check_ins.map(|folder| (ledger::CHECK_IN_VARIABLE, folder.into())));
+    let mut variables = (items.iter().map(|(name, item)| appended(name, item))).collect_vec();
+    if check_ins.is_some() {
+        for list in [&mut items, &mut variables] {
+            list.push((ledger::STRICT_VARIABLE, "1".into()));
+        }
+    }
+    // Hydra and srun pass on the environment themselves.
     if env::var_os("SLURM_JOB_ID").is_none() && !site_sets_launch_agent() {
         variables.extend(for_open_mpi_daemons(&variables));
     }
+    for name in SLURM_EXPORTS {
+        let list = env::var(name).ok().and_then(|it| exporting(&it, &items));
+        variables.extend(list.map(|list| (name, list.into())));
+    }
     variables
+}
+
+/// A value for `srun --export` that adds our items to `list`, and nothing that the user held back.
+/// `None` if it exports everything already.
+fn exporting(list: &str, items: &[Variable]) -> Option<String> {
+    let mut entries = list.split(',').map(String::from).collect_vec();
+    if list.is_empty() || entries.iter().any(|it| it.eq_ignore_ascii_case("ALL")) {
+        return None;
+    }
+    entries.retain(|it| !it.eq_ignore_ascii_case("NONE") && !it.eq_ignore_ascii_case("NIL"));
+    for (name, item) in items {
+        let item = item.to_str().filter(|it| !it.contains([',', '"', '\'']));
+        let given = (entries.iter_mut()).find(|it| it.split('=').next() == Some(name));
+        match (given, item) {
+            (None, Some(item)) => entries.push(format!("{name}={item}")),
+            (None, None) => entries.push(name.to_string()),
+            (Some(entry), Some(item)) if entry.contains('=') && !entry.ends_with(item) => {
+                *entry += &format!(":{item}");
+            }
+            (Some(_), _) => {}
+        }
+    }
+    Some(entries.join(","))
 }
 
 /// A variable that holds a list, with one more item after the user's own.
@@ -85,6 +122,20 @@ fn site_sets_launch_agent() -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn srun_is_told_to_export_our_variables_and_no_others() {
+        let list = |given| exporting(given, &[("LD_PRELOAD", "/r.so".into())]);
+        for (given, expected) in [
+            ("NONE", "LD_PRELOAD=/r.so"),
+            ("EDITOR,A=b", "EDITOR,A=b,LD_PRELOAD=/r.so"),
+            ("LD_PRELOAD", "LD_PRELOAD"),
+            ("LD_PRELOAD=/a.so,A", "LD_PRELOAD=/a.so:/r.so,A"),
+        ] {
+            assert_eq!(list(given).as_deref(), Some(expected));
+        }
+        assert_eq!((list("ALL"), list("all,A=b")), (None, None));
+    }
 
     #[test]
     fn a_value_that_a_shell_would_change_is_not_passed_on() {

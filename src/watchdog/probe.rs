@@ -1,16 +1,18 @@
-//! The two ways to learn about a job. Nothing else in the watchdog reads a rank.
+//! The ways to learn about a job. Nothing else in the watchdog reads a rank.
 
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use analyzers::VerdictKind;
-use collectors::discovery::FoundJob;
+use collectors::discovery::{self, FoundJob};
 use collectors::inspect::{InspectError, Monitor, Plan, inspect};
-use snapshot::Snapshot;
+use snapshot::{Gap, GapKind, RankSet, Snapshot};
 
 use super::ending::is_paused;
 use super::outposts::{Outposts, recorder_gap};
+use super::strict;
 use super::vigil::{Glance, Sight};
+use super::visibility::{self, Surroundings, Unseen};
 use crate::report::Report;
 use crate::target::HostArgs;
 
@@ -25,6 +27,13 @@ pub(super) struct Probe {
     outposts: Outposts,
     expects_recorder: bool,
     most_ranks_seen: usize,
+    /// As of the last glance.
+    sight: Sight,
+    counts_progress: bool,
+    /// The ranks that have run MPI in other than strict mode.
+    pub lax_ranks: RankSet,
+    /// Whether the last glance would have shown any work of the job's.
+    pub is_in_full_sight: bool,
 }
 
 impl Probe {
@@ -35,6 +44,10 @@ impl Probe {
             outposts: Outposts::new(hosts),
             expects_recorder,
             most_ranks_seen: 0,
+            sight: Sight::default(),
+            counts_progress: false,
+            lax_ranks: RankSet::new(),
+            is_in_full_sight: false,
         }
     }
 
@@ -57,6 +70,7 @@ impl Probe {
     /// What has happened since the last glance. It never stops the job.
     pub fn glance(&mut self) -> Result<Glance, InspectError> {
         self.outposts.search(&self.job);
+        self.is_in_full_sight = false;
         let (snapshot, misses_no_call, counts_progress) = match self.outposts.cluster() {
             Some(cluster) => (
                 cluster.look(),
@@ -84,7 +98,10 @@ impl Probe {
             return Ok(Glance::default());
         }
         let diagnosis = analyzers::diagnose(&snapshot);
-        let sight = match (misses_no_call, counts_progress) {
+        self.lax_ranks.insert_all(&strict::lax_ranks(&snapshot));
+        self.is_in_full_sight = misses_no_call && visibility::all_are_in_mpi(&snapshot);
+        self.counts_progress = counts_progress;
+        self.sight = match (misses_no_call, counts_progress) {
             (true, _) => Sight::Calls,
             (false, true) => Sight::Counters,
             (false, false) => Sight::Nothing,
@@ -92,7 +109,7 @@ impl Probe {
         Ok(Glance {
             moved: !diagnosis.moving.is_empty(),
             suspects_deadlock: diagnosis.kind == VerdictKind::Deadlock,
-            sight,
+            sight: self.sight,
         })
     }
 
@@ -107,13 +124,44 @@ impl Probe {
             connected?;
         }
         let _inspecting = INSPECTING.read().unwrap_or_else(PoisonError::into_inner);
-        self.inspect(plan).map(Report::new)
+        let snapshot = self.inspect(plan)?;
+        self.lax_ranks.insert_all(&strict::lax_ranks(&snapshot));
+        Ok(Report::new(snapshot))
     }
 
-    /// Whether some ranks run where we have never seen them, and may be at work there.
-    pub fn has_ranks_beyond_reach(&mut self, snapshot: &Snapshot) -> bool {
+    /// What the ledgers show of a job that has been `idle`. It never stops the job, so a deadlock
+    /// in it is only a suspicion. `None` if the ledgers do not show all.
+    pub fn describe(&mut self, idle: Duration) -> Option<Report> {
+        if self.sight != Sight::Calls {
+            return None;
+        }
+        let snapshot = match self.outposts.cluster() {
+            Some(cluster) => cluster.describe(),
+            None => self.monitor.describe(),
+        };
+        let mut snapshot = snapshot.ok().filter(|it| !it.ranks.is_empty())?;
+        snapshot.job.observation.watched_ms = idle.as_millis() as u64;
+        snapshot.gaps.retain(|gap| gap.kind != GapKind::Stack);
+        snapshot.gaps.push(Gap {
+            ranks: snapshot.ranks.iter().map(|it| it.rank).collect(),
+            kind: GapKind::Stack,
+            reason: "the job was not stopped, so a running thread shows no stack".into(),
+            remedy: Some("run mpiwhy attach".into()),
+        });
+        Some(Report::new(snapshot))
+    }
+
+    /// Why the job may be at work although nothing was seen to move.
+    pub fn unseen(&mut self, snapshot: &Snapshot, has_relatives: bool) -> Option<Unseen> {
         self.most_ranks_seen = self.most_ranks_seen.max(snapshot.ranks.len());
-        was_never_whole(snapshot, self.most_ranks_seen)
+        let surroundings = Surroundings {
+            was_ever_whole: self.most_ranks_seen >= snapshot.job.size as usize,
+            may_run_elsewhere: discovery::may_run_elsewhere(&self.job),
+            calls_init: visibility::is_before_init(snapshot) && discovery::calls_init(&self.job),
+            counts_progress: self.sight == Sight::Calls || self.counts_progress,
+            has_relatives,
+        };
+        visibility::unseen(snapshot, surroundings)
     }
 
     fn inspect(&mut self, plan: Plan) -> Result<Snapshot, InspectError> {
@@ -134,30 +182,8 @@ impl Probe {
     }
 }
 
-/// A host that was seen and then lost is a fault of the job; one that never let us in is not.
-fn was_never_whole(snapshot: &Snapshot, most_ranks_seen: usize) -> bool {
-    !snapshot.unreachable_hosts.is_empty()
-        && snapshot.launch.is_none()
-        && most_ranks_seen < snapshot.job.size as usize
-}
-
 /// Does something at a moment when we hold no job still.
 pub(super) fn between_inspections(action: impl FnOnce()) {
     let _alone = INSPECTING.write().unwrap_or_else(PoisonError::into_inner);
     action();
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_host_that_was_never_reached_excuses_a_stall() {
-        let mut snapshot = Snapshot::default();
-        snapshot.job.size = 3;
-        assert!(!was_never_whole(&snapshot, 1));
-        snapshot.unreachable_hosts.push("n2".into());
-        assert!(was_never_whole(&snapshot, 1));
-        assert!(!was_never_whole(&snapshot, 3));
-    }
 }

@@ -1,7 +1,9 @@
 //! The jobs that run under us, each with its watcher.
 
 use std::io;
+use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::Sender;
+use std::sync::{Arc, Weak};
 
 use collectors::discovery::{self, FoundJob};
 
@@ -20,6 +22,8 @@ struct Entry {
     job: FoundJob,
     /// `None` once the job is being ended.
     orders: Option<Sender<Order>>,
+    /// Counts the progress of all jobs of its launcher.
+    pulse: Weak<AtomicU64>,
 }
 
 impl Roster {
@@ -31,21 +35,37 @@ impl Roster {
     /// Takes on the jobs that have appeared, and lets go of those that have ended.
     pub fn update(&mut self, settings: &Settings) -> io::Result<()> {
         let mut former = std::mem::take(&mut self.entries);
-        let mut result = Ok(());
+        let mut new = Vec::new();
         for job in discovery::jobs_under(ourselves()) {
             let known = former.iter().position(|it| is_same(&it.job, &job));
             match known.map(|index| former.swap_remove(index)) {
                 Some(entry) => self.entries.push(entry.following(job)),
-                None => result = result.and(self.enrol(job, settings)),
+                None => new.push(job),
             }
         }
-        result
+        let results = new.into_iter().map(|job| self.enrol(job, settings));
+        results.fold(Ok(()), io::Result::and)
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = (JobId, &FoundJob)> {
+        self.entries.iter().map(|entry| (entry.id, &entry.job))
     }
 
     fn enrol(&mut self, job: FoundJob, settings: &Settings) -> io::Result<()> {
-        let (id, orders) = watcher::spawn(job.clone(), settings, self.events.clone())?;
-        let orders = Some(orders);
-        self.entries.push(Entry { id, job, orders });
+        let shares_launcher =
+            |it: &&Entry| job.launcher.is_some() && it.job.launcher == job.launcher;
+        let mut related = self.entries.iter().filter(shares_launcher);
+        let shared = related
+            .find_map(|it| it.pulse.upgrade())
+            .unwrap_or_default();
+        let pulse = Arc::downgrade(&shared);
+        let (id, orders) = watcher::spawn(job.clone(), shared, settings, self.events.clone())?;
+        self.entries.push(Entry {
+            id,
+            job,
+            orders: Some(orders),
+            pulse,
+        });
         Ok(())
     }
 

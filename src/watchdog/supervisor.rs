@@ -6,6 +6,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use collectors::discovery;
 use nix::sys::signal::Signal;
 
 use super::child::Child;
@@ -15,9 +16,14 @@ use super::roster::Roster;
 use super::signals::{self, Received};
 use super::watcher::{JobId, News};
 use super::{Event, Settings, ending, probe, text};
+use crate::report::Report;
 use crate::status;
 
 const SCAN_PAUSE: Duration = Duration::from_millis(400);
+/// Strict mode looks more often while jobs come and go, for a short one that lacks the recorder.
+const SHORTEST_SCAN_PAUSE: Duration = Duration::from_millis(5);
+const SCAN_PAUSE_PER_COST: u32 = 4;
+const JOB_START: Duration = Duration::from_secs(2);
 /// How long a time limit or a cancellation waits for its diagnoses.
 const DIAGNOSIS_DEADLINE: Duration = Duration::from_secs(20);
 /// How soon after Ctrl-Z the command must pause for us to pause with it.
@@ -38,6 +44,8 @@ pub(super) struct Supervisor<'a> {
     has_kept_a_job: bool,
     /// Everything will be ended at once, so that a script can't go on to its next job.
     is_out_of_time: bool,
+    newest_job: Option<(JobId, Instant)>,
+    largest_job: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +61,8 @@ pub(super) struct Parting {
     pub status: Option<ExitStatus>,
     /// The user wants no further try.
     pub was_interrupted: bool,
+    /// The most ranks that a launcher was seen to start or to be asked for.
+    pub largest_job: u32,
 }
 
 impl<'a> Supervisor<'a> {
@@ -75,12 +85,14 @@ impl<'a> Supervisor<'a> {
             was_interrupted: false,
             has_kept_a_job: false,
             is_out_of_time: false,
+            newest_job: None,
+            largest_job: 0,
         }
     }
 
     pub fn run(mut self, events: &Receiver<Event>) -> Parting {
         let limit = self.settings.timeout.unwrap_or(Duration::MAX);
-        let mut next_scan = self.start + SCAN_PAUSE;
+        let mut next_scan = self.start + self.scan_pause(Duration::ZERO);
         while self.child.status.is_none() && !self.has_kept_a_job {
             let Some(time_left) = limit.checked_sub(self.start.elapsed()) else {
                 self.is_out_of_time = true;
@@ -96,8 +108,9 @@ impl<'a> Supervisor<'a> {
                 self.cancellation = Cancellation::Forwarded;
             }
             if Instant::now() >= next_scan {
+                let start = Instant::now();
                 self.scan();
-                next_scan = Instant::now() + SCAN_PAUSE;
+                next_scan = Instant::now() + self.scan_pause(start.elapsed());
             }
         }
         // The Ctrl-C that ended the command may be right behind the news of its end.
@@ -154,19 +167,36 @@ impl<'a> Supervisor<'a> {
         }
         let (trigger, report) = match news {
             News::Unwatchable(reason) => return self.journal.cannot_watch(reason),
+            News::Remark(words) => return self.journal.remark(words),
+            News::Idle(report, is_new) => {
+                let finding = self.finding(Trigger::Idle, *report);
+                return self.journal.record_stall(id, finding, is_new);
+            }
+            News::Recovered(words) => return self.journal.record_recovery(id, words),
+            News::Unchecked(ranks) => return self.journal.note_unchecked(&ranks),
+            News::Mismatched => {
+                text::note(text::MISMATCHED);
+                return self.end(id);
+            }
             News::NoDiagnosis => return self.awaited.retain(|&it| it != id),
             News::Diagnosed(trigger, report) => (trigger, *report),
         };
         self.awaited.retain(|&it| it != id);
-        let after = whole_millis(self.start.elapsed());
-        self.journal.record(Finding {
-            trigger,
-            after,
-            report,
-        });
-        if trigger == Trigger::Cancellation {
-            return;
+        self.journal.record(id, self.finding(trigger, report));
+        if trigger != Trigger::Cancellation {
+            self.end(id);
         }
+    }
+
+    fn finding(&self, trigger: Trigger, report: Report) -> Finding {
+        Finding {
+            trigger,
+            after: whole_millis(self.start.elapsed()),
+            report,
+        }
+    }
+
+    fn end(&mut self, id: JobId) {
         let Some(job) = self.roster.give_up(id) else {
             return;
         };
@@ -184,6 +214,27 @@ impl<'a> Supervisor<'a> {
             let reason = format!("cannot start a thread: {error}");
             self.journal.cannot_watch(reason);
         }
+        for (id, job) in self.roster.jobs().filter(|_| self.settings.strict) {
+            if self.newest_job.is_none_or(|(newest, _)| id > newest) {
+                self.newest_job = Some((id, Instant::now()));
+            }
+            if job.launcher.is_some() {
+                self.largest_job = self.largest_job.max(job.size);
+            }
+            let bare = discovery::ranks_without_strict_mode(job);
+            if !bare.is_empty() {
+                self.journal.note_unchecked(&bare);
+            }
+        }
+    }
+
+    fn scan_pause(&self, cost: Duration) -> Duration {
+        let is_settled = self.roster.jobs().next().is_some()
+            && self.newest_job.is_some_and(|it| it.1.elapsed() > JOB_START);
+        match self.settings.strict && !is_settled {
+            true => (cost * SCAN_PAUSE_PER_COST).clamp(SHORTEST_SCAN_PAUSE, SCAN_PAUSE),
+            false => SCAN_PAUSE,
+        }
     }
 
     fn diagnose_all(&mut self, trigger: Trigger, events: &Receiver<Event>) {
@@ -196,7 +247,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn finish(mut self, ending: Ending) -> Parting {
-        self.journal.outcome.ending = ending;
+        self.journal.end_try(ending);
         self.child.release();
         for ender in self.enders {
             let _ = ender.join();
@@ -208,6 +259,7 @@ impl<'a> Supervisor<'a> {
         Parting {
             status: self.child.status,
             was_interrupted: self.was_interrupted,
+            largest_job: self.largest_job,
         }
     }
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use analyzers::VerdictKind;
 use collectors::discovery::FoundJob;
 use itertools::Itertools;
-use snapshot::Pid;
+use snapshot::{Pid, RankSet};
 
 use super::outcome::{Ending, Finding, Outcome, Trigger};
+use super::visibility::Unseen;
 use crate::ci::github;
 use crate::render::{self, escape};
 
@@ -49,6 +50,51 @@ pub(super) fn unwatched(reason: &str) -> String {
     format!("A job runs unwatched, so only --timeout can end it: {reason}.")
 }
 
+pub(super) const MISMATCHED: &str = "Only some ranks of a job are in strict mode, so its \
+    collectives cannot match. The job is given up.";
+
+pub(super) const RECOVERED: &str = "The job that had stalled is making progress again.";
+
+pub(super) fn no_rank_waits(idle: Duration) -> String {
+    let idle = idle.as_secs();
+    format!("A job has made no MPI progress for {idle} s, but no rank waits in MPI. It runs on.")
+}
+
+pub(super) fn unseen(why: Unseen, has_stall_limit: bool) -> String {
+    let reason = match why {
+        Unseen::NoRanks => "none of its ranks can be found under its launcher",
+        Unseen::OtherHosts => "some of its hosts cannot be reached",
+        Unseen::NoMpi => "none of its processes is seen to use MPI",
+        Unseen::OtherWorlds => {
+            "its ranks are not in the world that the launcher meant, as happens under the launcher \
+             of another MPI"
+        }
+        Unseen::Finalized => "it is past MPI_Finalize",
+        Unseen::Connected => "it is connected to processes of another job",
+        Unseen::NoCounters => "it has no recorder, and its MPI keeps no count that can be read",
+    };
+    let effect = match has_stall_limit {
+        true => " So --stall does not apply to it.",
+        false => "",
+    };
+    format!("The progress of a job cannot be seen: {reason}.{effect}")
+}
+
+pub fn unchecked(ranks: &RankSet) -> String {
+    let fact = match ranks.len() {
+        0 => "checked nothing: no rank was seen to start MPI in strict mode".to_owned(),
+        1 => format!("did not check rank {ranks}, which was not seen to start MPI in strict mode"),
+        _ => {
+            format!("did not check ranks {ranks}, which were not seen to start MPI in strict mode")
+        }
+    };
+    format!(
+        "--strict {fact}. Every rank needs LD_PRELOAD, MPIWHY_STRICT and MPIWHY_CHECK_IN as mpiwhy \
+         sets them, and an MPI that is linked dynamically. If the hosts do not share your home, \
+         name them with --hosts."
+    )
+}
+
 /// Every diagnosis, and how it all ended.
 pub fn outcome(outcome: &Outcome, view: &render::Options, out: &mut dyn Write) -> io::Result<()> {
     for each in &outcome.findings {
@@ -62,6 +108,9 @@ pub fn outcome(outcome: &Outcome, view: &render::Options, out: &mut dyn Write) -
 pub fn ending(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     if let Some(reason) = &outcome.unwatched {
         writeln!(out, "{}", escape(&unwatched(reason)))?;
+    }
+    if let Some(ranks) = &outcome.unchecked {
+        writeln!(out, "{}", unchecked(ranks))?;
     }
     writeln!(out, "Command: {}", escape(&outcome.command_line()))?;
     writeln!(out, "{}", conclusion(outcome))
@@ -87,6 +136,8 @@ pub fn event(outcome: &Outcome, finding: &Finding, out: &mut dyn Write) -> io::R
     let event = match finding.trigger {
         Trigger::Deadlock => format!("Caught a deadlock in {name}"),
         Trigger::Stall => format!("{name} made no MPI progress for as long as --stall allows"),
+        Trigger::Idle => format!("{name} has stalled, and is left running (see --stall)"),
+        Trigger::Recovered => format!("{name} stalled for a time and then recovered"),
         Trigger::Timeout => format!("{name} was still running at the time limit"),
         Trigger::Cancellation => format!("{name} was still running when SIGTERM came"),
     };
@@ -122,18 +173,23 @@ pub fn conclusion(outcome: &Outcome) -> String {
         let mode = if is_strict { " in strict mode" } else { "" };
         return format!("Caught {hangs}{mode}{attempt}. After {elapsed}, the command {ending}.");
     }
+    let stalls = [
+        count(Trigger::Recovered, "job").map(|jobs| format!("{jobs} recovered from a stall. ")),
+        count(Trigger::Idle, "job").map(|jobs| format!("{jobs} stalled, and mpiwhy ended none. ")),
+    ];
+    let stalls = stalls.into_iter().flatten().join("");
     let saw_no_job = outcome.findings.is_empty() && outcome.unwatched.is_none();
     match outcome.ending {
-        Ending::Exited(0) if outcome.attempt > 1 => {
+        Ending::Exited(0) if outcome.attempt > 1 && outcome.unchecked.is_none() => {
             format!(
-                "No hang was caught in {} tries, which took {elapsed}.",
+                "{stalls}No hang was caught in {} tries, which took {elapsed}.",
                 outcome.attempt
             )
         }
         Ending::TimedOut if saw_no_job => {
             format!("After {elapsed}, the command {ending}{attempt}, with no MPI job running.")
         }
-        _ => format!("After {elapsed}, the command {ending}{attempt}."),
+        _ => format!("{stalls}After {elapsed}, the command {ending}{attempt}."),
     }
 }
 

@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
+/// For a job in which only an inspection can find a deadlock.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// For a suspicion that inspections have failed to prove, as during a long transfer.
+const LONGEST_DOUBT: Duration = Duration::from_secs(600);
+const MOST_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What can be seen of a job without stopping it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,23 +28,30 @@ pub(super) struct Glance {
 }
 
 /// Its clocks count only the time that it is told of, so a pause of the job counts for nothing.
+#[derive(Default)]
 pub(super) struct Vigil {
     stall: Duration,
     /// Since the job last moved.
     idle: Duration,
-    /// For which every glance has given cause for an inspection.
+    /// How much of that has been dealt with.
+    excused: Duration,
+    /// For which glances have given cause for an inspection, since the last one.
     doubted: Duration,
     /// How long that must last. It grows with each inspection that finds nothing.
     pause: Duration,
+    /// How long a job must stand still before a suspicion is worth checking out of turn. It grows
+    /// with the waits that the job has shown to be harmless.
+    patience: Duration,
+    /// Since the job last moved.
+    was_inspected: bool,
+    is_blind: bool,
 }
 
 impl Vigil {
     pub fn new(stall: Duration) -> Self {
         Self {
             stall,
-            idle: Duration::ZERO,
-            doubted: Duration::ZERO,
-            pause: Duration::ZERO,
+            ..Self::default()
         }
     }
 
@@ -48,39 +59,67 @@ impl Vigil {
     pub fn observe(&mut self, glance: Glance, passed: Duration) -> bool {
         self.idle += passed;
         if glance.moved {
-            self.idle = Duration::ZERO;
+            self.note_movement();
         }
-        let is_blind = match glance.sight {
+        self.is_blind = match glance.sight {
             Sight::Calls => false,
             Sight::Counters => !glance.moved,
             Sight::Nothing => true,
         };
-        if !is_blind && !glance.suspects_deadlock {
-            (self.doubted, self.pause) = Default::default();
-            return self.has_stalled();
+        if self.is_blind {
+            self.doubted += passed;
+            return self.doubted >= self.pause.clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        }
+        if !glance.suspects_deadlock {
+            match glance.sight {
+                // A suspicion may come and go, and must not start afresh each time.
+                Sight::Calls if glance.moved => self.pause = self.pause.saturating_sub(passed),
+                Sight::Calls => {}
+                _ => (self.doubted, self.pause) = Default::default(),
+            }
+            return false;
         }
         self.doubted += passed;
-        let least = if is_blind {
-            FIRST_PAUSE
-        } else {
-            Duration::ZERO
-        };
-        self.doubted >= self.pause.max(least) || self.has_stalled()
+        let is_new = !self.was_inspected && !glance.moved && self.idle >= self.patience;
+        if is_new {
+            self.pause = self.patience / 2;
+        }
+        is_new || self.doubted >= self.pause.max(self.patience)
     }
 
     /// Takes in an inspection that proved no deadlock.
     pub fn inspected(&mut self, moved: bool, passed: Duration) {
-        self.idle = if moved {
-            Duration::ZERO
-        } else {
-            self.idle + passed
-        };
+        self.idle += passed;
+        self.was_inspected = true;
+        if moved {
+            self.note_movement();
+        }
         self.doubted = Duration::ZERO;
-        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        let longest = match self.is_blind {
+            true => LONGEST_PAUSE,
+            false => LONGEST_DOUBT,
+        };
+        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, longest);
+    }
+
+    pub fn note_movement(&mut self) {
+        if std::mem::take(&mut self.was_inspected) && !self.is_blind {
+            self.patience = self.patience.max(self.idle * 2).min(MOST_PATIENCE);
+        }
+        (self.idle, self.excused) = Default::default();
     }
 
     pub fn has_stalled(&self) -> bool {
-        self.idle >= self.stall
+        self.idle - self.excused >= self.stall
+    }
+
+    /// Lets the job stand still for as long again.
+    pub fn excuse(&mut self) {
+        self.excused = self.idle;
+    }
+
+    pub fn idle(&self) -> Duration {
+        self.idle
     }
 }
 
@@ -95,7 +134,7 @@ mod tests {
         let mut vigil = Vigil::new(SECOND * stall);
         let mut times = Vec::new();
         for time in 1..=100 {
-            if vigil.observe(glance_at(time), SECOND) {
+            if vigil.observe(glance_at(time), SECOND) || vigil.has_stalled() {
                 times.push(time);
                 vigil.inspected(false, Duration::ZERO);
             }
@@ -125,13 +164,38 @@ mod tests {
     #[test]
     fn a_suspicion_is_checked_at_once_and_then_ever_less_often() {
         let times = inspections(600, |time| glance(Sight::Calls, true, time >= 5));
-        assert_eq!(times, [5, 6, 8, 12, 20, 36, 66, 96]);
+        assert_eq!(times, [5, 7, 9, 13, 21, 37, 69]);
     }
 
     #[test]
-    fn a_new_suspicion_does_not_pay_for_an_old_one() {
-        let times = inspections(600, |time| glance(Sight::Calls, true, time != 70));
-        assert!(times.contains(&71), "{times:?}");
+    fn a_suspicion_that_comes_and_goes_does_not_start_afresh() {
+        let times = inspections(600, |time| glance(Sight::Calls, false, time % 3 != 0));
+        assert!(times.len() <= 7 && times.last() > Some(&40), "{times:?}");
+    }
+
+    #[test]
+    fn a_wait_that_has_proved_harmless_is_not_inspected_again_but_a_longer_one_is() {
+        // Transfers of 4 s, and a deadlock from the 80th second on.
+        let moved = |time| time % 4 == 0 && time <= 80;
+        let times = inspections(600, |time| glance(Sight::Calls, moved(time), !moved(time)));
+        let among =
+            |range: std::ops::Range<u32>| times.iter().filter(|it| range.contains(it)).count();
+        assert!(among(5..80) <= 6, "{times:?}");
+        assert!(among(81..90) >= 1, "{times:?}");
+    }
+
+    #[test]
+    fn a_stall_that_ends_nothing_comes_up_once_in_each_period() {
+        let mut vigil = Vigil::new(SECOND * 60);
+        let mut times = Vec::new();
+        for time in 1..=300 {
+            assert!(!vigil.observe(glance(Sight::Calls, time == 150, false), SECOND));
+            if vigil.has_stalled() {
+                times.push((time, vigil.idle().as_secs()));
+                vigil.excuse();
+            }
+        }
+        assert_eq!(times, [(60, 60), (120, 120), (210, 60), (270, 120)]);
     }
 
     #[test]

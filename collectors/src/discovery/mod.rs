@@ -10,6 +10,7 @@ mod processes;
 mod reach;
 mod selector;
 mod survey;
+mod visibility;
 
 use std::collections::HashSet;
 
@@ -22,6 +23,7 @@ use processes::{Process, ProcessTree, ROOT};
 pub use reach::{reach_of, selector_of};
 pub use selector::{Selector, select};
 use survey::{Survey, SurveyedJob};
+pub use visibility::{calls_init, may_run_elsewhere, ranks_without_strict_mode};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FoundJob {

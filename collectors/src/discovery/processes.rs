@@ -117,6 +117,10 @@ impl ProcessTree {
 }
 
 impl Process {
+    pub fn of(pid: Pid) -> Option<Self> {
+        Self::read(&procfs::process::Process::new(pid.0).ok()?)
+    }
+
     fn read(entry: &procfs::process::Process) -> Option<Self> {
         let stat = entry.stat().ok()?;
         let flags = StatFlags::from_bits_retain(stat.flags);
@@ -186,13 +190,13 @@ impl Process {
         linkage(&self.text_of("maps"))
     }
 
-    fn text_of(&self, file: &str) -> String {
+    pub fn text_of(&self, file: &str) -> String {
         let bytes = fs::read(self.folder.join(file)).unwrap_or_default();
         String::from_utf8_lossy(&bytes).into_owned()
     }
 }
 
-fn linkage(maps: &str) -> Linkage {
+pub(super) fn linkage(maps: &str) -> Linkage {
     let code = maps.lines().filter(|line| line.contains(" r-xp "));
     let files: Vec<&str> = code
         .filter_map(|line| Some(line.rsplit_once('/')?.1))

@@ -5,13 +5,18 @@ use std::time::Instant;
 use snapshot::Snapshot;
 
 use super::proof::Baseline;
+use super::sample::{Outcome, RankSample};
 use super::{InspectError, Plan, Sampler, Touch};
+use crate::arch::Registers;
 use crate::discovery::FoundJob;
+use crate::memory::Address;
+use crate::process::{AddressSpace, Pages};
+use crate::unwind::unwind;
 
 /// Looks at a running job's counters, ledgers and sleeping threads.
 ///
 /// Ranks change while they are read, so a deadlock in a look is a suspicion, for
-/// [`inspect`](super::inspect) to confirm. Stacks have no source lines.
+/// [`inspect`](super::inspect) to confirm.
 pub struct Monitor {
     job: FoundJob,
     sampler: Sampler,
@@ -29,9 +34,28 @@ impl Monitor {
         }
     }
 
-    /// The job as it is now, with what has moved since the previous look.
+    /// The job as it is now, with what has moved since the previous look. It has no source lines.
     pub fn look(&mut self) -> Result<Snapshot, InspectError> {
         let outcomes = self.sampler.sample()?;
+        Ok(self.compare(outcomes))
+    }
+
+    /// A look that is fit for a report: it has source lines, and the site of each MPI call.
+    pub fn describe(&mut self) -> Result<Snapshot, InspectError> {
+        let mut outcomes = self.sampler.sample()?;
+        for (process, outcome) in self.sampler.processes.iter().zip(&mut outcomes) {
+            if let (Some(space), Ok(rank)) = (&process.space, outcome) {
+                add_call_sites(rank, space);
+            }
+        }
+        // The sample is taken, so this only decides how much the snapshot says.
+        self.sampler.touch = Touch::Hold;
+        let snapshot = self.compare(outcomes);
+        self.sampler.touch = Touch::Look;
+        Ok(snapshot)
+    }
+
+    fn compare(&mut self, outcomes: Vec<Outcome>) -> Snapshot {
         let mut readings = outcomes.iter().flatten().map(|rank| rank.reading.as_ref());
         // One reading may be torn, so it is enough that the counters were ever read.
         self.counts_progress |= !outcomes.is_empty()
@@ -44,7 +68,7 @@ impl Monitor {
         }
         self.previous = Some((baseline, Instant::now()));
         let previous = previous.as_ref().map(|(baseline, _)| baseline);
-        Ok(self.sampler.snapshot(&self.job, outcomes, previous))
+        self.sampler.snapshot(&self.job, outcomes, previous)
     }
 
     /// Whether looks can tell if a message has moved.
@@ -56,5 +80,19 @@ impl Monitor {
     pub fn misses_no_call(&self) -> bool {
         let mut processes = self.sampler.processes.iter();
         processes.all(|process| process.hides_no_call())
+    }
+}
+
+/// A running thread shows no registers. One in an MPI call gets a stack of the calling frame alone.
+fn add_call_sites(rank: &mut RankSample, space: &AddressSpace) {
+    let sites = rank.reading.iter().flat_map(|reading| &reading.call_sites);
+    for &(tid, site) in sites {
+        let thread = rank.threads.iter_mut().find(|thread| thread.tid == tid);
+        if let Some(thread) = thread.filter(|it| it.call.is_some() && it.stack_call.is_none()) {
+            let in_call = Registers::new(Address(site.0 - 1), Address(0));
+            let mut walk = unwind(in_call, space, &Pages::new(tid));
+            walk.frames.truncate(1);
+            thread.walk = Some(walk);
+        }
     }
 }

@@ -136,6 +136,8 @@ pub struct Reading {
     pub sites: Vec<Address>,
     pub state: MpiState,
     pub calls: Vec<CallReading>,
+    /// Where each thread's call returns to, as a ledger tells it.
+    pub call_sites: Vec<(Tid, Address)>,
     /// Changes when the rank sends or receives a message or completes a collective, and not when
     /// it polls in vain.
     pub progress: Option<u64>,

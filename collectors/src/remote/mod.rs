@@ -171,9 +171,18 @@ impl Cluster {
 
     /// As [`Monitor::look`](crate::inspect::Monitor::look). Until a rank starts, it has none.
     pub fn look(&mut self) -> Result<Snapshot, InspectError> {
+        self.look_by(Step::Look)
+    }
+
+    /// As [`Monitor::describe`](crate::inspect::Monitor::describe), on every host at once.
+    pub fn describe(&mut self) -> Result<Snapshot, InspectError> {
+        self.look_by(Step::Describe)
+    }
+
+    fn look_by(&mut self, step: Step) -> Result<Snapshot, InspectError> {
         let mut harvest = Harvest::default();
         self.fleet.readmit();
-        self.take(Step::Look, &mut harvest);
+        self.take(step, &mut harvest);
         let whole = self.join(harvest)?;
         self.counts_progress = whole.counts_progress;
         self.misses_no_call = whole.misses_no_call;

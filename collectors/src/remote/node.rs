@@ -102,6 +102,10 @@ impl Node {
                 let monitor = self.monitor.get_or_insert_with(|| Monitor::new(job));
                 monitor.look().map(Some)
             }
+            Step::Describe => {
+                let monitor = self.monitor.get_or_insert_with(|| Monitor::new(job));
+                monitor.describe().map(Some)
+            }
         }
     }
 }

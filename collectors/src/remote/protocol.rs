@@ -35,6 +35,8 @@ pub(super) enum Step {
     /// An inspection that watches nothing.
     Sample(Plan),
     Look,
+    /// A look that is fit for a report.
+    Describe,
 }
 
 #[derive(Serialize, Deserialize)]

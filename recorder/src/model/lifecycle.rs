@@ -112,6 +112,7 @@ fn start(abi: &'static Abi, process: Process, callers: Callers) {
         joining: 0.into(),
     });
     LEDGER.describe_process(&process);
+    ledger::check_in(&process, Phase::Running);
 }
 
 pub fn finalize(call: &Call<'_>) -> c_int {
@@ -135,5 +136,6 @@ pub fn finalize(call: &Call<'_>) -> c_int {
     let code = call.forward();
     state::stop();
     enter_phase(Phase::Finalized);
+    ledger::check_in(&call.state.process, Phase::Finalized);
     call.conclude(code)
 }

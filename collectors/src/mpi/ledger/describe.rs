@@ -24,6 +24,9 @@ impl Copied for Contents {
             calls: calls
                 .filter_map(|call| describer.call(call, threads))
                 .collect(),
+            call_sites: (self.calls.records.iter())
+                .filter_map(|it| Some((Tid(it.tid as i32), Address(it.site?.0.get()))))
+                .collect(),
             progress: self.progress,
             missing: describer.missing(),
             communicators: describer.communicators.table,

@@ -1,0 +1,63 @@
+//! What a job's processes show of whether it can be watched, without a look at their memory.
+
+use object::{Object, ObjectSymbol, ReadCache};
+use snapshot::RankSet;
+
+use super::processes::{Linkage, Process, ProcessTree, linkage};
+use super::{FoundJob, FoundRank, launch};
+use crate::process::connections::connected_hosts;
+
+/// Whether the job may have ranks that do not descend from its launcher on this host.
+pub fn may_run_elsewhere(job: &FoundJob) -> bool {
+    let Some(launcher) = &job.launcher else {
+        return job.size > 1;
+    };
+    let tree = ProcessTree::read_families(&[launcher.pid]);
+    let leads_away = |child: &Process| {
+        child.name == launch::SRUN || launch::RemoteShell::new(child.arguments()).is_some()
+    };
+    let is_daemon = launch::is_daemon(&launcher.name) || launcher.name == "slurmstepd";
+    is_daemon
+        || launcher.name == launch::SRUN
+        || tree.children(launcher.pid).any(leads_away)
+        || connected_hosts(launcher.pid) > 0
+}
+
+/// Whether the executable of a rank on this host calls `MPI_Init`, in C or in Fortran. To load
+/// MPI shows less: libraries such as HDF5 bring it into serial programs.
+pub fn calls_init(job: &FoundJob) -> bool {
+    let is_init = |name: &str| {
+        let name = name.to_ascii_lowercase();
+        let name = name.trim_end_matches('_').trim_end_matches("_f08");
+        matches!(name, "mpi_init" | "mpi_init_thread")
+    };
+    let imports_it = |rank: &FoundRank| {
+        let file = ReadCache::new(std::fs::File::open(format!("/proc/{}/exe", rank.pid)).ok()?);
+        let elf = object::File::parse(&file).ok()?;
+        let mut imports = elf.dynamic_symbols().filter(ObjectSymbol::is_undefined);
+        imports.any(|it| it.name().is_ok_and(is_init)).then_some(())
+    };
+    job.ranks.iter().any(|rank| imports_it(rank).is_some())
+}
+
+/// The launched ranks on this host that have loaded MPI, and cannot run it in strict mode.
+pub fn ranks_without_strict_mode(job: &FoundJob) -> RankSet {
+    let lacks_it = |rank: &&FoundRank| {
+        let Some(process) = Process::of(rank.pid) else {
+            return false;
+        };
+        // A process that ends meanwhile cuts its files short. The stack is listed after libraries.
+        let (maps, environment) = (process.text_of("maps"), process.text_of("environ"));
+        let is_whole = maps.contains("[stack]") && !environment.is_empty();
+        let mut entries = environment.split('\0');
+        // The included runtime needs no recorder.
+        let is_included = entries.clone().any(|it| it.starts_with("MPIWHY_RANK="));
+        let wanted = format!("{}=1", ledger::STRICT_VARIABLE);
+        let is_asked = entries.any(|entry| entry == wanted);
+        let has_ledger = is_included || maps.contains("/libmpiwhy_recorder.so");
+        let has_mpi = linkage(&maps) == Linkage::Mpi;
+        is_whole && has_mpi && !(is_asked && has_ledger)
+    };
+    let launched = job.ranks.iter().filter(|_| job.launcher.is_some());
+    launched.filter(lacks_it).map(|it| it.rank).collect()
+}

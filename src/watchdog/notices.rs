@@ -1,0 +1,98 @@
+//! Decides what is said of stalls that do not end a job, so that a week's log stays short.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use analyzers::VerdictKind;
+
+use crate::report::Report;
+
+/// A job that stands still is first looked at after this long, and again after each such time.
+pub(super) const PERIOD: Duration = Duration::from_secs(60);
+
+/// What tells one stall from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Picture {
+    NoRankWaits,
+    /// A hash of who waits where.
+    Waits(u64),
+}
+
+impl Picture {
+    pub fn of(report: &Report) -> Self {
+        let waiting = report.groups.iter().filter(|group| group.call.is_some());
+        let mut places: Vec<_> = waiting
+            .map(|it| (it.ranks.to_string(), &it.call, &it.file, it.line))
+            .collect();
+        if places.is_empty() && report.snapshot.launch.is_none() {
+            return Self::NoRankWaits;
+        }
+        places.sort();
+        let mut hasher = DefaultHasher::new();
+        places.hash(&mut hasher);
+        for rank in &report.snapshot.ranks {
+            rank.condition.hash(&mut hasher);
+        }
+        Self::Waits(hasher.finish())
+    }
+}
+
+/// Whether a report from the ledgers alone can be given to the user.
+pub(super) fn suffices(report: &Report) -> bool {
+    let mut waiting = report.groups.iter().filter(|group| group.call.is_some());
+    report.verdict.kind == VerdictKind::Stalled && waiting.all(|it| it.function.is_some())
+}
+
+#[derive(Default)]
+pub(super) struct Notices {
+    printed: HashSet<Picture>,
+    /// The stall that the job is in.
+    current: Option<Picture>,
+    /// Whether anything has been printed since the job last moved.
+    has_spoken: bool,
+}
+
+impl Notices {
+    pub fn is_news(&self, picture: Picture) -> bool {
+        self.current != Some(picture)
+    }
+
+    /// `None` if nothing has changed. Otherwise, whether to print: a program that comes to the
+    /// same slow place in each step is told of it once.
+    pub fn take_in(&mut self, picture: Picture) -> Option<bool> {
+        if self.current.replace(picture) == Some(picture) {
+            return None;
+        }
+        let is_new = self.printed.insert(picture);
+        self.has_spoken |= is_new;
+        Some(is_new)
+    }
+
+    /// The job has moved. `None` if it had not stalled; otherwise, whether to say so.
+    pub fn end(&mut self) -> Option<bool> {
+        self.current.take()?;
+        Some(std::mem::take(&mut self.has_spoken))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_picture_is_printed_once_and_so_is_the_recovery_from_it() {
+        let (one, other) = (Picture::Waits(1), Picture::Waits(2));
+        let mut notices = Notices::default();
+        assert_eq!(notices.end(), None);
+        assert_eq!(notices.take_in(one), Some(true));
+        assert!(!notices.is_news(one));
+        assert_eq!(notices.take_in(one), None);
+        assert_eq!(notices.take_in(other), Some(true));
+        assert_eq!((notices.end(), notices.end()), (Some(true), None));
+
+        assert_eq!(notices.take_in(one), Some(false));
+        assert_eq!(notices.end(), Some(false));
+        assert_eq!(notices.take_in(Picture::NoRankWaits), Some(true));
+    }
+}

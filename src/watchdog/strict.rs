@@ -1,0 +1,146 @@
+//! Finds the ranks that `--strict` did not reach.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::Context;
+use ledger::CheckIn;
+use snapshot::{History, MOST_RANKS, Rank, RankSet, RankState, Snapshot};
+use tempfile::TempDir;
+
+use super::Settings;
+use super::delivery::Delivery;
+use crate::included::may_change_user;
+
+/// The folder in which every rank in strict mode leaves a file, however short its life.
+pub(super) struct CheckIns {
+    folder: TempDir,
+    /// The files of earlier tries.
+    counted: HashSet<String>,
+}
+
+impl CheckIns {
+    /// Beside the recorder, since a host that can load that may share its folder. `None` outside
+    /// strict mode.
+    pub fn beside(settings: &Settings) -> anyhow::Result<Option<Self>> {
+        let recorder = settings.recorder.as_ref().filter(|_| settings.strict);
+        let Some(place) = recorder.and_then(|it| it.parent()) else {
+            return Ok(None);
+        };
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("mpiwhy-strict-").rand_bytes(16);
+        builder.permissions(Permissions::from_mode(0o700));
+        let folder = (builder.tempdir_in(place))
+            .or_else(|_| builder.tempdir())
+            .context("--strict needs a folder for its ranks to check in at")?;
+        if may_change_user() {
+            // The ranks may then be another user's. Nothing is ever loaded or read from here.
+            fs::set_permissions(&folder, Permissions::from_mode(0o1733))?;
+        }
+        let counted = HashSet::new();
+        Ok(Some(Self { folder, counted }))
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The ranks that failed to check in during the last try. A command that `succeeded` with no
+    /// check-in at all lacks those of its `largest_job`, which may be none.
+    pub fn absentees(
+        &mut self,
+        delivery: Option<&Delivery>,
+        succeeded: bool,
+        largest_job: u32,
+    ) -> Option<RankSet> {
+        let here = fs::read_dir(self.folder()).into_iter().flatten().flatten();
+        let here = here.filter_map(|entry| entry.file_name().into_string().ok());
+        let elsewhere = delivery.and_then(|it| it.list(self.folder()).ok());
+        let names = here.chain(elsewhere.into_iter().flatten());
+        let new = names.filter(|name| self.counted.insert(name.clone()));
+        let all: Vec<_> = new.filter_map(|name| CheckIn::from_name(&name)).collect();
+        match all.is_empty() {
+            true => succeeded.then(|| RankSet::world(largest_job.min(MOST_RANKS))),
+            false => Some(absent_from(&all)).filter(|ranks| !ranks.is_empty()),
+        }
+    }
+}
+
+/// A world in which one rank got through Finalize had all of its ranks start. In one that was
+/// aborted, some may never have had the time.
+fn absent_from(check_ins: &[CheckIn]) -> RankSet {
+    // By the size of the world and by rank, how often it started and how often it finished.
+    let mut worlds: BTreeMap<u32, BTreeMap<u32, [u32; 2]>> = BTreeMap::new();
+    for it in check_ins.iter().filter(|it| it.size <= MOST_RANKS) {
+        let counts = worlds.entry(it.size).or_default().entry(it.rank);
+        counts.or_default()[usize::from(it.is_final)] += 1;
+    }
+    let mut absent = RankSet::new();
+    for (size, ranks) in worlds {
+        let jobs = ranks.values().map(|[_, finished]| *finished).max();
+        if let Some(jobs @ 1..) = jobs {
+            let present = ranks.iter().filter(|(_, [started, _])| *started >= jobs);
+            let present = present.map(|(&rank, _)| Rank(rank)).collect();
+            absent.insert_all(&RankSet::world(size).difference(&present));
+        }
+    }
+    absent
+}
+
+/// The ranks that run a real MPI in other than strict mode.
+pub(super) fn lax_ranks(snapshot: &Snapshot) -> RankSet {
+    let library = snapshot.job.library.as_ref();
+    // It has no recorder, so only its check-ins tell.
+    let is_included = library.is_some_and(|it| it.name == "mpiwhy runtime");
+    let is_lax = |rank: &&RankState| {
+        rank.mpi.is_some() && rank.is_past_init() && strict_history(rank).is_none()
+    };
+    let ranks = snapshot.ranks.iter().filter(|_| !is_included);
+    ranks.filter(is_lax).map(|it| it.rank).collect()
+}
+
+/// Whether some ranks have put a barrier before a collective, in a job in which others do not.
+pub(super) fn is_mismatched(snapshot: &Snapshot) -> bool {
+    let histories = snapshot.ranks.iter().filter_map(strict_history);
+    let mut collectives = histories.flat_map(|it| &it.collectives);
+    let moves_data = |name: &str| {
+        let name = name.to_ascii_lowercase();
+        let kinds = ["bcast", "gather", "scatter", "alltoall", "reduce", "scan"];
+        let is_blocking = !name.starts_with("mpi_i") && !name.ends_with("_init");
+        is_blocking && !name.contains("neighbor") && kinds.iter().any(|it| name.contains(it))
+    };
+    collectives.any(|it| moves_data(&it.name)) && !lax_ranks(snapshot).is_empty()
+}
+
+fn strict_history(rank: &RankState) -> Option<&History> {
+    let history = rank.mpi.as_ref()?.history.as_deref();
+    history.filter(|it| it.strict)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn absent(names: &str) -> String {
+        let all = names.split(' ').filter_map(CheckIn::from_name);
+        absent_from(&all.collect::<Vec<_>>()).to_string()
+    }
+
+    #[test]
+    fn every_rank_of_a_finished_world_must_have_checked_in() {
+        let whole = "init.0.2 init.1.2 finalize.0.2 finalize.1.2";
+        assert_eq!(absent(whole), "");
+        assert_eq!(absent("init.1.4 finalize.1.4"), "0,2-3");
+        assert_eq!(absent(&format!("{whole} init.0.2 finalize.0.2")), "1");
+    }
+
+    #[test]
+    fn an_aborted_world_and_stray_files_accuse_nobody() {
+        assert_eq!(
+            absent("init.0.4 finalize.9.2 finalize.0.4294967295 0: x"),
+            ""
+        );
+    }
+}
