@@ -31,7 +31,7 @@ pub fn of_report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 pub fn of_run(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     let findings = outcome.findings.iter();
     let mut cases: Vec<_> = findings.map(|it| of_finding(outcome, it)).collect();
-    if cases.is_empty() || outcome.unwatched.is_some() {
+    if outcome.worst().is_none() || outcome.unwatched.is_some() {
         cases.push(of_command(outcome));
     }
     if let Some(ranks) = &outcome.unchecked {

@@ -21,7 +21,7 @@ pub fn of(command: &str) -> &'static [Example] {
         ],
         "run" => &[
             ("End the job if it deadlocks, or stalls for two minutes", "mpiwhy run --stall 2m -- mpiexec -n 4 ./solver"),
-            ("Watch every job of a test suite, and write JUnit XML", "mpiwhy run -o hangs.xml -- ctest"),
+            ("Watch every job of a test suite, and write JUnit XML", "mpiwhy run --stall 10m -o hangs.xml -- ctest"),
             ("Bring out a hang that is rare", "mpiwhy run --strict --repeat 20 -- mpiexec -n 4 ./solver"),
         ],
         "stacks" => &[

@@ -111,7 +111,7 @@ pub(crate) fn run(
         true => std::mem::forget(delivery),
         false => drop(delivery),
     }
-    if journal.outcome.hang_status().is_none() {
+    if journal.outcome.status() == journal.outcome.ending.status() {
         last_status.inspect(|&status| signals::die_like(status));
     }
     Ok(match journal.outcome.status() {

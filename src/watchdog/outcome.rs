@@ -109,8 +109,12 @@ impl Outcome {
 
     /// The status of `mpiwhy run` as a shell gives it, or `None` while that is still open.
     pub fn status(&self) -> Option<u8> {
-        let is_unchecked = self.unchecked.is_some() && matches!(self.ending, Ending::Exited(_));
-        let unchecked = is_unchecked.then_some(status::CANNOT_INSPECT);
+        // We may have sent these signals ourselves, to a job that was strict only in part.
+        let is_over = matches!(
+            self.ending,
+            Ending::Exited(_) | Ending::Killed(libc::SIGTERM | libc::SIGKILL)
+        );
+        let unchecked = (self.unchecked.is_some() && is_over).then_some(status::CANNOT_INSPECT);
         self.hang_status().or(unchecked).or(self.ending.status())
     }
 
@@ -142,6 +146,36 @@ impl Ending {
             },
             Self::TimedOut => "reached its time limit".to_owned(),
             Self::Cancelled(_) => "was cancelled by SIGTERM".to_owned(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stall_that_was_left_running_is_the_verdict_only_while_it_may_last() {
+        for (trigger, ending, stands, status) in [
+            (Trigger::Idle, Ending::Running, true, None),
+            (Trigger::Idle, Ending::Killed(9), true, Some(137)),
+            (Trigger::Idle, Ending::Exited(3), false, Some(3)),
+            (Trigger::Recovered, Ending::Running, false, None),
+            (Trigger::Recovered, Ending::Exited(0), false, Some(0)),
+            (Trigger::Stall, Ending::Exited(0), true, Some(124)),
+        ] {
+            let finding = Finding {
+                trigger,
+                after: Duration::ZERO,
+                report: Report::new(snapshot::Snapshot::default()),
+            };
+            let outcome = Outcome {
+                findings: vec![finding],
+                ending,
+                ..Outcome::default()
+            };
+            let found = (outcome.worst().is_some(), outcome.status());
+            assert_eq!(found, (stands, status), "{trigger:?}, {ending:?}");
         }
     }
 }

@@ -157,6 +157,7 @@ impl Probe {
         let surroundings = Surroundings {
             was_ever_whole: self.most_ranks_seen >= snapshot.job.size as usize,
             may_run_elsewhere: discovery::may_run_elsewhere(&self.job),
+            knows_hosts: self.outposts.cluster().is_some(),
             calls_init: visibility::is_before_init(snapshot) && discovery::calls_init(&self.job),
             counts_progress: self.sight == Sight::Calls || self.counts_progress,
             has_relatives,

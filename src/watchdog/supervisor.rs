@@ -218,9 +218,7 @@ impl<'a> Supervisor<'a> {
             if self.newest_job.is_none_or(|(newest, _)| id > newest) {
                 self.newest_job = Some((id, Instant::now()));
             }
-            if job.launcher.is_some() {
-                self.largest_job = self.largest_job.max(job.size);
-            }
+            self.largest_job = self.largest_job.max(discovery::requested_size(job));
             let bare = discovery::ranks_without_strict_mode(job);
             if !bare.is_empty() {
                 self.journal.note_unchecked(&bare);

@@ -175,7 +175,7 @@ pub fn conclusion(outcome: &Outcome) -> String {
     }
     let stalls = [
         count(Trigger::Recovered, "job").map(|jobs| format!("{jobs} recovered from a stall. ")),
-        count(Trigger::Idle, "job").map(|jobs| format!("{jobs} stalled, and mpiwhy ended none. ")),
+        count(Trigger::Idle, "job").map(|jobs| format!("Left {jobs} running in a stall. ")),
     ];
     let stalls = stalls.into_iter().flatten().join("");
     let saw_no_job = outcome.findings.is_empty() && outcome.unwatched.is_none();

@@ -21,6 +21,8 @@ pub(super) struct Surroundings {
     /// Every rank has been seen. A host that is lost after that is a fault of the job.
     pub was_ever_whole: bool,
     pub may_run_elsewhere: bool,
+    /// Its other hosts are known, so a rank that is on none of them has ended.
+    pub knows_hosts: bool,
     /// The program is known to call `MPI_Init`.
     pub calls_init: bool,
     pub counts_progress: bool,
@@ -36,7 +38,8 @@ pub(super) fn unseen(snapshot: &Snapshot, around: Surroundings) -> Option<Unseen
     let waits = || snapshot.ranks.iter().flat_map(calls);
     // Ranks in `MPI_Init` show that the missing ones are not at work together with them.
     let is_starting = snapshot.ranks.iter().any(RankState::is_in_init);
-    let has_more = around.may_run_elsewhere || !snapshot.unreachable_hosts.is_empty();
+    let has_more =
+        (around.may_run_elsewhere && !around.knows_hosts) || !snapshot.unreachable_hosts.is_empty();
     if has_more && !around.was_ever_whole && !is_starting {
         return Some(Unseen::OtherHosts);
     }
@@ -124,6 +127,7 @@ mod tests {
     const PLAIN: Surroundings = Surroundings {
         was_ever_whole: true,
         may_run_elsewhere: false,
+        knows_hosts: false,
         calls_init: false,
         counts_progress: true,
         has_relatives: false,

@@ -206,6 +206,32 @@ fn run_under_slurm(mpi: Mpi) {
     cluster.await_none_of(&PROCESSES);
 }
 
+on_mpis!(strict_mode_reaches_every_node_or_fails, open_mpi_4: OpenMpi4);
+fn strict_mode_reaches_every_node_or_fails(mpi: Mpi) {
+    let Some(cluster) = Cluster::start("root") else {
+        return;
+    };
+    let program = mpi.build("run/moods.c");
+    fs::copy(&program.path, cluster.file("moods")).unwrap();
+    // With a shared cache, with one on the first node alone, and with the recorder held back.
+    let (run, srun) = ("/home/bin/mpiwhy run --strict --", srun(mpi));
+    let script = format!(
+        "export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=tcp,self; \
+         export SLURM_EXPORT_ENV=OMPI_MCA_mpi_yield_when_idle,OMPI_MCA_pml,OMPI_MCA_btl; \
+         {run} {srun} moods well; echo first $?; \
+         SLURM_EXPORT_ENV=NONE XDG_CACHE_HOME=/tmp/cache {run} {srun} moods well; echo second $?; \
+         {run} {srun} --export=$SLURM_EXPORT_ENV moods well; echo third $?"
+    );
+    let output = await_output(&cluster, &submit(&cluster, &script), "third", 1);
+    let expected = [
+        "first 0",
+        "second 0",
+        "third 125",
+        "did not check ranks 0-2",
+    ];
+    assert_mentions(&output, &expected);
+}
+
 fn drop_traffic_from_n1_to_n2(cluster: &Cluster) {
     let rules = "add table ip cut; add chain ip cut in { type filter hook input priority 0; }; \
                  add rule ip cut in ip saddr n1 ip protocol tcp drop";

@@ -31,6 +31,8 @@ mod recorded;
 mod recorder;
 mod run;
 mod run_signals;
+mod run_stalls;
+mod run_strict;
 mod runtime;
 mod runtime_abi;
 mod runtime_build;

@@ -44,6 +44,19 @@ fn a_ledger_shows_a_deadlock_in_a_job_that_cannot_be_stopped() {
     assert!(monitor.misses_no_call() && monitor.counts_progress());
 }
 
+on_mpis!(a_description_names_the_line_of_a_call_with_no_hold, included: Included);
+fn a_description_names_the_line_of_a_call_with_no_hold(mpi: Mpi) {
+    let program = mpi.build("run/moods.c");
+    let job = program.launch(2).args(["deadlock"]).start();
+    let (mut monitor, _) = monitor_of(&job, 2);
+    await_verdict(&mut monitor, VerdictKind::Deadlock);
+    let snapshot = monitor.describe().unwrap();
+    assert_eq!(snapshot.job.observation.held_us, 0);
+    let groups = diagnose(&snapshot).groups;
+    let line = groups[0].path.last().unwrap().line;
+    assert_eq!(line, Some(program.line_of("MPI_Recv(")));
+}
+
 on_mpis!(counters_show_progress, included: Included, open_mpi_4: OpenMpi4);
 fn counters_show_progress(mpi: Mpi) {
     let job = mpi.build("cases/relay_ring.c").start(4);

@@ -51,7 +51,7 @@ fn assert_gone(pids: &[Pid]) {
     assert!(alive.is_empty(), "{alive:?} are left");
 }
 
-fn open_gate(job: &Job) -> fs::File {
+pub fn open_gate(job: &Job) -> fs::File {
     let mut options = fs::File::options();
     let gate = options
         .read(true)

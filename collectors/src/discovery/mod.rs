@@ -23,7 +23,7 @@ use processes::{Process, ProcessTree, ROOT};
 pub use reach::{reach_of, selector_of};
 pub use selector::{Selector, select};
 use survey::{Survey, SurveyedJob};
-pub use visibility::{calls_init, may_run_elsewhere, ranks_without_strict_mode};
+pub use visibility::{calls_init, may_run_elsewhere, ranks_without_strict_mode, requested_size};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FoundJob {

@@ -61,3 +61,40 @@ pub fn ranks_without_strict_mode(job: &FoundJob) -> RankSet {
     let launched = job.ranks.iter().filter(|_| job.launcher.is_some());
     launched.filter(lacks_it).map(|it| it.rank).collect()
 }
+
+/// How many ranks a launcher was asked for, or 0. It may be a guess from the command line.
+pub fn requested_size(job: &FoundJob) -> u32 {
+    let Some(launcher) = &job.launcher else {
+        return 0;
+    };
+    let srun = (launcher.name == launch::SRUN).then(|| Process::of(launcher.pid));
+    let tasks = srun.flatten().and_then(|srun| {
+        let inherited = || srun.variable("SLURM_NTASKS")?.parse().ok();
+        tasks_in(&srun.arguments()).or_else(inherited)
+    });
+    tasks.unwrap_or(job.size)
+}
+
+fn tasks_in(words: &[String]) -> Option<u32> {
+    words.iter().enumerate().find_map(|(index, word)| {
+        let rest = word.strip_prefix("--ntasks").or(word.strip_prefix("-n"))?;
+        match rest.trim_start_matches('=') {
+            "" => words.get(index + 1)?.parse().ok(),
+            count => count.parse().ok(),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sruns_count_of_tasks_is_read_in_each_spelling() {
+        let tasks = |line: &str| tasks_in(&line.split(' ').map(String::from).collect::<Vec<_>>());
+        for line in ["-N2 -n3", "-n 3 app -n5", "--ntasks=3", "--ntasks 3"] {
+            assert_eq!(tasks(line), Some(3), "{line}");
+        }
+        assert_eq!(tasks("--ntasks-per-node=3 app"), None);
+    }
+}

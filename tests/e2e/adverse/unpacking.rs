@@ -80,6 +80,14 @@ fn assert_private(path: &Path) {
     assert_eq!(facts, (geteuid().as_raw(), 0), "{path:?}");
 }
 
+/// Others may need to load the recorder.
+#[track_caller]
+fn assert_ours(path: &Path) {
+    let found = path.symlink_metadata().unwrap();
+    let facts = (found.uid(), found.mode() & 0o022);
+    assert_eq!(facts, (geteuid().as_raw(), 0), "{path:?}");
+}
+
 #[test]
 fn a_library_that_was_or_could_be_changed_is_written_anew() {
     let damage: fn(&Path) = |path| {
@@ -95,13 +103,13 @@ fn a_library_that_was_or_could_be_changed_is_written_anew() {
         let place = Place::new();
         let library = unpack(&place);
         assert!(library.starts_with(place.cache()));
-        library.ancestors().take(4).for_each(assert_private);
+        library.ancestors().take(4).for_each(assert_ours);
         let original = fs::read(&library).unwrap();
         let faults = faults().into_iter().map(|(fault, _)| fault);
         for fault in faults.chain([damage, block_readers]) {
             fault(&library);
             assert_eq!(unpack(&place), library);
-            assert_private(&library);
+            assert_ours(&library);
             assert!(fs::read(&library).unwrap() == original);
         }
     }
@@ -136,6 +144,27 @@ fn a_cache_in_which_anyone_could_swap_our_folder_is_passed_over() {
 
     fs::set_permissions(place.cache(), Permissions::from_mode(0o1777)).unwrap();
     assert!(place.runtime().starts_with(place.cache()));
+}
+
+#[test]
+fn a_child_that_changes_user_can_load_the_recorder_and_cannot_replace_it() {
+    if !geteuid().is_root() {
+        return announce_skip("root, to change user");
+    }
+    for mode in [0o755, 0o700] {
+        let place = Place::new();
+        fs::set_permissions(place.0.path(), Permissions::from_mode(mode)).unwrap();
+        let change_user = [
+            "setpriv",
+            "--reuid=65534",
+            "--regid=65534",
+            "--clear-groups",
+        ];
+        let child = ["grep", "-c", "libmpiwhy_recorder", "/proc/self/maps"];
+        let outcome = place.run(&[&["run", "--"], &change_user[..], &child].concat());
+        assert_eq!((outcome.status, &*outcome.stderr), (Some(0), ""));
+        place.recorder().ancestors().take(3).for_each(assert_ours);
+    }
 }
 
 #[test]
