@@ -27,7 +27,7 @@ const STATUSES: [(u8, &str); 5] = [
     ),
     (
         status::CANNOT_INSPECT,
-        "Nothing could be inspected, or an output could not be written.",
+        "Nothing could be inspected, an output could not be written, or run --strict did not reach every rank.",
     ),
 ];
 

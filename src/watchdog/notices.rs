@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use analyzers::VerdictKind;
+use snapshot::{Circumstance, RankState};
 
 use crate::report::Report;
 
@@ -25,23 +26,44 @@ impl Picture {
         let mut places: Vec<_> = waiting
             .map(|it| (it.ranks.to_string(), &it.call, &it.file, it.line))
             .collect();
-        if places.is_empty() && report.snapshot.launch.is_none() {
+        let ranks = &report.snapshot.ranks;
+        if places.is_empty() && !ranks.iter().any(may_poll) && report.snapshot.launch.is_none() {
             return Self::NoRankWaits;
         }
         places.sort();
         let mut hasher = DefaultHasher::new();
         places.hash(&mut hasher);
-        for rank in &report.snapshot.ranks {
-            rank.condition.hash(&mut hasher);
+        for rank in ranks {
+            (rank.condition, may_poll(rank)).hash(&mut hasher);
         }
         Self::Waits(hasher.finish())
+    }
+}
+
+/// Whether a rank outside MPI may be waiting all the same, in a loop around a Test or an Iprobe.
+fn may_poll(rank: &RankState) -> bool {
+    let mut circumstances = rank.threads.iter().flat_map(|it| &it.circumstances);
+    if circumstances.any(|it| matches!(it, Circumstance::Polling { .. })) {
+        return true;
+    }
+    let is_outside = rank.threads.iter().all(|it| it.activity.call().is_none());
+    let Some(mpi) = rank.mpi.as_ref().filter(|_| is_outside) else {
+        return false;
+    };
+    let last_call = mpi.history.as_ref().and_then(|it| it.calls.last());
+    match last_call.map(|call| call.name.as_str()) {
+        Some("MPI_Iprobe" | "MPI_Improbe") => true,
+        Some(name) if !name.starts_with("MPI_Test") => false,
+        _ => !mpi.requests.is_empty(),
     }
 }
 
 /// Whether a report from the ledgers alone can be given to the user.
 pub(super) fn suffices(report: &Report) -> bool {
     let mut waiting = report.groups.iter().filter(|group| group.call.is_some());
-    report.verdict.kind == VerdictKind::Stalled && waiting.all(|it| it.function.is_some())
+    report.verdict.kind == VerdictKind::Stalled
+        && !report.snapshot.ranks.iter().any(may_poll)
+        && waiting.all(|it| it.function.is_some())
 }
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use analyzers::VerdictKind;
 use collectors::discovery::{self, FoundJob};
 use collectors::inspect::{InspectError, Monitor, Plan, inspect};
-use snapshot::{Gap, GapKind, RankSet, Snapshot};
+use snapshot::{Gap, GapKind, Observation, RankSet, Snapshot};
 
 use super::ending::is_paused;
 use super::outposts::{Outposts, recorder_gap};
@@ -140,7 +140,10 @@ impl Probe {
             None => self.monitor.describe(),
         };
         let mut snapshot = snapshot.ok().filter(|it| !it.ranks.is_empty())?;
-        snapshot.job.observation.watched_ms = idle.as_millis() as u64;
+        snapshot.job.observation = Observation {
+            watched_ms: idle.as_millis() as u64,
+            ..Observation::default()
+        };
         snapshot.gaps.retain(|gap| gap.kind != GapKind::Stack);
         snapshot.gaps.push(Gap {
             ranks: snapshot.ranks.iter().map(|it| it.rank).collect(),

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use snapshot::Snapshot;
+use snapshot::{Activity, Snapshot};
 
 use super::proof::Baseline;
 use super::sample::{Outcome, RankSample};
@@ -40,7 +40,8 @@ impl Monitor {
         Ok(self.compare(outcomes))
     }
 
-    /// A look that is fit for a report: it has source lines, and the site of each MPI call.
+    /// A look at a job with ledgers that is fit for a report: it has source lines, and the site
+    /// of each MPI call.
     pub fn describe(&mut self) -> Result<Snapshot, InspectError> {
         let mut outcomes = self.sampler.sample()?;
         for (process, outcome) in self.sampler.processes.iter().zip(&mut outcomes) {
@@ -50,8 +51,15 @@ impl Monitor {
         }
         // The sample is taken, so this only decides how much the snapshot says.
         self.sampler.touch = Touch::Hold;
-        let snapshot = self.compare(outcomes);
+        let mut snapshot = self.compare(outcomes);
         self.sampler.touch = Touch::Look;
+        let recorded = snapshot.ranks.iter_mut().filter(|rank| rank.mpi.is_some());
+        for thread in recorded.flat_map(|rank| &mut rank.threads) {
+            // It runs, and its ledger shows no call.
+            if thread.activity == Activity::Unknown && thread.stack.is_none() {
+                thread.activity = Activity::Computing;
+            }
+        }
         Ok(snapshot)
     }
 
