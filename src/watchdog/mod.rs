@@ -96,7 +96,8 @@ pub(crate) fn run(
         let parting = Supervisor::new(settings, &mut journal, child, sender.clone()).run(&events);
         last_status = parting.status;
         if let Some(check_ins) = &mut check_ins {
-            let succeeded = journal.outcome.status() == Some(0);
+            let succeeded = journal.outcome.ending == Ending::Exited(0)
+                && journal.outcome.hang_status().is_none();
             let absent = check_ins.absentees(delivery.as_ref(), succeeded, parting.largest_job);
             absent.inspect(|ranks| journal.note_unchecked(ranks));
         }

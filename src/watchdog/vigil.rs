@@ -7,6 +7,8 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// For a suspicion that inspections have failed to prove, as during a long transfer.
 const LONGEST_DOUBT: Duration = Duration::from_secs(600);
+/// That pause shrinks by a second for so many seconds of plain progress.
+const DECAY: u32 = 16;
 const MOST_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What can be seen of a job without stopping it.
@@ -73,7 +75,9 @@ impl Vigil {
         if !glance.suspects_deadlock {
             match glance.sight {
                 // A suspicion may come and go, and must not start afresh each time.
-                Sight::Calls if glance.moved => self.pause = self.pause.saturating_sub(passed),
+                Sight::Calls if glance.moved => {
+                    self.pause = self.pause.saturating_sub(passed / DECAY)
+                }
                 Sight::Calls => {}
                 _ => (self.doubted, self.pause) = Default::default(),
             }
@@ -180,7 +184,7 @@ mod tests {
         let times = inspections(600, |time| glance(Sight::Calls, moved(time), !moved(time)));
         let among =
             |range: std::ops::Range<u32>| times.iter().filter(|it| range.contains(it)).count();
-        assert!(among(5..80) <= 6, "{times:?}");
+        assert!(among(5..80) <= 4, "{times:?}");
         assert!(among(81..90) >= 1, "{times:?}");
     }
 
