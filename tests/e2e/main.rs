@@ -36,6 +36,8 @@ mod recorder_reach;
 mod recorder_results;
 mod run;
 mod run_signals;
+mod run_stalls;
+mod run_strict;
 mod runtime;
 mod runtime_abi;
 mod runtime_build;
