@@ -1,6 +1,5 @@
 //! The verdict, and all that explains it.
 
-use petgraph::graph::NodeIndex;
 use schemars::JsonSchema;
 use serde::Serialize;
 use snapshot::{Motion, Rank, RankSet, RankState, Snapshot};
@@ -8,7 +7,6 @@ use snapshot::{Motion, Rank, RankSet, RankState, Snapshot};
 use crate::causes::Cause;
 use crate::collectives::Gathering;
 use crate::culprits::{self, Blame};
-use crate::graph::Party;
 use crate::groups::{self, Group};
 use crate::outside::detour;
 use crate::waits::{self, Facts};
@@ -121,17 +119,7 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis {
 
 fn judge(facts: &Facts, moving: &RankSet) -> (VerdictKind, Blame) {
     let graph = waits::build(facts);
-    let blocked = crate::graph::blocked(&graph);
-    // Threads may block each other for ever in a rank that goes on to finish without them.
-    let is_rank = |node: &NodeIndex| matches!(graph[*node].party, Party::Rank(_));
-    let ranks = graph.node_indices().filter(is_rank);
-    let stuck = ranks.filter(|rank| blocked[rank.index()]).count();
-    // Any rank that runs can revoke a communicator, and nothing shows a revocation on its way.
-    let is_safe_from_revocation = || {
-        stuck == facts.snapshot.job.size as usize
-            && facts.matcher.evidence.spread(&facts.seen).is_none()
-    };
-    if stuck > 0 && (!facts.may_revoke() || is_safe_from_revocation()) {
+    if let Some(blocked) = waits::prove(facts, &graph) {
         let blame = culprits::of_deadlock(facts, &graph, &blocked);
         (VerdictKind::Deadlock, blame)
     } else if moving.is_empty() {

@@ -57,12 +57,24 @@ pub fn restate(snapshot: &Snapshot) -> Cow<'_, Snapshot> {
     if snapshot.ranks.iter().all(|state| history(state).is_none()) {
         return Cow::Borrowed(snapshot);
     }
+    let view = crate::underlying::view(snapshot);
+    // A recorder that has lost count proves little, but the library's queues may prove the rest.
+    let has_lost_count = snapshot
+        .ranks
+        .iter()
+        .filter_map(history)
+        .any(|it| !it.is_counted);
+    let view = match view {
+        Some(view) if has_lost_count && crate::waits::is_deadlocked(&view) => {
+            return Cow::Owned(view);
+        }
+        view => view,
+    };
     let mut restated = snapshot.clone();
     restated.ranks.iter_mut().for_each(discount);
     let found = streams::join(&restated);
     apply(&mut restated, &found);
     count_on_freed_communicators(&mut restated);
-    let view = crate::underlying::view(&restated);
     let library = view.as_ref().map(Library::new);
     for state in &mut restated.ranks {
         if let (Some(library), Some(mpi)) = (&library, &mut state.mpi) {

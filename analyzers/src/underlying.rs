@@ -2,8 +2,8 @@
 //! standard send may be buffered, and many collectives and locks need not wait.
 
 use snapshot::{
-    Activity, Call, Envelope, MpiState, Operation, Peer, Rank, RankSet, RankState, Request,
-    SendMode, Snapshot, Tag, Thread, Underlying, Wait,
+    Activity, Call, Doubt, Envelope, Motion, MpiState, Operation, Peer, Rank, RankSet, RankState,
+    Request, SendMode, Snapshot, Tag, Thread, Underlying, Wait,
 };
 
 use crate::collectives::{Gathering, Gatherings};
@@ -30,12 +30,20 @@ pub fn view(snapshot: &Snapshot) -> Option<Snapshot> {
                     ..Call::named(&call.name)
                 };
                 thread.activity = Activity::Mpi(call.into());
+                if wait.is_none() && thread.motion == Motion::Settled {
+                    thread.motion = Motion::Unproved(Doubt::Working);
+                }
             }
         }
         RankState {
             host: state.host.clone(),
             threads,
-            mpi: own.map(Underlying::state),
+            mpi: own.zip(state.mpi.as_ref()).map(|(own, recorded)| MpiState {
+                thread_level: recorded.thread_level,
+                handles_errors: recorded.handles_errors,
+                may_revoke: recorded.may_revoke,
+                ..own.state()
+            }),
             ..*state
         }
     };
@@ -46,6 +54,7 @@ pub fn view(snapshot: &Snapshot) -> Option<Snapshot> {
         stacks: snapshot.stacks.clone(),
         frames: snapshot.frames.clone(),
         backlogs: snapshot.backlogs.clone(),
+        variables: snapshot.variables.clone(),
         ..Snapshot::default()
     })
 }

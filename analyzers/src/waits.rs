@@ -174,6 +174,26 @@ pub fn build(facts: &Facts) -> Graph {
     builder.graph
 }
 
+/// If some rank can never go on, tells for each node whether it is blocked.
+pub fn prove(facts: &Facts, graph: &Graph) -> Option<Vec<bool>> {
+    let blocked = crate::graph::blocked(graph);
+    // Threads may block each other for ever in a rank that goes on to finish without them.
+    let is_rank = |node: &NodeIndex| matches!(graph[*node].party, Party::Rank(_));
+    let ranks = graph.node_indices().filter(is_rank);
+    let stuck = ranks.filter(|rank| blocked[rank.index()]).count();
+    // Any rank that runs can revoke a communicator, and nothing shows a revocation on its way.
+    let is_safe_from_revocation = || {
+        stuck == facts.snapshot.job.size as usize
+            && facts.matcher.evidence.spread(&facts.seen).is_none()
+    };
+    (stuck > 0 && (!facts.may_revoke() || is_safe_from_revocation())).then_some(blocked)
+}
+
+pub fn is_deadlocked(snapshot: &Snapshot) -> bool {
+    let facts = Facts::new(snapshot);
+    prove(&facts, &build(&facts)).is_some()
+}
+
 struct Builder<'a> {
     facts: &'a Facts<'a>,
     graph: Graph,

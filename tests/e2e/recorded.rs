@@ -100,3 +100,30 @@ fn strict_mode_says_that_it_exposed_the_deadlock(mpi: Mpi) {
     let expected = ["--strict exposed this", "MPI_Send wait", "still wrong"];
     assert_mentions(&deadlock(launch, &["--strict"], "0-2"), &expected);
 }
+
+on_mpis!(the_librarys_queues_prove_what_a_recorder_that_lost_count_cannot, open_mpi_5: OpenMpi5,
+    #[ignore] open_mpi_4: OpenMpi4, #[ignore] mpich_4: Mpich4, #[ignore] mpich_5: Mpich5);
+fn the_librarys_queues_prove_what_a_recorder_that_lost_count_cannot(mpi: Mpi) {
+    let program = mpi.build("recorded/wildcards.c");
+    let mut job = program
+        .launch(3)
+        .args(["uncounted"])
+        .under_watchdog(&[])
+        .start();
+    let (outcome, report) = ends_with(&mut job, 123, "deadlock");
+    assert_eq!(report["verdict"]["culprits"], "0");
+    assert_mentions(
+        &outcome.stderr,
+        &["could not follow", "tag 5", "MPI_COMM_WORLD"],
+    );
+}
+
+on_mpis!(a_wildcard_that_has_had_its_message_hides_no_deadlock, mpich_5: Mpich5,
+    #[ignore] open_mpi_4: OpenMpi4, #[ignore] open_mpi_5: OpenMpi5, #[ignore] mpich_4: Mpich4);
+fn a_wildcard_that_has_had_its_message_hides_no_deadlock(mpi: Mpi) {
+    let program = mpi.build("recorded/wildcards.c");
+    assert_mentions(
+        &deadlock(program.launch(3), &[], "0"),
+        &["MPI_Waitall", "tag 5"],
+    );
+}

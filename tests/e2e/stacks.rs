@@ -155,7 +155,7 @@ fn a_call_that_a_stop_would_break_is_unwound_without_one() {
 on_open_mpi!(threads_have_roles_and_cpp_names);
 fn threads_have_roles_and_cpp_names(mpi: Mpi) {
     let job = mpi.build("stacks/names.cpp").start(1);
-    let report = job.attach_until(|report| report.shows(&[("0", "MPI_Recv")]));
+    let report = job.attach_to_deadlock_until(|report| report.shows(&[("0", "MPI_Recv")]));
     let threads = &report.rank(0).threads;
     let workers: Vec<_> = threads
         .iter()

@@ -22,6 +22,7 @@ pub struct Monitor {
     sampler: Sampler,
     previous: Option<(Baseline, Instant)>,
     counts_progress: bool,
+    has_lost_count: bool,
 }
 
 impl Monitor {
@@ -31,6 +32,7 @@ impl Monitor {
             sampler: Sampler::new(job, Plan::default(), Touch::Look),
             previous: None,
             counts_progress: false,
+            has_lost_count: false,
         }
     }
 
@@ -68,6 +70,9 @@ impl Monitor {
         // One reading may be torn, so it is enough that the counters were ever read.
         self.counts_progress |= !outcomes.is_empty()
             && readings.all(|reading| reading.is_some_and(|it| it.progress.is_some()));
+        let states = outcomes.iter().flatten().flat_map(|rank| &rank.reading);
+        let mut histories = states.flat_map(|reading| &reading.state.history);
+        self.has_lost_count = histories.any(|it| !it.is_counted);
         let mut baseline = Baseline::of(&outcomes);
         let previous = self.previous.take();
         if let Some((previous, since)) = &previous {
@@ -84,10 +89,10 @@ impl Monitor {
         self.counts_progress
     }
 
-    /// Whether every rank has a ledger, or has yet to start MPI and will have one then.
+    /// Whether every rank has a ledger that has kept count, or has yet to start MPI and will have one then.
     pub fn misses_no_call(&self) -> bool {
         let mut processes = self.sampler.processes.iter();
-        processes.all(|process| process.hides_no_call())
+        !self.has_lost_count && processes.all(|process| process.hides_no_call())
     }
 }
 

@@ -31,7 +31,6 @@ pub(super) fn add(
                 builder.communicator(Communicator {
                     // The recorder's contexts must not be taken for the library's.
                     context: !view.context,
-                    name: None,
                     underlying: true,
                     ..view.clone()
                 })
