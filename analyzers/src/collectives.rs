@@ -304,7 +304,9 @@ fn admit(gathering: &mut Gathering, attendance: &Attendance, matcher: &Matcher) 
     if key.name.is_some_and(|name| name.starts_with(FILE_PREFIX))
         && mpi.requests_complete
         && mpi.history.is_none()
-        && attendance.part.is_none_or(|part| part.steps.is_empty())
+        && attendance
+            .part
+            .is_none_or(|part| part.steps.is_empty() && !part.in_shared_memory)
         && !all().any(|request| is_step(&request))
     {
         gathering.live = true;

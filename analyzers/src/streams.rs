@@ -184,8 +184,13 @@ impl Findings {
             // Messages of one tag are taken in order, by receives in order.
             let takers = receives.into_iter().flatten().take(count as usize);
             let taken = takers.map(|&slot| self.matched.push(slot)).count();
+            let ends_with_a_blocking_send = sends
+                .last()
+                .is_some_and(|&it| is_the_last_call(snapshot, it));
             let delivered = match taken {
                 0 => sends.len().saturating_sub(count as usize),
+                // Which sends were taken is unknown, except that the very last message was not.
+                _ if (taken as u64) < count && ends_with_a_blocking_send => sends.len() - 1,
                 _ => sends.len(),
             };
             let (delivered, pending) = sends.split_at(delivered);

@@ -52,6 +52,7 @@ fn a_file_collective_that_awaits_no_message_may_be_writing() {
     let with = |more| format!("comm file 0-1 | 0: File_write_all on file{more} | 1: Barrier");
     check(&with(""), "Stalled [0] unfinished_collective");
     check(&with("; posted from 1 on file internal"), "Deadlock");
+    check(&with(" spinning"), "Deadlock");
 }
 
 #[test]

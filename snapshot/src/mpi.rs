@@ -141,6 +141,9 @@ pub struct Collective {
     /// The library's own pending sends and receives that carry it out, where they are visible.
     #[serde(skip_serializing_if = "is_default")]
     pub steps: Vec<RequestId>,
+    /// The rank watches shared memory for the other members, with no message.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_shared_memory: bool,
 }
 
 /// An incomplete operation.

@@ -83,7 +83,9 @@ walk! {
     }
     Process { Self { pid: _, name: _, rank } => [rank] }
     Call { Self { name: _, wait, certainty: _ } => [wait] }
-    Collective { Self { comm, sequence: _, root, steps } => [comm, root, steps] }
+    Collective {
+        Self { comm, sequence: _, root, steps, in_shared_memory: _ } => [comm, root, steps]
+    }
     MpiState {
         Self {
             phase: _, thread_level: _, requests, requests_complete: _, unexpected, tallies,

@@ -108,7 +108,8 @@ impl Probe {
         };
         Ok(Glance {
             moved: !diagnosis.moving.is_empty(),
-            suspects_deadlock: diagnosis.kind == VerdictKind::Deadlock,
+            suspects_deadlock: diagnosis.kind == VerdictKind::Deadlock
+                || analyzers::may_be_deadlocked(&snapshot),
             sight: self.sight,
         })
     }

@@ -127,3 +127,11 @@ fn a_wildcard_that_has_had_its_message_hides_no_deadlock(mpi: Mpi) {
         &["MPI_Waitall", "tag 5"],
     );
 }
+
+on_mpis!(a_sendrecv_that_lacks_only_its_send_is_proved, mpich_4: Mpich4,
+    #[ignore] open_mpi_4: OpenMpi4, #[ignore] open_mpi_5: OpenMpi5, #[ignore] mpich_5: Mpich5);
+fn a_sendrecv_that_lacks_only_its_send_is_proved(mpi: Mpi) {
+    let program = mpi.build("recorded/half_exchange.c");
+    let text = deadlock(program.launch(3), &[], "0");
+    assert_mentions(&text, &["MPI_Sendrecv", "tag 6"]);
+}

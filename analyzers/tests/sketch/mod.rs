@@ -235,6 +235,7 @@ impl Sketch {
             sequence: value(text, "number").map(|number| number.parse().unwrap()),
             root: value(text, "root").map(|root| Rank(root.parse().unwrap())),
             steps: Vec::new(),
+            in_shared_memory: has(text, "spinning"),
         }
     }
 

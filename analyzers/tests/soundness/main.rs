@@ -10,7 +10,7 @@ mod sources;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use mpiwhy_analyzers::{VerdictKind, diagnose};
+use mpiwhy_analyzers::{VerdictKind, diagnose, may_be_deadlocked};
 use snapshot::{Activity, Certainty, Operation, Peer, Snapshot, Tag, Wait};
 
 use machine::Machine;
@@ -127,7 +127,6 @@ fn no_rank_that_is_called_deadlocked_can_go_on() {
     );
 }
 
-/// Left out are the waits that no source can show: see "The proof" in `docs/verdicts.md`.
 #[test]
 fn a_plain_job_that_is_wholly_stuck_is_called_deadlocked() {
     let is_plain = |statement: &Statement| match statement {
@@ -156,6 +155,21 @@ fn a_plain_job_that_is_wholly_stuck_is_called_deadlocked() {
                 machine.threads
             );
         }
+        // The watchdog inspects a job only if the recorders alone give it cause.
+        let mut look = machine.snapshot(Source::Recorder(Library::Opaque));
+        let histories = look
+            .ranks
+            .iter_mut()
+            .flat_map(|it| &mut it.mpi)
+            .flat_map(|it| &mut it.history);
+        histories.for_each(|it| it.underlying = None);
+        let is_suspected =
+            diagnose(&look).kind == VerdictKind::Deadlock || may_be_deadlocked(&look);
+        assert_eq!(
+            is_suspected, is_stuck,
+            "seed {seed}\n{job:?}\n{:?}",
+            machine.threads
+        );
     }
     assert!(stuck > seeds().end / 10, "only {stuck} jobs were stuck");
 }

@@ -237,6 +237,7 @@ impl Machine<'_> {
                 sequence: is_ledger.then_some(part.sequence),
                 root: Some(rank(part.collective.root)),
                 steps: steps.collect(),
+                in_shared_memory: false,
             };
             let is_listed =
                 !read.steps.is_empty() || (is_ledger && !self.is_complete(Handle::Part(index)));
@@ -356,7 +357,7 @@ impl Machine<'_> {
                 sequence: Some(part.sequence),
                 root: matches!(collective.name, "Bcast" | "Reduce")
                     .then_some(rank(collective.root)),
-                steps: Vec::new(),
+                ..Collective::default()
             };
             history
                 .collectives

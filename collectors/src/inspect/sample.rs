@@ -347,8 +347,12 @@ fn describe_underlying(
     threads: &mut [ThreadSample],
 ) -> Option<Reading> {
     let views = threads.iter().map(|thread| {
-        let name = thread.stack_call.as_ref().map(|it| &*it.name);
-        let call = name.zip(super::underlying::depth(thread.frames()));
+        let call = thread.stack_call.as_ref().and_then(|it| {
+            Some((
+                &*it.name,
+                super::underlying::depth(&thread.frames()[..it.depth])?,
+            ))
+        });
         view(thread.frames(), thread.tid, call, space, memory)
     });
     let mut reading = copied.describe(memory, &views.collect_vec());

@@ -2,19 +2,27 @@
 
 use std::collections::HashMap;
 
-use snapshot::{Certainty, CommId, Communicator, SnapshotBuilder, Underlying};
+use snapshot::{Certainty, CommId, Communicator, Owner, SnapshotBuilder, Underlying};
 
 use super::sample::ThreadSample;
 use crate::mpi::{Posture, Reading};
 use crate::unwind::MachineFrame;
 
-/// How many of the innermost frames are beneath the recorder.
-pub(super) fn depth(frames: &[MachineFrame]) -> Option<usize> {
-    frames.iter().position(|frame| {
+/// How many of the frames of a call are beneath the recorder. The library's own MPI calls pass
+/// through the recorder again, so the outermost passage counts.
+pub(super) fn depth(call: &[MachineFrame]) -> Option<usize> {
+    let is_recorder = |frame: &MachineFrame| {
         let defines =
             |name: &&str| (frame.location).is_some_and(|at| at.binary.definition(name).is_some());
-        frame.is_surely_mpi() && ledger::SYMBOLS.iter().any(defines)
-    })
+        frame.owner() == Owner::Mpi && ledger::SYMBOLS.iter().any(defines)
+    };
+    let outermost = call.iter().rposition(is_recorder)?;
+    Some(
+        call[..outermost]
+            .iter()
+            .rposition(|it| !is_recorder(it))
+            .map_or(0, |it| it + 1),
+    )
 }
 
 /// Adds only the communicators that the state refers to.

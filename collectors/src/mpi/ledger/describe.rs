@@ -211,6 +211,7 @@ impl<'a> Describer<'a> {
             sequence: Some(collective.sequence),
             root: collective.root.and_then(|root| self.rank(root)),
             steps: steps.cloned().unwrap_or_default(),
+            in_shared_memory: false,
         }
     }
 

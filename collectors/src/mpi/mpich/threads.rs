@@ -14,8 +14,9 @@ const FILE_COLLECTIVES: &str = "File_close File_preallocate File_read_all File_r
     File_write_all File_write_at_all";
 
 /// Functions that only a waiting loop calls, or that are one.
-const LOOPS: &str = "ucp_worker_progress MPIDI_progress_test* MPIDI_POSIX_mpi_release_gather_gather \
-    MPIDI_POSIX_mpi_release_gather_release";
+const LOOPS: &str = "ucp_worker_progress MPIDI_progress_test*";
+/// Loops in which a collective waits for flags in shared memory.
+const SPINS: &str = "MPIDI_POSIX_mpi_release_gather_gather MPIDI_POSIX_mpi_release_gather_release";
 /// Functions that mean work, even beneath a waiting loop.
 const WORK: &str = "MPIR_Reduce_local* MPIR_Typerep_* MPIR_Localcopy* yaksa_* process_vm_* \
     ADIOI_GEN_WriteContig ADIOI_GEN_ReadContig pwrite* pread*";
@@ -65,7 +66,11 @@ fn is_in(thread: &ThreadView<'_>, functions: &str) -> bool {
 }
 
 pub fn is_polling(thread: &ThreadView<'_>) -> bool {
-    is_in(thread, LOOPS)
+    is_in(thread, LOOPS) || watches_shared_memory(thread)
+}
+
+pub fn watches_shared_memory(thread: &ThreadView<'_>) -> bool {
+    is_in(thread, SPINS)
 }
 
 pub fn is_working(thread: &ThreadView<'_>) -> bool {

@@ -309,6 +309,7 @@ impl Waits<'_> {
                 root,
                 steps,
                 sequence: None,
+                in_shared_memory: threads::watches_shared_memory(thread),
             }),
         }
     }

@@ -298,7 +298,9 @@ impl Waits<'_> {
                 comm,
                 root: passed.root_on(comm),
                 steps,
-                ..Collective::default()
+                sequence: None,
+                in_shared_memory: (thread.frames.iter())
+                    .any(|it| it.symbol.is_some_and(|it| SPINS.contains(&it))),
             },
             certainty,
         )
