@@ -2,8 +2,8 @@
 //! wait, given the counts, and those that the library beneath shows to be waiting.
 
 use snapshot::{
-    Activity, Call, Certainty, Collective, Doubt, Envelope, EpochKind, Motion, MpiState, Operation,
-    Peer, RankState, Request, RequestId, SendMode, Snapshot, Tag, Wait,
+    Activity, Call, Certainty, Collective, Doubt, Envelope, EpochKind, Flow, Motion, MpiState,
+    Operation, Peer, RankState, Request, RequestId, SendMode, Snapshot, TAG_LANES, Tag, Wait,
 };
 
 use crate::collectives::Gatherings;
@@ -89,19 +89,38 @@ impl Judge<'_> {
         else {
             return request.operation == Operation::Other;
         };
+        if let Some(is_receiving) = self.library.and_then(|it| it.is_receiving(self.state.rank)) {
+            return is_receiving;
+        }
+        // Only the latest message's size is known, so it must be the only one outstanding.
         let overflows = |sender: &RankState| {
-            let mut flows = history(sender).into_iter().flat_map(|it| &it.sent);
-            flows.any(|it| {
-                (Some(it.comm), it.peer) == (comm, self.state.rank)
-                    && [Tag::Any, Tag::Value(it.last_tag)].contains(&tag)
-                    && it
-                        .last_bytes
-                        .zip(bytes)
-                        .is_some_and(|(sent, room)| sent > room)
-            })
+            let is_its = |it: &&Flow, other| {
+                let is_in_lane = match tag {
+                    Tag::Value(tag) => it.last_tag % TAG_LANES == tag % TAG_LANES,
+                    _ => true,
+                };
+                (Some(it.comm), it.peer) == (comm, other) && is_in_lane
+            };
+            let sent = || {
+                history(sender)
+                    .into_iter()
+                    .flat_map(|it| &it.sent)
+                    .filter(|it| is_its(it, self.state.rank))
+            };
+            let received = history(self.state)
+                .into_iter()
+                .flat_map(|it| &it.received)
+                .filter(|it| is_its(it, sender.rank));
+            let count = |sum: u64, it: &Flow| sum.wrapping_add(it.sums.count);
+            let fits = |it: &Flow| {
+                it.last_bytes
+                    .zip(bytes)
+                    .is_some_and(|(sent, room)| sent <= room)
+            };
+            sent().fold(0, count).wrapping_sub(received.fold(0, count)) != 1 || !sent().all(fits)
         };
         match peer {
-            Peer::Rank(peer) => self.snapshot.rank(peer).is_some_and(overflows),
+            Peer::Rank(peer) => self.snapshot.rank(peer).is_none_or(overflows),
             _ => true,
         }
     }

@@ -5,8 +5,8 @@
 use std::cell::{OnceCell, RefCell};
 
 use snapshot::{
-    CommId, Envelope, MpiState, Operation, Peer, Phase, Rank, RankSet, RankState, Request,
-    Snapshot, Tag,
+    CommId, Envelope, Motion, MpiState, Operation, Peer, Phase, Rank, RankSet, RankState, Request,
+    Snapshot, Tag, Thread,
 };
 
 use crate::causes::Hindrance;
@@ -20,6 +20,7 @@ pub struct Evidence<'a> {
     snapshot: &'a Snapshot,
     /// With the sizes announced.
     announcements: OnceCell<HashMap<Announcement, Vec<Option<u64>>>>,
+    is_at_rest: OnceCell<bool>,
     doubts_among: RefCell<HashMap<Option<CommId>, Option<Hindrance>>>,
 }
 
@@ -28,6 +29,7 @@ impl<'a> Evidence<'a> {
         Self {
             snapshot,
             announcements: OnceCell::new(),
+            is_at_rest: OnceCell::new(),
             doubts_among: RefCell::default(),
         }
     }
@@ -50,6 +52,7 @@ impl<'a> Evidence<'a> {
         let is_shown = peer.is_some_and(|peer| {
             self.is_announced(rank, peer.rank, envelope, request.internal)
                 || (own.host == peer.host && peer.mpi.as_ref().is_some_and(has_shut_down))
+                || (has_freed(peer, envelope.comm) && self.is_at_rest())
         });
         (!is_shown).then_some(Hindrance::Unannounced(rank))
     }
@@ -86,9 +89,31 @@ impl<'a> Evidence<'a> {
             }
             all
         });
-        let sizes = all.get(&key(to, envelope, Peer::Rank(from), internal));
-        envelope.tag != Tag::Unknown
-            && sizes.is_some_and(|sizes| sizes.iter().any(|&it| may_be_equal(it, envelope.bytes)))
+        // A receiver that has freed the communicator may still list the notice.
+        let nameless = Envelope {
+            comm: None,
+            ..*envelope
+        };
+        let keys = [envelope, &nameless].map(|it| key(to, it, Peer::Rank(from), internal));
+        let mut sizes = keys.iter().filter_map(|key| all.get(key)).flatten();
+        envelope.tag != Tag::Unknown && sizes.any(|&it| may_be_equal(it, envelope.bytes))
+    }
+
+    /// Whether all ranks are on one host, waiting, and moving no data. No buffer is then taken, so
+    /// a short message would have gone out.
+    fn is_at_rest(&self) -> bool {
+        *self.is_at_rest.get_or_init(|| {
+            let ranks = &self.snapshot.ranks;
+            let waits = |it: &Thread| it.activity.call().is_some() && it.motion == Motion::Settled;
+            let is_idle =
+                |it: &MpiState| it.requests_complete && it.requests.iter().all(|it| !it.matched);
+            ranks.len() == self.snapshot.job.size as usize
+                && ranks.iter().all(|it| {
+                    it.host == ranks[0].host
+                        && it.threads.iter().any(waits)
+                        && it.mpi.as_ref().is_some_and(is_idle)
+                })
+        })
     }
 
     /// Whether a message on a communicator could be on its way with nothing to show it.
@@ -116,6 +141,13 @@ impl<'a> Evidence<'a> {
 /// Such a library has dropped its queues, and takes in no message any more.
 fn has_shut_down(mpi: &MpiState) -> bool {
     mpi.phase == Phase::Finalizing && mpi.unexpected.is_none()
+}
+
+/// Freeing a communicator drops its notices. The libraries that count buffer only short messages.
+fn has_freed(state: &RankState, comm: Option<CommId>) -> bool {
+    let mpi = state.mpi.as_ref().filter(|it| !it.tallied.is_empty());
+    mpi.zip(comm)
+        .is_some_and(|(mpi, comm)| !mpi.tallied.contains(&comm))
 }
 
 pub fn may_be_equal(one: Option<u64>, other: Option<u64>) -> bool {

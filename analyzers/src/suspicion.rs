@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use snapshot::{Activity, Certainty, Operation, Peer, RankState, Snapshot, Tag, Wait};
+use snapshot::{Activity, Certainty, Motion, Operation, Peer, RankState, Snapshot, Tag, Wait};
 
 use crate::recorded::{history, restate};
 use crate::waits::is_deadlocked;
@@ -39,9 +39,13 @@ pub fn may_be_deadlocked(snapshot: &Snapshot) -> bool {
     is_deadlocked(&restated)
 }
 
-/// The operations of a recorded rank's calls that need several.
+/// The operations of a recorded rank's calls that need several, and have not returned for a while.
 fn awaited_together(state: &RankState) -> impl Iterator<Item = &Operation> {
-    let calls = state.threads.iter().filter_map(|it| it.activity.call());
+    let settled = state
+        .threads
+        .iter()
+        .filter(|it| it.motion == Motion::Settled);
+    let calls = settled.filter_map(|it| it.activity.call());
     let ids = calls.flat_map(|call| match &call.wait {
         Wait::All(ids) if ids.len() > 1 => &ids[..],
         _ => &[],

@@ -66,6 +66,8 @@ pub struct Library<'a> {
     gatherings: Gatherings<'a>,
     /// The ranks whose requests were all read.
     whole: RankSet,
+    /// The ranks with a receive that may be under way.
+    receiving: RankSet,
     /// The ranks that moved during the watch, and may have sent their data a moment ago.
     progressed: RankSet,
     /// The ranks with no thread in the library's waiting loop.
@@ -105,14 +107,22 @@ impl<'a> Library<'a> {
                 .call()
                 .is_some_and(|it| it.wait != Wait::Unknown)
         };
-        Self {
+        let mut library = Self {
+            receiving: RankSet::new(),
             view,
             gatherings: Gatherings::new(view, &matcher),
             matcher,
             progressed: ranks(&|it| it.progressed),
             whole: ranks(&|it| it.mpi.as_ref().is_some_and(|it| it.requests_complete)),
             busy: ranks(&|it| !it.threads.iter().any(waits)),
-        }
+        };
+        library.receiving = ranks(&|state| {
+            let requests = state.mpi.iter().flat_map(|it| &it.requests);
+            let mut receives =
+                requests.filter(|it| !it.internal && matches!(it.operation, Operation::Receive(_)));
+            receives.any(|it| !library.lacks_a_partner(state.rank, it))
+        });
+        library
     }
 
     fn lacks_a_partner(&self, rank: Rank, request: &Request) -> bool {
@@ -173,6 +183,13 @@ impl<'a> Library<'a> {
                     .is_some();
             }
         }
+    }
+
+    /// Whether one of the program's receives may have found its message and not yet ended.
+    pub fn is_receiving(&self, rank: Rank) -> Option<bool> {
+        self.whole
+            .contains(rank)
+            .then(|| self.receiving.contains(rank))
     }
 
     fn is_held(&self, own: &Gathering) -> bool {

@@ -135,5 +135,18 @@ fn where_errors_return_any_request_may_end_a_waitall() {
     assert_proved(&job("Finalize"));
     assert_proved(&job("Finalize; sent to 0 bytes 4"));
     assert_stalled(&job("Finalize; sent to 0 bytes 8"));
+    assert_stalled(&job("Finalize; sent to 0 bytes 8; sent to 0 bytes 4"));
     assert_stalled(&job("computing"));
+}
+
+#[test]
+fn a_send_to_a_rank_that_freed_the_communicator_binds_if_nothing_holds_its_buffers() {
+    let job = |last| {
+        format!(
+            "comm c 0-1 | 0: Send to 1 on c; unannounced | 1: Recv from 0; tallied on world | 2: {last}"
+        )
+    };
+    assert_proved(&job("Finalize"));
+    assert_stalled(&job("computing"));
+    assert_stalled(&job("Finalize; host far"));
 }

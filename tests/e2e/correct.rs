@@ -87,7 +87,7 @@ fn a_running_rank_may_revoke_the_communicator(mpi: Mpi) {
     check_pause(launch, &[("0-1", "MPI_Recv")]);
 }
 
-on_open_mpi!(a_request_that_may_fail_may_end_a_waitall);
+first_on!(a_request_that_may_fail_may_end_a_waitall, open_mpi_4: OpenMpi4, open_mpi_5: OpenMpi5);
 fn a_request_that_may_fail_may_end_a_waitall(mpi: Mpi) {
     let program = mpi.build("correct/late_failure.c");
     check_pause(
@@ -120,4 +120,23 @@ fn a_long_send_may_be_buffered(mpi: Mpi) {
         2,
         &[("UCX_RNDV_THRESH", "inf")],
     );
+}
+
+on_mpis!(the_launcher_may_make_errors_return, open_mpi_5: OpenMpi5);
+fn the_launcher_may_make_errors_return(mpi: Mpi) {
+    let program = mpi.build_with("correct/late_failure.c", &["-O2", "-DSET_BY_LAUNCHER"]);
+    let launch = || program.launch_behind(3, &["--initial-errhandler", "mpi_errors_return"]);
+    check_pause(launch, &[("0", "MPI_Waitall"), ("1", "MPI_Recv")]);
+}
+
+first_on!(a_function_with_a_name_like_the_librarys_is_still_the_users, open_mpi_4: OpenMpi4, mpich_5: Mpich5);
+fn a_function_with_a_name_like_the_librarys_is_still_the_users(mpi: Mpi) {
+    let program = mpi.build("correct/named_thread.c");
+    check_pause(|| program.launch(2), &[("0-1", "MPI_Recv")]);
+}
+
+first_on!(a_profiling_wrapper_waits_in_the_call_that_it_makes, mpich_4: Mpich4, open_mpi_4: OpenMpi4);
+fn a_profiling_wrapper_waits_in_the_call_that_it_makes(mpi: Mpi) {
+    let program = mpi.build("correct/wrapped_barrier.c");
+    check_pause(|| program.launch(3), &[("0-1", "MPI_Recv")]);
 }

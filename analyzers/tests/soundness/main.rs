@@ -27,7 +27,8 @@ fn seeds() -> std::ops::Range<u64> {
 
 fn sources(job: &Job) -> Vec<Source> {
     use Library::*;
-    let mut all = vec![Counting, Queues, Opaque];
+    let mut all = vec![Queues, Opaque];
+    all.extend((!job.is_all_eager).then_some(Counting));
     let recorded = all.clone().into_iter().map(Source::Recorder);
     all.extend(
         job.hosts

@@ -9,7 +9,7 @@ use crate::program::{COMMS, Statement, Transfer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Library {
-    /// Queues, and counts of messages.
+    /// Queues, and counts of messages. It buffers only short ones.
     Counting,
     Queues,
     /// Queues, and the names and counts of collectives, as the included runtime has.

@@ -24,7 +24,7 @@ pub(super) const THREAD_POOL_EXPORTS: &str = "GOMP_barrier __kmpc_fork_call open
     scipy_openblas_get_config* bli_init TBB_runtime_interface_version";
 
 /// The same for an MPI library, its components and its transports.
-pub(super) const MPI_EXPORTS: &str = "PMPI_Init ompi_* opal_* orte_* mca_* PMIx_Init PMI_Init \
+pub(super) const MPI_EXPORTS: &str = "PMPI_Init mpiwhy_* ompi_* opal_* orte_* mca_* PMIx_Init PMI_Init \
     PMI2_Init ucs_* ucp_* uct_* ucc_* hcoll_* fi_getinfo fi_prov_ini psm_init psm2_init ibv_* rdma_*";
 
 const MPI_SYMBOLS: &str = "MPI_* PMPI_* ompi_* opal_* mca_* pmix_* MPIR_* MPII_* MPIC_* MPID*";

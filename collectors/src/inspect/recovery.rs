@@ -8,7 +8,12 @@ use crate::mpi::Symbols;
 use crate::process::AddressSpace;
 
 /// Parts of the names of the functions after which errors return. Those of files do by default.
-const ERRORS_RETURN: [&str; 3] = ["comm_set_errhandler", "errhandler_set", "mpi_file_i"];
+const ERRORS_RETURN: [&str; 4] = [
+    "comm_set_errhandler",
+    "errhandler_set",
+    "_from_group",
+    "mpi_file_i",
+];
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Recovery {
@@ -35,8 +40,15 @@ impl Recovery {
         let is_linked_in =
             |name| (space.address_of(name)).is_some_and(|it| space.is_in_executable(it));
         let is_set = |name| Some(memory.u8(space.address_of(name)?) != Ok(0));
+        // Open MPI's launcher can choose the handler.
+        let handler = space.address_of("ompi_initial_error_handler_eh");
+        let is_lenient = handler.is_some_and(|at| {
+            memory.pointer(at).ok() == space.address_of("ompi_mpi_errors_return")
+        });
         Self {
-            handles_errors: found.handles_errors || is_linked_in("MPI_Comm_set_errhandler"),
+            handles_errors: is_lenient
+                || found.handles_errors
+                || is_linked_in("MPI_Comm_set_errhandler"),
             may_revoke: found.may_revoke
                 || is_linked_in("MPIX_Comm_revoke")
                 || ["ompi_ftmpi_enabled", "MPIR_CVAR_ENABLE_FT"]

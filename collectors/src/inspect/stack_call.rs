@@ -31,7 +31,7 @@ impl StackCall {
         let mut start = 0;
         // A transport that we don't know looks like the user's code, but it calls no MPI function.
         let mut calls = frames
-            .split(|frame| frame.owner() == Owner::User)
+            .split(|frame| frame.owner() == Owner::User || frame.is_profiling_wrapper())
             .filter_map(|run| {
                 let offset = start;
                 start += run.len() + 1;

@@ -42,12 +42,20 @@ impl MachineFrame {
             .map_or(Owner::User, |at| at.binary.owner_at(at.address))
     }
 
-    /// Whether more than a file's name shows the code to be the MPI library's.
+    /// Whether more than the name of a file or a function shows the code to be the MPI library's.
     pub fn is_surely_mpi(&self) -> bool {
         self.location.is_some_and(|at| match at.binary.owner {
             Owner::Mpi => at.binary.interface().implements_mpi,
-            _ => self.owner() == Owner::Mpi,
+            _ => self.owner() == Owner::Mpi && at.binary.definition("PMPI_Init").is_some(),
         })
+    }
+
+    /// Whether it is a function like `MPI_Send` that the program or a tool has put before the
+    /// library's. It may make any calls.
+    pub fn is_profiling_wrapper(&self) -> bool {
+        let name = self.symbol().and_then(|it| it.strip_prefix("MPI_"));
+        // Fortran's bindings have names in capitals.
+        name.is_some_and(|it| it.contains(char::is_lowercase)) && !self.is_surely_mpi()
     }
 
     /// Whether it is making a call through a pointer. What it called may have jumped on to another
