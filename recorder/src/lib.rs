@@ -5,6 +5,7 @@
 
 mod abi;
 mod call;
+mod coexistence;
 mod context;
 mod entry;
 mod extensions;

@@ -9,7 +9,7 @@
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crate::loader::{self, Definition, Object};
 use crate::{extensions, state, table};
@@ -19,25 +19,46 @@ static HAS_GAPS: AtomicBool = AtomicBool::new(false);
 /// For an executable built with `-pg`, whose own `__gmon_start__` hides ours.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static ON_START: extern "C" fn() = on_load;
+static ON_START: extern "C" fn() = on_start;
+
+extern "C" fn on_start() {
+    on_load(on_start as *const () as usize);
+}
 
 /// The C library's start-up code in each object calls a function of this name, if there is one:
 /// after all objects that are loaded together have been relocated, and before its constructors.
 #[unsafe(export_name = "__gmon_start__")]
+#[unsafe(naked)]
 extern "C" fn hook() {
-    on_load();
+    std::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym on_load)
+}
+
+/// Whether no other thread can be loading an object. That holds at the first call, before any
+/// constructor, and within `dlopen`, which has the loader's lock. It does not hold while the
+/// objects that the process started with are initialized.
+fn has_the_loader(caller: usize) -> bool {
+    static OBJECTS_AT_START: AtomicUsize = AtomicUsize::new(0);
+    let (at_start, mut count) = (OBJECTS_AT_START.load(Relaxed), 0);
+    Object::find(|object| {
+        count += 1;
+        at_start > 0 && object.span().contains(&caller)
+    });
+    if at_start == 0 {
+        OBJECTS_AT_START.store(count, Relaxed);
+    }
+    count > at_start
 }
 
 /// It runs in every process of a job, so until it finds a new MPI it allocates nothing.
 // Kept apart from the hook, whose symbol the executable may take over.
 #[inline(never)]
-extern "C" fn on_load() {
+extern "C" fn on_load(caller: usize) {
     static LOADS: AtomicU64 = AtomicU64::new(0);
-    let loads = loader::count_of_loads();
-    let earlier = LOADS.swap(loads, Relaxed);
-    if earlier == loads {
+    let (earlier, loads) = (LOADS.load(Relaxed), loader::count_of_loads());
+    if earlier == loads || !has_the_loader(caller) {
         return;
     }
+    LOADS.store(loads, Relaxed);
     // An executable's calls to an MPI that is linked into it go through no table.
     let is_mpi = |it: &Object| {
         let mut marks = [c"PMPI_Init", c"PMPI_Get_library_version"].into_iter();

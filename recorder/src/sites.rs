@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
+use std::mem::transmute;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -111,16 +112,35 @@ fn shape_at(place: Pointer) -> Shape {
     UNKNOWN
 }
 
-unsafe extern "C" {
-    fn _Unwind_Backtrace(
-        visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
-        data: *mut c_void,
-    ) -> c_int;
-    fn _Unwind_GetCFA(context: *mut c_void) -> Word;
-    fn _Unwind_GetGR(context: *mut c_void, register: c_int) -> Word;
+type Visit = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
+type Backtrace = unsafe extern "C" fn(Visit, *mut c_void) -> c_int;
+type Stack = unsafe extern "C" fn(*mut c_void) -> Word;
+type Register = unsafe extern "C" fn(*mut c_void, c_int) -> Word;
+
+/// The one that the program has loaded, as every Fortran and C++ runtime does.
+struct Unwinder {
+    backtrace: Backtrace,
+    stack: Stack,
+    register: Register,
+}
+
+impl Unwinder {
+    fn find() -> Option<Self> {
+        let library = Object::find(|it| it.file_name().starts_with(b"libgcc_s"))?;
+        let find = |name| library.address_of(name);
+        // SAFETY: the ABI gives the functions of these names these types.
+        unsafe {
+            Some(Self {
+                backtrace: transmute::<usize, Backtrace>(find(c"_Unwind_Backtrace")?),
+                stack: transmute::<usize, Stack>(find(c"_Unwind_GetCFA")?),
+                register: transmute::<usize, Register>(find(c"_Unwind_GetGR")?),
+            })
+        }
+    }
 }
 
 struct Walk {
+    unwinder: Unwinder,
     /// The stack pointer of the frame to measure.
     bottom: Word,
     frame_pointer: Option<Word>,
@@ -135,22 +155,27 @@ fn measure(place: Pointer) -> Shape {
         // SAFETY: the unwinder passes its context and our walk. It knows `rbp` in every frame,
         // since it starts by saving the registers that calls preserve.
         unsafe {
-            let (walk, stack) = (&mut *walk.cast::<Walk>(), _Unwind_GetCFA(context));
+            let walk = &mut *walk.cast::<Walk>();
+            let stack = (walk.unwinder.stack)(context);
             if walk.frame_pointer.is_some() {
                 walk.top = Some(stack);
             } else if stack == walk.bottom {
-                walk.frame_pointer = Some(_Unwind_GetGR(context, RBP));
+                walk.frame_pointer = Some((walk.unwinder.register)(context, RBP));
             }
             (stack > walk.bottom).into()
         }
     }
+    let Some(unwinder) = Unwinder::find() else {
+        return UNKNOWN;
+    };
     let mut walk = Walk {
+        unwinder,
         bottom: place.0 + 8,
         frame_pointer: None,
         top: None,
     };
     // SAFETY: `visit` takes the walk that it is given.
-    unsafe { _Unwind_Backtrace(visit, (&raw mut walk).cast()) };
+    unsafe { (walk.unwinder.backtrace)(visit, (&raw mut walk).cast()) };
     let Some((base, top)) = walk.frame_pointer.zip(walk.top) else {
         return UNKNOWN;
     };

@@ -32,29 +32,57 @@ pub(super) fn is_listed(list: &str, word: &str) -> bool {
     list.split(' ').any(|it| it.eq_ignore_ascii_case(word))
 }
 
+/// Whether an option takes no value from the next word.
+pub(super) fn is_switch(name: &str) -> bool {
+    name.starts_with('-')
+        && words(name)
+            .first()
+            .is_some_and(|it| is_listed(SWITCHES, it))
+}
+
 pub(super) fn secrecy(name: &str) -> Option<Secrecy> {
     if name.len() > LONGEST_NAME || matches!(name, "PWD" | "OLDPWD") {
         return None;
     }
     let words = words(name);
     let (last, before) = words.split_last()?;
-    let is_switch = name.starts_with('-') && is_listed(SWITCHES, &words[0]);
-    if is_switch || is_listed(ATTRIBUTES, last) {
+    if is_listed(ATTRIBUTES, last) {
         return None;
     }
-    let is_secret = |word: &String| SECRETS.split(' ').any(|it| word.ends_with(it));
-    let is_pair = |it: &[String]| is_listed(SECRET_KINDS, &it[0]) && is_listed(AMBIGUOUS, &it[1]);
+    let is_secret = |word: &String| {
+        let kind = word.strip_suffix("pass");
+        SECRETS.split(' ').any(|it| singular(word).ends_with(it))
+            || kind.is_some_and(|it| is_listed(SECRET_KINDS, it))
+    };
+    let is_pair = |it: &[String]| {
+        is_listed(SECRET_KINDS, &it[0])
+            && [&it[1], singular(&it[1])]
+                .iter()
+                .any(|it| is_listed(AMBIGUOUS, it))
+    };
     if words.iter().any(is_secret) || words.windows(2).any(is_pair) {
-        return Some(Secrecy::Certain);
+        // `--use-password=no` holds none.
+        return Some(if is_switch(name) {
+            Secrecy::Likely
+        } else {
+            Secrecy::Certain
+        });
     }
-    let is_token = last.ends_with("token");
+    // As `GITHUB_TOKEN_RO`.
+    let is_variable = !name.contains(char::is_lowercase);
+    let is_token =
+        last.ends_with("token") || (is_variable && before.iter().skip(1).any(|it| it == "token"));
     match before.last() {
         _ if !is_token && !is_listed(AMBIGUOUS, last) => None,
         Some(kind) if is_listed(HARMLESS_KINDS, kind) => None,
         _ if is_token || is_listed("pw pwd", last) => Some(Secrecy::Likely),
-        _ if !name.contains(char::is_lowercase) => Some(Secrecy::Likely),
+        _ if is_variable => Some(Secrecy::Likely),
         _ => Some(Secrecy::Possible),
     }
+}
+
+fn singular(word: &str) -> &str {
+    word.strip_suffix('s').unwrap_or(word)
 }
 
 /// In lower case and without digits: `db` and `pass` of `--db-pass`, `DB_PASS2` and `dbPass`.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::names::{Secrecy, is_listed, secrecy};
+use super::names::{Secrecy, is_listed, is_switch, secrecy};
 use super::values::{self, QUOTES, ahead, is_name_char, leading};
 
 const MASK: &str = "***";
@@ -10,15 +10,36 @@ const MASK: &str = "***";
 const SETTERS: &str = "env genv setenv set mca gmca prtemca pmixmca";
 const SCHEMES: &str = "Bearer Basic Token";
 
-/// Masks the words of a command line, each of which may be a script.
-pub fn mask_command(words: &mut [String]) {
-    for at in 0..words.len() {
-        let back = |count| at.checked_sub(count).map_or("", |it| words[it].as_str());
-        words[at] = mask_word([back(2), back(1)], &words[at]);
+/// A program that gives a short option a meaning of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Client {
+    /// `-u user:password`.
+    Curl,
+    /// `-ppassword`.
+    MySql,
+}
+
+impl Client {
+    fn named(word: &str) -> Option<Self> {
+        match word.rsplit('/').next()? {
+            "curl" => Some(Self::Curl),
+            "mysql" | "mysqldump" | "mariadb" => Some(Self::MySql),
+            _ => None,
+        }
     }
 }
 
-fn mask_word(before: [&str; 2], word: &str) -> String {
+/// Masks the words of a command line, each of which may be a script.
+pub fn mask_command(words: &mut [String]) {
+    let mut client = None;
+    for at in 0..words.len() {
+        let back = |count| at.checked_sub(count).map_or("", |it| words[it].as_str());
+        client = Client::named(&words[at]).or(client);
+        words[at] = mask_word([back(2), back(1)], client, &words[at]);
+    }
+}
+
+fn mask_word(before: [&str; 2], client: Option<Client>, word: &str) -> String {
     let is_shell_flag = |it: &str| it.starts_with('-') && it.len() <= 4 && it.ends_with('c');
     let holds_several = is_shell_flag(before[1]) || matches!(before[1], "--wrap" | "--export");
     let name = leading(word, is_name_char);
@@ -31,7 +52,7 @@ fn mask_word(before: [&str; 2], word: &str) -> String {
         Some(value) if !holds_several && is_secret(value, secrecy(name)) => {
             format!("{name}={MASK}")
         }
-        _ => mask_after(before, word),
+        _ => mask_after(before, client, word),
     }
 }
 
@@ -42,7 +63,7 @@ fn announced(before: [&str; 2]) -> Option<Secrecy> {
             Some(Secrecy::Certain)
         }
         [_, "Bearer"] => Some(Secrecy::Likely),
-        [_, name] if !name.chars().all(is_name_char) => None,
+        [_, name] if !name.chars().all(is_name_char) || is_switch(name) => None,
         [_, name] if name.starts_with('-') => secrecy(name),
         [setter, name] if is_listed(SETTERS, setter.trim_start_matches('-')) => secrecy(name),
         _ => None,
@@ -51,23 +72,26 @@ fn announced(before: [&str; 2]) -> Option<Secrecy> {
 
 /// Masks a sentence, a script, a URL or JSON.
 pub fn mask(text: &str) -> String {
-    mask_after(["", ""], text)
+    mask_after(["", ""], None, text)
 }
 
-fn mask_after<'a>(mut before: [&'a str; 2], text: &'a str) -> String {
-    let is_login = |option| matches!(option, "-u" | "--user" | "--proxy-user");
+fn mask_after<'a>(mut before: [&'a str; 2], mut client: Option<Client>, text: &'a str) -> String {
     replace(text, |name| {
         let (word, rest) = (&text[name.clone()], &text[name.end..]);
         let is_in_path = text[..name.start].ends_with('/');
-        let has_password = is_login(before[1]) || (!is_in_path && is_password_at_host(rest));
+        client = Client::named(word).or(client);
+        let is_login = matches!(before[1], "--user" | "--proxy-user")
+            || (client == Some(Client::Curl) && (before[1] == "-u" || word.starts_with("-u")));
+        let has_password = is_login || (!is_in_path && is_password_at_host(rest));
+        if client == Some(Client::MySql) && word.starts_with("-p") && word.len() > 2 {
+            let start = name.start + 2;
+            return Some(start..start + values::length(&text[start..]));
+        }
         before = [before[1], word];
         let found = match rest.strip_prefix(':') {
             Some(after) if has_password && !after.starts_with("//") => {
                 let end = values::length(after);
-                let end = after[..end]
-                    .rfind('@')
-                    .filter(|_| !is_login(before[0]))
-                    .unwrap_or(end);
+                let end = after[..end].rfind('@').filter(|_| !is_login).unwrap_or(end);
                 (after[..end].parse::<u32>().is_err() && end > 0).then_some(1..1 + end)
             }
             _ if is_in_path => None,
@@ -81,9 +105,10 @@ fn mask_after<'a>(mut before: [&'a str; 2], text: &'a str) -> String {
 fn is_password_at_host(rest: &str) -> bool {
     let word = leading(ahead(rest), |it| !it.is_whitespace() && !"/,;".contains(it));
     let parts = word.strip_prefix(':').and_then(|it| it.rsplit_once('@'));
-    // A container's image is `name:tag@sha256:digest`.
+    // A container's image is `name:tag@sha256:digest`, and Slurm's signal `B:USR1@60`.
     parts.is_some_and(|(_, host)| {
-        host.starts_with(char::is_alphanumeric) && !host.starts_with("sha256")
+        let is_number = host.chars().all(|it| it.is_ascii_digit());
+        host.starts_with(char::is_alphanumeric) && !host.starts_with("sha256") && !is_number
     })
 }
 

@@ -46,6 +46,10 @@ const COMMANDS: &str = "app --password=«hunter2» --steps 5
     app --db=Server=x;Uid=carol;Pwd=«abc»;Port=1
     app «ghp_0123456789abcdefABCDEF0123» --id=«AKIAIOSFODNN7EXAMPLE»
     sshpass -p «hunter2» ssh node; curl -u carol:«hunter2» host
+    app --with-password=«x» --use-api-key=«x» --use_auth_token=«x» --use-password=no --use-token a1
+    env GITHUB_TOKEN_RO=«abc» API_TOKENS=«abc» DBPASS=«abc» app --api-keys=«a» --passwords=«a»
+    mysql -u carol -p«hunter2» runs; curl -ucarol:«hunter2» host
+    srun -pdebug --signal=B:USR1@60 python3 -u run.py:main --key Temperature --sig 1e-100 --pat *.nc
     app --tokens 512 --keyframes 10 --max-tokens=100000 --tokenizer bert --token 3 --token=42
     app --key name --sort-key=x1 --pass 2 --passes=3 --bypass x1 --monkey=a1 --keys a1,b2
     app --sig 0.0000125 --key server.key --api-token-limit 100000 --key-frames a1
@@ -99,6 +103,7 @@ fn in_source_code_only_strings_are_masked() {
         connect(user="carol", token="«abc»", url="mysql://carol:«abc»@db")
         system("fetch --password=«abc» x");
         int token = rank + 1, password=read(); token=next; // the rank's token
+        printf("got token=%d\n", token);
         printf("token=%d, password: %s", token, password);
         MPI_Info_set(info, key, "true1"); if (token == "end") key = "a1";"#;
     check(cases, mask_source);

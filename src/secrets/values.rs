@@ -93,16 +93,18 @@ pub(super) fn is_secret(value: &str, secrecy: Secrecy) -> bool {
     let is_variable = variable.is_some_and(|name| {
         !name.is_empty() && name.chars().all(|it| it.is_ascii_uppercase() || it == '_')
     });
-    let is_format = matches!(value, "%s" | "%d" | "%i" | "%u" | "%ld" | "%lu" | "{}");
-    let is_small = (value.len() <= 5 || value.contains('.')) && value.parse::<f32>().is_ok();
+    let is_format = is_listed("%s %d %i %u %ld %lu {}", value.trim_end_matches("\\n"));
+    let is_small = (value.len() <= 5 || value.contains(['.', '-'])) && value.parse::<f32>().is_ok();
     // A key in base64 may start with a slash too.
     let is_path = ["./", "../", "~/"].iter().any(|it| value.starts_with(it))
         || (value.starts_with('/') && (value.contains('.') || !value.contains(char::is_uppercase)));
     let is_truth = is_listed("true false yes no on off none auto", value);
-    let is_word = value.len() < 16
-        && value
-            .chars()
-            .all(|it| it.is_lowercase() || "_-.".contains(it));
+    // It may start with a capital, or be a pattern of file names.
+    let mut letters = value
+        .strip_prefix(char::is_uppercase)
+        .unwrap_or(value)
+        .chars();
+    let is_word = value.len() < 16 && letters.all(|it| it.is_lowercase() || "_-.*".contains(it));
     match secrecy {
         _ if value.is_empty() || is_variable || is_format => false,
         Secrecy::Certain => true,

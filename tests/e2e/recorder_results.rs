@@ -85,8 +85,9 @@ fn a_waitall_returns_at_a_failure(mpi: Mpi) {
 on_mpis!(leak_sanitizer_passes_a_clean_program, mpich_5: Mpich5);
 fn leak_sanitizer_passes_a_clean_program(mpi: Mpi) {
     let program = mpi.build_with("recorder/leak_checked.c", &["-w", "-fsanitize=address"]);
-    let launch = program.launch(1).under_watchdog(&[]);
-    launch.start().finish().success();
+    // Test suites often replace the options that `run` has set.
+    let launch = program.launch_behind(1, &["env", "ASAN_OPTIONS=detect_leaks=1"]);
+    launch.under_watchdog(&[]).start().finish().success();
 }
 
 on_mpis!(valgrind_passes_a_clean_program, mpich_5: Mpich5);
@@ -118,4 +119,26 @@ fn mpi_is_found_only_where_it_is_loaded(mpi: Mpi) {
         launch.under_watchdog(&[]).start().finish().success(),
         "weak 0 0\nfound 0, error 1\nfound 0, error 1\nfound 1, error 0\n"
     );
+}
+
+on_mpis!(a_function_leads_to_its_library_beside_a_wrapper_of_the_loader, mpich_5: Mpich5);
+fn a_function_leads_to_its_library_beside_a_wrapper_of_the_loader(mpi: Mpi) {
+    let wrapper = mpi.build_with("recorder/early_wrapper.c", &["-shared", "-fPIC"]);
+    let flags = ["-Wl,--no-as-needed", wrapper.path.to_str().unwrap(), "-ldl"];
+    let program = mpi.build_with("recorder/find_library.c", &flags);
+    let found = program
+        .launch(1)
+        .under_watchdog(&[])
+        .start()
+        .finish()
+        .success();
+    assert_mentions(&found, &["/libmpi.so"]);
+}
+
+#[test]
+fn the_recorder_brings_no_library_with_it() {
+    let launch = Launch::of(["cat", "/proc/self/maps"]).under_watchdog(&[]);
+    let maps = launch.start().finish().success();
+    assert_mentions(&maps, &["libmpiwhy_recorder"]);
+    assert_omits(&maps, &["libgcc"]);
 }

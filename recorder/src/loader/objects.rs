@@ -3,8 +3,10 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
 use std::slice;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use libc::{Elf64_Phdr, dl_phdr_info};
+use libc::{Elf64_Ehdr, Elf64_Phdr, dl_phdr_info};
 
 const PAGE: usize = 4096;
 
@@ -16,6 +18,40 @@ pub struct Object {
     segments: &'static [Elf64_Phdr],
 }
 
+/// The start of the loader's `link_map`.
+#[repr(C)]
+struct Link {
+    bias: usize,
+    path: *const c_char,
+    dynamic: usize,
+    next: *const Link,
+}
+
+/// The start of the loader's `r_debug`.
+#[repr(C)]
+struct Debug {
+    version: c_int,
+    first: *const Link,
+}
+
+type Step = unsafe extern "C" fn(*mut dl_phdr_info, usize, *mut c_void) -> c_int;
+type Iterate = unsafe extern "C" fn(Option<Step>, *mut c_void) -> c_int;
+
+/// The C library's own `dl_iterate_phdr`. Profilers wrap that function, and we run before their
+/// constructors.
+fn own_iterate() -> Iterate {
+    static FOUND: AtomicUsize = AtomicUsize::new(0);
+    if FOUND.load(Relaxed) == 0 {
+        let own = Object::c_library().and_then(|it| it.address_of(c"dl_iterate_phdr"));
+        FOUND.store(
+            own.unwrap_or(libc::dl_iterate_phdr as *const () as usize),
+            Relaxed,
+        );
+    }
+    // SAFETY: it is the address of that function.
+    unsafe { std::mem::transmute::<usize, Iterate>(FOUND.load(Relaxed)) }
+}
+
 /// Visits the objects in the order loaded, until `visit` says true.
 fn iterate(mut visit: &mut dyn FnMut(&dl_phdr_info) -> bool) {
     unsafe extern "C" fn step(info: *mut dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
@@ -23,7 +59,7 @@ fn iterate(mut visit: &mut dyn FnMut(&dl_phdr_info) -> bool) {
         unsafe { (*visit.cast::<&mut dyn FnMut(&dl_phdr_info) -> bool>())(&*info).into() }
     }
     // SAFETY: `step` takes the closure that it is given.
-    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+    unsafe { own_iterate()(Some(step), (&raw mut visit).cast()) };
 }
 
 /// How many objects the process has ever loaded.
@@ -37,6 +73,40 @@ pub fn count_of_loads() -> u64 {
 }
 
 impl Object {
+    fn c_library() -> Option<Self> {
+        unsafe extern "C" {
+            static _r_debug: Debug;
+        }
+        // SAFETY: the links up to the C library's were made at the start, and never change.
+        let mut links = std::iter::successors(unsafe { _r_debug.first.as_ref() }, |it| unsafe {
+            it.next.as_ref()
+        });
+        let library = links.find_map(|link| {
+            let (path, bias) = (link.path, link.bias);
+            let object = Self {
+                path,
+                bias,
+                segments: &[],
+            };
+            (object.file_name() == b"libc.so.6").then_some(object)
+        })?;
+        // A prelinked library does not start at its bias, and then has none.
+        (library.bias != 0).then(|| {
+            // SAFETY: a shared library is mapped from its ELF header on, which the others follow.
+            let segments = unsafe {
+                let header = &*(library.bias as *const Elf64_Ehdr);
+                slice::from_raw_parts(
+                    (library.bias + header.e_phoff as usize) as _,
+                    header.e_phnum.into(),
+                )
+            };
+            Self {
+                segments,
+                ..library
+            }
+        })
+    }
+
     /// The first that fits, in the order loaded. None is unloaded meanwhile.
     pub fn find(mut fits: impl FnMut(&Self) -> bool) -> Option<Self> {
         let mut found = None;
