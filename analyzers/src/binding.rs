@@ -80,49 +80,44 @@ impl Judge<'_> {
 
     /// Whether a request that needs no further call may end in an error.
     fn may_fail(&self, request: &Request) -> bool {
-        let Operation::Receive(Envelope {
-            comm,
-            peer,
-            tag,
-            bytes,
-        }) = request.operation
-        else {
+        let Operation::Receive(envelope) = &request.operation else {
             return request.operation == Operation::Other;
         };
-        if let Some(is_receiving) = self.library.and_then(|it| it.is_receiving(self.state.rank)) {
-            return is_receiving;
-        }
-        // Only the latest message's size is known, so it must be the only one outstanding.
-        let overflows = |sender: &RankState| {
-            let is_its = |it: &&Flow, other| {
-                let is_in_lane = match tag {
-                    Tag::Value(tag) => it.last_tag % TAG_LANES == tag % TAG_LANES,
-                    _ => true,
-                };
-                (Some(it.comm), it.peer) == (comm, other) && is_in_lane
-            };
-            let sent = || {
-                history(sender)
-                    .into_iter()
-                    .flat_map(|it| &it.sent)
-                    .filter(|it| is_its(it, self.state.rank))
-            };
-            let received = history(self.state)
-                .into_iter()
-                .flat_map(|it| &it.received)
-                .filter(|it| is_its(it, sender.rank));
-            let count = |sum: u64, it: &Flow| sum.wrapping_add(it.sums.count);
-            let fits = |it: &Flow| {
-                it.last_bytes
-                    .zip(bytes)
-                    .is_some_and(|(sent, room)| sent <= room)
-            };
-            sent().fold(0, count).wrapping_sub(received.fold(0, count)) != 1 || !sent().all(fits)
+        let shown = self.library.and_then(|it| it.is_receiving(self.state.rank));
+        shown.unwrap_or_else(|| !self.has_room(envelope))
+    }
+
+    /// Whether the counts show a receive's message to fit. Only the latest message's size is known,
+    /// so it must be the only one outstanding.
+    fn has_room(&self, receive: &Envelope) -> bool {
+        let Peer::Rank(sender) = receive.peer else {
+            return false;
         };
-        match peer {
-            Peer::Rank(peer) => self.snapshot.rank(peer).is_none_or(overflows),
-            _ => true,
-        }
+        let Some(sender) = self.snapshot.rank(sender) else {
+            return false;
+        };
+        let is_its = |flow: &Flow, peer| {
+            let is_in_lane = match receive.tag {
+                Tag::Value(tag) => flow.last_tag % TAG_LANES == tag % TAG_LANES,
+                _ => true,
+            };
+            (Some(flow.comm), flow.peer) == (receive.comm, peer) && is_in_lane
+        };
+        let sent = history(sender).into_iter().flat_map(|it| &it.sent);
+        let mut sent = sent.filter(|it| is_its(it, self.state.rank));
+        let received = history(self.state).into_iter().flat_map(|it| &it.received);
+        let received = received.filter(|it| is_its(it, sender.rank));
+        let count = |sum: u64, it: &Flow| sum.wrapping_add(it.sums.count);
+        let outstanding = sent
+            .clone()
+            .fold(0, count)
+            .wrapping_sub(received.fold(0, count));
+        let fits = |it: &Flow| {
+            it.last_bytes
+                .zip(receive.bytes)
+                .is_some_and(|(sent, room)| sent <= room)
+        };
+        outstanding == 1 && sent.all(fits)
     }
 
     /// The call with only the requests that may hold it up, and whether they are known to.

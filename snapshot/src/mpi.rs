@@ -249,6 +249,20 @@ pub struct Tally {
     pub arrived: u16,
 }
 
+impl Request {
+    /// An operation of the program's, read exactly, of which nothing more is known.
+    pub fn new(operation: Operation) -> Self {
+        Self {
+            operation,
+            certainty: Certainty::Exact,
+            internal: false,
+            matched: false,
+            unmatched: false,
+            posted_at: None,
+        }
+    }
+}
+
 impl Operation {
     /// The envelope of a point-to-point operation.
     pub fn envelope(&self) -> Option<&Envelope> {

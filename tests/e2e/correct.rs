@@ -131,7 +131,16 @@ fn the_launcher_may_make_errors_return(mpi: Mpi) {
 
 first_on!(a_function_with_a_name_like_the_librarys_is_still_the_users, open_mpi_4: OpenMpi4, mpich_5: Mpich5);
 fn a_function_with_a_name_like_the_librarys_is_still_the_users(mpi: Mpi) {
-    let program = mpi.build("correct/named_thread.c");
+    let notifier = fixture("correct/notifier.c");
+    let program = mpi.build_with(
+        "correct/library_thread.c",
+        &[
+            "-g",
+            "-O2",
+            "-Dnotify_later=mca_worker",
+            notifier.to_str().unwrap(),
+        ],
+    );
     check_pause(|| program.launch(2), &[("0-1", "MPI_Recv")]);
 }
 

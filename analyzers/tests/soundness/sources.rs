@@ -35,17 +35,6 @@ fn bytes(is_long: bool) -> u64 {
     if is_long { LONG } else { SHORT }
 }
 
-fn request(operation: Operation) -> Request {
-    Request {
-        operation,
-        certainty: Certainty::Exact,
-        internal: false,
-        matched: false,
-        unmatched: false,
-        posted_at: None,
-    }
-}
-
 fn envelope(transfer: Transfer, comm: Option<CommId>) -> Envelope {
     Envelope {
         comm,
@@ -222,7 +211,7 @@ impl Machine<'_> {
                 internal: it.is_internal,
                 // Not every library marks a send.
                 matched: !it.transfer.is_send && it.partner.is_some() && library != Library::Opaque,
-                ..request(operation(it.transfer, Some(id(it.transfer.comm))))
+                ..Request::new(operation(it.transfer, Some(id(it.transfer.comm))))
             };
             view.add(Handle::Request(index), added);
         }
@@ -245,7 +234,7 @@ impl Machine<'_> {
                 let name = is_ledger.then(|| name_of(part.collective));
                 view.add(
                     Handle::Part(index),
-                    request(Operation::Collective(name, read.clone().into())),
+                    Request::new(Operation::Collective(name, read.clone().into())),
                 );
             }
             view.parts.insert(index, read);
@@ -334,7 +323,7 @@ impl Machine<'_> {
                 } else {
                     operation(transfer, comm)
                 };
-                let added = view.add(handle, request(operation));
+                let added = view.add(handle, Request::new(operation));
                 history
                     .made_strict
                     .extend((history.strict && transfer.is_send).then_some(added));
@@ -378,7 +367,7 @@ impl Machine<'_> {
             if !collective.is_blocking && is_held(Handle::Part(index)) {
                 let started =
                     Operation::Collective(Some(name_of(collective)), recorded.clone().into());
-                view.add(Handle::Part(index), request(started));
+                view.add(Handle::Part(index), Request::new(started));
             }
             view.parts.insert(index, recorded);
         }

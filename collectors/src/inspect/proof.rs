@@ -212,6 +212,6 @@ fn has_run(then: &ThreadSample, now: &ThreadSample, usage: Option<Usage>) -> boo
 /// Whether a handler runs on top of the thread's MPI call, which then looks at nothing.
 fn is_in_a_signal_handler(thread: &ThreadSample) -> bool {
     let depth = thread.stack_call.as_ref().map_or(0, |call| call.depth);
-    let frames = thread.walk.iter().flat_map(|walk| &walk.frames);
+    let frames = thread.frames().iter();
     frames.take(depth).any(is_signal_frame)
 }

@@ -2,7 +2,7 @@
 
 use snapshot::MpiState;
 
-use crate::binary::is_python_library;
+use crate::binary::{Binary, is_python_library};
 use crate::memory::Memory;
 use crate::mpi::Symbols;
 use crate::process::AddressSpace;
@@ -26,16 +26,16 @@ impl Recovery {
         let mut found = Self::default();
         for binary in space.binaries() {
             let interface = binary.interface();
-            // A binding imports every function, whichever of them the program calls.
-            let is_binding = binary.definition("mpi_init_").is_some()
-                || binary.definition("mpi_init_f08_").is_some();
-            if interface.implements_mpi || (is_binding && !binary.origin.is_executable) {
-                continue;
-            }
             let imports = |part| interface.mpi_imports.iter().any(|it| it.contains(part));
-            found.handles_errors |= ERRORS_RETURN.into_iter().any(imports);
-            found.may_revoke |=
-                imports("comm_revoke") && !is_python_library(&binary.origin.path.to_string_lossy());
+            let (handles_errors, revokes) = (
+                ERRORS_RETURN.into_iter().any(imports),
+                imports("comm_revoke"),
+            );
+            if (handles_errors || revokes) && !interface.implements_mpi && !is_binding(binary) {
+                found.handles_errors |= handles_errors;
+                found.may_revoke |=
+                    revokes && !is_python_library(&binary.origin.path.to_string_lossy());
+            }
         }
         let is_linked_in =
             |name| (space.address_of(name)).is_some_and(|it| space.is_in_executable(it));
@@ -61,4 +61,11 @@ impl Recovery {
         state.handles_errors = self.handles_errors;
         state.may_revoke = self.may_revoke;
     }
+}
+
+/// A binding imports every function, whichever of them the program calls. Asking indexes all of a
+/// binary's symbols.
+fn is_binding(binary: &Binary) -> bool {
+    let defines = |name| binary.definition(name).is_some();
+    !binary.origin.is_executable && ["mpi_init_", "mpi_init_f08_"].into_iter().any(defines)
 }

@@ -91,7 +91,7 @@ impl ThreadSample {
 
     /// Whether it sleeps for a timer. After a stop, the kernel no longer says which call it resumed.
     pub fn naps(&self) -> bool {
-        let frames = self.walk.iter().flat_map(|walk| &walk.frames).take(2);
+        let frames = self.frames().iter().take(2);
         let mut symbols = frames.filter_map(|frame| frame.symbol());
         let has_timer = self
             .system
@@ -102,7 +102,7 @@ impl ThreadSample {
 
     /// An exception or a `longjmp` can leave a call behind in a ledger.
     fn is_surely_outside_mpi(&self) -> bool {
-        let mut frames = self.walk.iter().flat_map(|walk| &walk.frames);
+        let mut frames = self.frames().iter();
         self.has_whole_stack()
             && self.stack_call.is_none()
             && frames.all(|frame| frame.owner() != snapshot::Owner::Mpi)

@@ -65,12 +65,8 @@ impl Interpreter<'_> {
         let first = self.requests.len() as u32;
         self.requests
             .extend(operations.into_iter().map(|operation| Request {
-                operation,
                 certainty,
-                internal: false,
-                matched: false,
-                unmatched: false,
-                posted_at: None,
+                ..Request::new(operation)
             }));
         Wait::All((first..self.requests.len() as u32).map(RequestId).collect())
     }

@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use snapshot::{
-    Certainty, Collective, CommId, Envelope, Message, Operation, Peer, Rank, Request, RequestId,
-    SendMode, Tag,
+    Collective, CommId, Envelope, Message, Operation, Peer, Rank, Request, RequestId, SendMode, Tag,
 };
 
 use super::communicators::{Comm, Context, Table};
@@ -16,17 +15,6 @@ use crate::mpi::ucx;
 /// `MPIR_FIRST_NBC_TAG`. Blocking collectives have the tags below it, one for each kind.
 const FIRST_NONBLOCKING_TAG: i32 = 287;
 const DERIVATION_SHIFT: u32 = 28;
-
-pub fn request(operation: Operation) -> Request {
-    Request {
-        operation,
-        certainty: Certainty::Exact,
-        internal: false,
-        matched: false,
-        unmatched: false,
-        posted_at: None,
-    }
-}
 
 /// A hidden communicator's traffic is listed under its parent, so its tags are set apart.
 fn tag_within(context: Context, tag: Tag) -> Tag {
@@ -71,7 +59,7 @@ pub fn requests(table: &mut Table<'_>, pending: &[Pending]) -> Vec<Request> {
                 };
                 Request {
                     internal: comm.is_some_and(|comm| comm.receive_context.derivation() != 0),
-                    ..request(Operation::Send(envelope, SendMode::Unknown))
+                    ..Request::new(Operation::Send(envelope, SendMode::Unknown))
                 }
             }
             Work::Collective => {
@@ -79,9 +67,9 @@ pub fn requests(table: &mut Table<'_>, pending: &[Pending]) -> Vec<Request> {
                     comm: comm.and_then(|comm| table.id(comm)),
                     ..Collective::default()
                 };
-                request(Operation::Collective(None, collective.into()))
+                Request::new(Operation::Collective(None, collective.into()))
             }
-            Work::Other => request(Operation::Other),
+            Work::Other => Request::new(Operation::Other),
         }
     };
     let mut requests: Vec<Request> = pending.iter().map(describe).collect();
@@ -173,7 +161,7 @@ fn receive(table: &mut Table<'_>, comm: Option<&Comm>, mut inbound: Inbound) -> 
     Request {
         internal: inbound.context.is_internal(),
         matched: inbound.is_matched,
-        ..request(Operation::Receive(envelope(table, comm, inbound)))
+        ..Request::new(Operation::Receive(envelope(table, comm, inbound)))
     }
 }
 
@@ -207,7 +195,7 @@ fn ucx_send(
     };
     Request {
         internal: word.is_some_and(|word| word.context.is_internal()),
-        ..request(Operation::Send(envelope, mode))
+        ..Request::new(Operation::Send(envelope, mode))
     }
 }
 

@@ -11,7 +11,7 @@ use snapshot::{
 use super::communicators::Table;
 use super::requests::{COUNTER, COUNTER_POINTER, Pending, Work, bytes_of};
 use super::threads::{self, Kind};
-use super::traffic::{comm_of_collective, comm_of_own_transfer, is_blocking_step, request};
+use super::traffic::{comm_of_collective, comm_of_own_transfer, is_blocking_step};
 use crate::memory::Address;
 use crate::mpi::{CallReading, Posture, ThreadView, Transfer};
 
@@ -106,7 +106,7 @@ impl Waits<'_> {
     }
 
     fn add(&mut self, operation: Operation) -> RequestId {
-        self.requests.push(request(operation));
+        self.requests.push(Request::new(operation));
         RequestId(self.requests.len() as u32 - 1)
     }
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use snapshot::{
-    Certainty, Collective, CommId, Envelope, Message, MpiState, Operation, Peer, Request,
-    RequestId, Tag, Tally,
+    Collective, CommId, Envelope, Message, MpiState, Operation, Peer, Request, RequestId, Tag,
+    Tally,
 };
 
 use super::communicators::{Communicators, Members, Purpose};
@@ -68,12 +68,9 @@ impl<'a> Requests<'a> {
 
     fn add(&mut self, operation: Operation, internal: bool, matched: bool) -> RequestId {
         self.table.push(Request {
-            operation,
-            certainty: Certainty::Exact,
             internal,
             matched,
-            unmatched: false,
-            posted_at: None,
+            ..Request::new(operation)
         });
         RequestId(self.table.len() as u32 - 1)
     }
