@@ -4,6 +4,8 @@ use analyzers::{VerdictKind, diagnose};
 use collectors::discovery;
 use collectors::inspect::Monitor;
 use nix::sys::ptrace;
+use procfs::process::Process;
+use snapshot::{Motion, Pid};
 
 use crate::support::*;
 
@@ -55,6 +57,26 @@ fn a_description_names_the_line_of_a_call_with_no_hold(mpi: Mpi) {
     let groups = diagnose(&snapshot).groups;
     let line = groups[0].path.last().unwrap().line;
     assert_eq!(line, Some(program.line_of("MPI_Recv(")));
+}
+
+on_mpis!(a_rank_that_naps_in_its_call_is_seen_to_have_run, open_mpi_4: OpenMpi4);
+fn a_rank_that_naps_in_its_call_is_seen_to_have_run(mpi: Mpi) {
+    // Rank 1 waits in Finalize, where Open MPI naps after each pass.
+    let launch = mpi.build("recorded/mistakes.c").launch(3).args(["free"]);
+    let mut job = launch.under_watchdog(&["--keep"]).start();
+    let (_, report) = crate::run::ends_with(&mut job, 123, "deadlock");
+    let launcher = report["snapshot"]["job"]["launcher"]["pid"].as_i64();
+    let found = discovery::find(launcher.map(|it| Pid(it as i32))).unwrap();
+    let process = Process::new(found.ranks[1].pid.0).unwrap();
+    let turns = || process.schedstat().unwrap().pcount;
+    let mut monitor = Monitor::new(&found);
+    monitor.look().unwrap();
+    for _ in 0..10 {
+        let before = turns();
+        wait_until("rank 1 to run", || turns() > before + 60);
+        let snapshot = monitor.look().unwrap();
+        assert_eq!(snapshot.ranks[1].threads[0].motion, Motion::Settled);
+    }
 }
 
 on_mpis!(counters_show_progress, included: Included, open_mpi_4: OpenMpi4);

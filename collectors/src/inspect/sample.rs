@@ -138,9 +138,10 @@ pub(super) fn copy(process: &RankProcess, held: HeldProcess) -> Result<RankCopy,
         }
     }
     // What a thread runs after the release must not count as a chance to see what had arrived.
-    let usage = |thread: &HeldThread| match (&process.reader, &thread.grip) {
-        (Some(_), Grip::Stopped(_) | Grip::LeftRunning) => task::usage(held.pid, thread.tid),
-        _ => None,
+    // One that was not stopped counts too: it may nap in this sample and run in the next.
+    let usage = |thread: &HeldThread| {
+        process.reader.as_ref()?;
+        task::usage(held.pid, thread.tid)
     };
     let usages = held.threads.iter().map(usage).collect();
     let mpi = process.reader.as_ref().map(|reader| match reader {
