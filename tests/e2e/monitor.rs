@@ -5,7 +5,7 @@ use collectors::discovery;
 use collectors::inspect::Monitor;
 use nix::sys::ptrace;
 use procfs::process::Process;
-use snapshot::{Motion, Pid};
+use snapshot::{Doubt, Motion, Pid};
 
 use crate::support::*;
 
@@ -71,12 +71,16 @@ fn a_rank_that_naps_in_its_call_is_seen_to_have_run(mpi: Mpi) {
     let turns = || process.schedstat().unwrap().pcount;
     let mut monitor = Monitor::new(&found);
     monitor.look().unwrap();
-    for _ in 0..10 {
+    let mut settled = 0;
+    // A look stops nothing, so it may read a stack that the rank is changing. That is another doubt.
+    wait_until("ten looks that find rank 1 settled", || {
         let before = turns();
         wait_until("rank 1 to run", || turns() > before + 60);
-        let snapshot = monitor.look().unwrap();
-        assert_eq!(snapshot.ranks[1].threads[0].motion, Motion::Settled);
-    }
+        let motion = monitor.look().unwrap().ranks[1].threads[0].motion;
+        assert_ne!(motion, Motion::Unproved(Doubt::DidNotRun));
+        settled += u32::from(motion == Motion::Settled);
+        settled == 10
+    });
 }
 
 on_mpis!(counters_show_progress, included: Included, open_mpi_4: OpenMpi4);
