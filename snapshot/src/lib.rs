@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+pub mod calls;
 mod document;
 mod gap;
 mod history;
