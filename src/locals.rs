@@ -1,11 +1,11 @@
 //! Says why ranks show no variable, once variables have been asked for.
 
-use snapshot::{Gap, GapKind, Owner, RankSet, Snapshot};
+use snapshot::{Gap, GapKind, Missing, Owner, RankSet, Snapshot};
 
 pub fn explain_absence(snapshot: &mut Snapshot) {
     let mut explained = RankSet::new();
     let gaps = snapshot.gaps.iter();
-    let lineless = gaps.filter(|gap| gap.kind == GapKind::SourceLines);
+    let lineless = gaps.filter(|gap| gap.kind() == GapKind::SourceLines);
     let variables = snapshot.variables.iter().map(|it| &it.ranks);
     for ranks in lineless.map(|gap| &gap.ranks).chain(variables) {
         explained.insert_all(ranks);
@@ -24,19 +24,9 @@ pub fn explain_absence(snapshot: &mut Snapshot) {
         };
     }
     let cases = [
-        (
-            compiled,
-            "the debug information describes no scalar variable there",
-            Some("build with -g, not -g1 or -gline-tables-only"),
-        ),
-        (python, "Python's variables are not read", None),
+        (compiled, Missing::NoVariables),
+        (python, Missing::PythonVariables),
     ];
-    for (ranks, reason, remedy) in cases.into_iter().filter(|it| !it.0.is_empty()) {
-        snapshot.gaps.push(Gap {
-            ranks,
-            kind: GapKind::Stack,
-            reason: reason.into(),
-            remedy: remedy.map(String::from),
-        });
-    }
+    let cases = cases.into_iter().filter(|it| !it.0.is_empty());
+    (snapshot.gaps).extend(cases.map(|(ranks, missing)| Gap::new(ranks, missing)));
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use nix::unistd::{Uid, User};
 use procfs::process::{Process, Status};
-use snapshot::Pid;
+use snapshot::{AS_ROOT, IN_CONTAINER, Missing, Pid};
 
 const CAP_SYS_PTRACE: u64 = 1 << 19;
 const SECCOMP_FILTER: u32 = 2;
@@ -32,8 +32,8 @@ struct Facts {
     in_container: bool,
 }
 
-/// Why `PTRACE_SEIZE` gave `EPERM`, and the remedy: one line without a full stop, safe to print.
-pub fn explain_refusal(pid: Pid) -> String {
+/// Why `PTRACE_SEIZE` gave `EPERM`. Its words are safe to print.
+pub fn explain_refusal(pid: Pid) -> Missing {
     explain(pid, &Facts::gather(pid))
 }
 
@@ -45,7 +45,7 @@ pub fn obstacle_to_attaching() -> Option<String> {
         ..Facts::gather(us)
     };
     let is_forbidden = facts.yama_scope >= 3 || (facts.yama_scope > 0 && !facts.capable);
-    let explanation = is_forbidden.then(|| explain(us, &facts))?;
+    let explanation = is_forbidden.then(|| explain(us, &facts).to_string())?;
     Some(explanation.replace(&format!("process {us}"), "a job"))
 }
 
@@ -105,69 +105,37 @@ fn tracer_of(thread: &Status) -> Option<(Pid, String)> {
     Some((Pid(tracer), Process::new(tracer).ok()?.stat().ok()?.comm))
 }
 
-fn explain(pid: Pid, facts: &Facts) -> String {
-    const ADD_CAPABILITY: &str = "start the container with `--cap-add=SYS_PTRACE`";
-    let refused = |reason: &str| format!("tracing process {pid} is forbidden: {reason}");
+fn explain(pid: Pid, facts: &Facts) -> Missing {
+    let (pid, scope) = (pid.0 as u64, facts.yama_scope.into());
     // Root without the capability is confined, and `sudo` would not help.
-    let get_privilege = if facts.we_are_root || facts.in_container {
-        format!("{ADD_CAPABILITY} and run mpiwhy as root")
-    } else {
-        "run mpiwhy with sudo".to_owned()
-    };
+    let is_confined = facts.we_are_root || facts.in_container;
+    let privilege = String::from(if is_confined { IN_CONTAINER } else { AS_ROOT });
     if facts.gone {
-        return format!("process {pid} has ended");
+        return Missing::Gone { pid };
     }
     if let Some((tracer, name)) = &facts.tracer {
-        return format!(
-            "process {pid} is already traced by {} (PID {tracer}); detach that first",
-            name.escape_debug()
-        );
+        let (tracer, name) = (tracer.0 as u64, name.escape_debug().to_string());
+        return Missing::AlreadyTraced { name, pid, tracer };
     }
-    if facts.yama_scope >= 3 {
-        return refused(
-            "kernel.yama.ptrace_scope is 3, which lets nobody attach; \
-             lower it in /etc/sysctl.d and reboot",
-        );
+    let is_unprivileged = !facts.capable;
+    match facts.other_user.clone() {
+        _ if scope >= 3 => Missing::TracingDisabled { pid },
+        Some(user) if is_unprivileged => Missing::OtherUser {
+            user,
+            privilege,
+            pid,
+        },
+        _ if is_unprivileged && facts.other_group => Missing::OtherGroup { privilege, pid },
+        _ if is_unprivileged && facts.undumpable => Missing::NotDumpable { privilege, pid },
+        _ if is_unprivileged && scope > 0 => Missing::TracingRestricted {
+            privilege,
+            pid,
+            scope,
+        },
+        _ if facts.filtered => Missing::SeccompFilter { pid },
+        _ if is_unprivileged && is_confined => Missing::NoCapability { privilege, pid },
+        _ => Missing::RefusedUnexplained { pid },
     }
-    if !facts.capable {
-        if let Some(owner) = &facts.other_user {
-            return format!(
-                "process {pid} belongs to another user, {owner}; \
-                 run mpiwhy as that user, or {get_privilege}"
-            );
-        }
-        if facts.other_group {
-            return refused(&format!(
-                "it runs under another group; switch to that with `newgrp`, or {get_privilege}"
-            ));
-        }
-        if facts.undumpable {
-            return refused(&format!(
-                "it is not dumpable (it is set-ID, has file capabilities, can't be read or \
-                 called PR_SET_DUMPABLE); {get_privilege}"
-            ));
-        }
-        if facts.yama_scope > 0 {
-            return refused(&format!(
-                "kernel.yama.ptrace_scope is {}; allow it with \
-                 `sudo sysctl kernel.yama.ptrace_scope=0`, or {get_privilege}",
-                facts.yama_scope
-            ));
-        }
-    }
-    if facts.filtered {
-        return refused(&format!(
-            "mpiwhy runs under a seccomp filter, which may block ptrace; {ADD_CAPABILITY}, \
-             or with `--security-opt seccomp=unconfined`"
-        ));
-    }
-    if !facts.capable && (facts.in_container || facts.we_are_root) {
-        return refused(&format!("mpiwhy lacks CAP_SYS_PTRACE; {get_privilege}"));
-    }
-    refused(
-        "the cause is not visible from here; look for an SELinux or AppArmor denial in the \
-         kernel's log, or for a tracer outside this container",
-    )
 }
 
 #[cfg(test)]
@@ -178,7 +146,7 @@ mod tests {
     fn check(change: impl FnOnce(&mut Facts), expected: &[&str]) {
         let mut facts = Facts::default();
         change(&mut facts);
-        let message = explain(Pid(7), &facts);
+        let message = explain(Pid(7), &facts).to_string();
         for words in expected {
             assert!(message.contains(words), "{words:?} is not in {message:?}");
         }
@@ -228,6 +196,7 @@ mod tests {
     fn an_ended_child_is_said_to_have_ended() {
         let mut child = std::process::Command::new("true").spawn().unwrap();
         child.wait().unwrap();
-        assert!(explain_refusal(Pid(child.id() as i32)).ends_with("has ended"));
+        let pid = child.id().into();
+        assert_eq!(explain_refusal(Pid(pid as i32)), Missing::Gone { pid });
     }
 }

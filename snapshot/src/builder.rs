@@ -3,8 +3,8 @@
 use indexmap::{IndexMap, IndexSet};
 
 use crate::{
-    CommId, Communicator, Frame, FrameId, Gap, GapKind, Job, RankSet, RankState, Snapshot, Stack,
-    StackId, Tally, Variable,
+    CommId, Communicator, Frame, FrameId, Gap, Job, RankSet, RankState, Snapshot, Stack, StackId,
+    Tally, Variable,
 };
 
 #[derive(Debug, Default)]
@@ -13,7 +13,7 @@ pub struct SnapshotBuilder {
     stacks: IndexSet<Stack>,
     communicators: IndexMap<(u64, RankSet), Communicator>,
     ranks: Vec<RankState>,
-    gaps: IndexMap<(GapKind, String, Option<String>), RankSet>,
+    gaps: IndexMap<Gap, RankSet>,
     /// The keys have no ranks.
     variables: IndexMap<Variable, RankSet>,
 }
@@ -44,12 +44,9 @@ impl SnapshotBuilder {
     }
 
     /// Adds a gap, joining it with those that differ only in their ranks.
-    pub fn gap(&mut self, gap: Gap) {
-        let ranks = self
-            .gaps
-            .entry((gap.kind, gap.reason, gap.remedy))
-            .or_default();
-        ranks.insert_all(&gap.ranks);
+    pub fn gap(&mut self, mut gap: Gap) {
+        let ranks = std::mem::take(&mut gap.ranks);
+        self.gaps.entry(gap).or_default().insert_all(&ranks);
     }
 
     /// Adds a value, joining it with those that differ only in their ranks.
@@ -68,15 +65,8 @@ impl SnapshotBuilder {
     /// Takes the ranks, in order, from the caller.
     pub(crate) fn finish_with(self, job: Job, mut ranks: Vec<RankState>) -> Snapshot {
         drop_agreeing_tallies(&mut ranks);
-        let gaps = self
-            .gaps
-            .into_iter()
-            .map(|((kind, reason, remedy), ranks)| Gap {
-                ranks,
-                kind,
-                reason,
-                remedy,
-            });
+        let gaps = self.gaps.into_iter();
+        let gaps = gaps.map(|(gap, ranks)| Gap { ranks, ..gap });
         let variables = self.variables.into_iter();
         let variables = variables.map(|(variable, ranks)| Variable { ranks, ..variable });
         Snapshot {

@@ -28,7 +28,7 @@ mod variable;
 mod walk;
 
 pub use builder::SnapshotBuilder;
-pub use gap::{Gap, GapKind};
+pub use gap::{AS_ROOT, Gap, GapKind, IN_CONTAINER, Missing, TextKind};
 pub use history::{
     Epoch, EpochKind, Flow, History, PastCall, PastCollective, Stage, Sums, TAG_LANES,
 };

@@ -5,13 +5,20 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 /// Part `host` of a ring of eight ranks on two hosts.
+fn ranks(text: &str) -> RankSet {
+    text.parse().unwrap()
+}
+
 fn half(host: u32) -> Snapshot {
     sample::snapshot(&sample::ring(8), |it| it == host)
 }
 
-fn absences(snapshot: &Snapshot) -> Vec<(String, &str)> {
-    let gaps = snapshot.gaps.iter().filter(|gap| gap.kind == GapKind::Rank);
-    gaps.map(|gap| (gap.ranks.to_string(), gap.reason.as_str()))
+fn absences(snapshot: &Snapshot) -> Vec<(String, String)> {
+    let gaps = snapshot
+        .gaps
+        .iter()
+        .filter(|gap| gap.kind() == GapKind::Rank);
+    gaps.map(|gap| (gap.ranks.to_string(), gap.reason()))
         .collect()
 }
 
@@ -55,16 +62,16 @@ proptest! {
 #[test]
 fn a_specific_gap_replaces_the_general_one_and_yields_to_facts() {
     let down = Snapshot {
-        gaps: vec![Gap {
-            reason: "down".into(),
-            ..Gap::general("2-5,90".parse().unwrap())
-        }],
+        gaps: vec![Gap::new(ranks("2-5,90"), Missing::error("down"))],
         unreachable_hosts: vec!["node01".into()],
         ..Snapshot::default()
     };
     let merged = Snapshot::merge([down.clone(), half(0), down]);
-    assert_eq!(absences(&merged)[0], ("4-5".into(), "down"));
-    assert_eq!(merged.gaps[1..], [Gap::general("6-7".parse().unwrap())]);
+    assert_eq!(absences(&merged)[0], ("4-5".into(), "down".into()));
+    assert_eq!(
+        merged.gaps[1..],
+        [Gap::new(ranks("6-7"), Missing::NoProcess)]
+    );
     assert_eq!(merged.unreachable_hosts, ["node01"]);
 }
 
@@ -86,7 +93,7 @@ fn ranks_with_references_that_lead_nowhere_become_gaps() {
         spoil(&mut part);
         let merged = Snapshot::merge([half(0), part]);
         let reason = "what their host reported is inconsistent";
-        assert_eq!(absences(&merged), [(lost.into(), reason)]);
+        assert_eq!(absences(&merged), [(lost.into(), reason.into())]);
         assert_eq!(merged.ranks.len() + merged.gaps[0].ranks.len(), 8);
     };
     check("5", |it| it.ranks[1].threads[0].stack = Some(StackId(9)));
@@ -99,7 +106,7 @@ fn ranks_with_references_that_lead_nowhere_become_gaps() {
     let mut part = half(1);
     part.ranks[3].rank = Rank(u32::MAX);
     let merged = Snapshot::merge([half(0), part]);
-    assert_eq!(merged.gaps, [Gap::general(Rank(7).into())]);
+    assert_eq!(merged.gaps, [Gap::new(Rank(7), Missing::NoProcess)]);
 }
 
 #[test]
@@ -109,7 +116,7 @@ fn a_host_with_another_size_is_outvoted() {
     parts[0].job.size = u32::MAX;
     let merged = Snapshot::merge(parts);
     let reason = "their host reported a job of another size";
-    assert_eq!(absences(&merged), [("0-3".into(), reason)]);
+    assert_eq!(absences(&merged), [("0-3".into(), reason.into())]);
     assert_eq!((merged.job.size, merged.ranks.len()), (12, 8));
 }
 

@@ -205,7 +205,8 @@ fn queues(terms: Terms, state: &RankState) -> Lines {
 fn gaps(sample: &Sample, rank: Rank, width: usize) -> Lines {
     let gaps = sample.report.gaps.iter();
     let own = gaps.filter(|gap| gap.ranks.contains(rank));
-    let lines = own.flat_map(|gap| wrapped(&format!("Not read: {}.", escape(&gap.reason)), width));
+    let lines =
+        own.flat_map(|gap| wrapped(&format!("Not read: {}.", escape(&gap.reason())), width));
     lines.map(Stylize::yellow).collect()
 }
 

@@ -149,7 +149,7 @@ fn note_gaps(snapshot: &Snapshot, settings: &Settings) {
         [Mode::Queues | Mode::Letters] => |kind| matches!(kind, GapKind::Rank | GapKind::MpiState),
         _ => |_| true,
     };
-    if snapshot.gaps.iter().any(|gap| matters(gap.kind)) {
+    if snapshot.gaps.iter().any(|gap| matters(gap.kind())) {
         let terms = Terms {
             snapshot,
             full: false,

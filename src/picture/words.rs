@@ -68,7 +68,7 @@ pub fn colours(groups: &[Group]) -> Vec<String> {
 
 /// What is missing, and why with its remedy.
 pub fn gap(terms: Terms, gap: &Gap) -> (String, String) {
-    let mut missing = String::from(match gap.kind {
+    let mut missing = String::from(match gap.kind() {
         GapKind::Rank => "Everything",
         GapKind::Stack => "Stacks",
         GapKind::SourceLines => "Source lines",
@@ -78,8 +78,8 @@ pub fn gap(terms: Terms, gap: &Gap) -> (String, String) {
     if !gap.ranks.is_empty() {
         missing += &format!(" of {}", terms.ranks(&gap.ranks));
     }
-    let remedy = gap.remedy.iter().map(|it| format!(" Remedy: {it}."));
-    let why = format!("{}.{}", gap.reason, remedy.format(""));
+    let remedy = gap.remedy().into_iter().map(|it| format!(" Remedy: {it}."));
+    let why = format!("{}.{}", gap.reason(), remedy.format(""));
     (missing, escape(&why))
 }
 

@@ -13,9 +13,10 @@ mod tests;
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use snapshot::{
     Activity, Backlog, Channel, CommId, Frame, Gap, Job, Launch, LaunchProcess, Launcher, Library,
-    Machine, Module, Process, Program, RankState, Setting, Snapshot, SystemWait, Thread,
+    Machine, Module, Process, Program, RankState, Setting, Snapshot, SystemWait, TextKind, Thread,
 };
 
 use crate::report::{Glance, Report};
@@ -114,20 +115,23 @@ impl Redactor {
                 };
             }
         }
-        // A remedy is all our own words.
-        for Gap {
-            reason,
-            remedy: _,
-            ranks: _,
-            kind: _,
-        } in gaps
-        {
-            *reason = self.reason(reason);
+        for (kind, text) in gaps.iter_mut().flat_map(Gap::texts_mut) {
+            *text = self.text(kind, text);
+        }
+    }
+
+    fn text(&mut self, kind: TextKind, text: &str) -> String {
+        match kind {
+            TextKind::Hosts => text.split(", ").map(|it| self.host(it)).join(", "),
+            TextKind::User => self.user(text),
+            TextKind::Path => self.code_path(text),
+            TextKind::Name => self.prose(text),
+            TextKind::Quote => gist(text),
         }
     }
 
     /// Hosts and users must be known before the names in which they may stand.
-    fn learn(&mut self, snapshot: &Snapshot) {
+    fn learn(&mut self, snapshot: &mut Snapshot) {
         let setting = &snapshot.setting;
         let launch = snapshot.launch.iter();
         let hosts = (snapshot.ranks.iter().map(|state| &*state.host))
@@ -147,8 +151,11 @@ impl Redactor {
             .chain(&setting.launcher_command);
         paths.for_each(|path| self.learn_user_in(path));
         // A gap may name a host or a user that nothing else does.
-        let gaps = snapshot.gaps.iter().filter(|it| !it.reason.contains('/'));
-        gaps.for_each(|gap| _ = self.reason(&gap.reason));
+        for (kind, text) in snapshot.gaps.iter_mut().flat_map(Gap::texts_mut) {
+            if matches!(kind, TextKind::Hosts | TextKind::User) {
+                self.text(kind, text);
+            }
+        }
     }
 
     fn job(&mut self, job: &mut Job) {

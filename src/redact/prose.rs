@@ -1,4 +1,4 @@
-//! Names within sentences.
+//! Names within free text, such as a process's name or a library's version.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -6,9 +6,6 @@ use itertools::Itertools;
 
 use super::aliases::{Kind, Redactor};
 
-/// What follows these words in a gap is a remote shell's complaint, which may name anything.
-const COMPLAINT: &str = " gave no usable answer (";
-const OWNER: &str = "another user, ";
 /// All that is kept of words that are not ours.
 const TROUBLES: [&str; 14] = [
     "Permission denied",
@@ -40,31 +37,6 @@ pub fn gist(text: &str) -> String {
 }
 
 impl Redactor {
-    /// Hosts and users are known here by their place in the sentence, whatever they are called.
-    pub(super) fn reason(&mut self, reason: &str) -> String {
-        if let Some((subject, complaint)) = reason.split_once(COMPLAINT) {
-            let (noun, list) = subject.split_once(' ').unwrap_or(("host", subject));
-            let (names, more) = list.split_at(list.find(" and ").unwrap_or(list.len()));
-            let names = names.split(", ").map(|it| self.host(it)).join(", ");
-            let (more, complaint) = (self.prose(more), gist(complaint));
-            return format!("{noun} {names}{more}{COMPLAINT}{complaint})");
-        }
-        let placed = reason.strip_prefix("on ").and_then(|it| it.split_once(','));
-        let (lead, rest) = match placed.filter(|(host, _)| !host.contains(' ')) {
-            Some((host, rest)) => (format!("on {},", self.host(host)), rest),
-            None => (String::new(), reason),
-        };
-        let owned = rest.split_once(OWNER);
-        match owned.and_then(|(before, it)| Some((before, it.split_once(';')?))) {
-            Some((before, (user, after))) => {
-                let user = self.user(user);
-                let (before, after) = (self.prose(before), self.prose(after));
-                format!("{lead}{before}{OWNER}{user};{after}")
-            }
-            None => lead + &self.prose(rest),
-        }
-    }
-
     /// Replaces whatever is known to be, or has the form of, a path, an address, a host or a user.
     pub(super) fn prose(&mut self, text: &str) -> String {
         let is_break = |it: char| it.is_whitespace() || "\"'`()<>,;=".contains(it);

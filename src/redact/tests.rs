@@ -11,6 +11,22 @@ fn words(line: &str) -> Vec<String> {
     line.split(' ').map(String::from).collect()
 }
 
+fn gap(missing: Missing) -> Gap {
+    Gap::new(RankSet::new(), missing)
+}
+
+fn refusal(host: &str, user: &str) -> Gap {
+    let (user, privilege) = (user.into(), AS_ROOT.into());
+    Gap {
+        host: Some(host.into()),
+        ..gap(Missing::OtherUser {
+            user,
+            privilege,
+            pid: 7,
+        })
+    }
+}
+
 fn secretive_job() -> Snapshot {
     let mut job = sketch(
         "comm on-vault7 0-1
@@ -37,18 +53,16 @@ fn secretive_job() -> Snapshot {
         destination: "192.0.2.7:1024".into(),
         bytes: 1,
     });
-    job.gaps = [
-        "host vault8 gave no usable answer (dave@gateway: Permission denied)",
-        "on vault9, process 7 belongs to another user, erin; ask",
-        &format!("{program} has no line table"),
-    ]
-    .map(|reason| Gap {
-        ranks: RankSet::new(),
-        kind: GapKind::Rank,
-        reason: reason.into(),
-        remedy: None,
-    })
-    .into();
+    job.gaps = vec![
+        gap(Missing::HostUnreachable {
+            host: "vault8".into(),
+            complaint: "dave@gateway: Permission denied".into(),
+        }),
+        refusal("vault9", "erin"),
+        gap(Missing::NoUnwindTable {
+            file: program.into(),
+        }),
+    ];
     let command = vec![program.to_owned(), "--well=hunter2".into()];
     job.setting = Setting {
         launcher_command: [
@@ -113,9 +127,13 @@ fn a_name_has_one_stand_in_wherever_it_appears() {
     assert_eq!(communicators[1].name.as_deref(), Some("on-host1"));
     assert_eq!(job.program.as_deref(), Some("/dir1/app"));
     assert_eq!(report.groups[0].file.as_deref(), Some("/dir1/app.c"));
-    assert_eq!(gaps[2].reason, "/dir1/app has no line table");
+    assert_eq!(
+        gaps[2].reason(),
+        "a stack ends early, as /dir1/app has no unwind table there"
+    );
     assert!(
-        gaps[0].reason.starts_with("host host2 ") && gaps[0].reason.contains("Permission denied")
+        gaps[0].reason().starts_with("host host2 ")
+            && gaps[0].reason().contains("Permission denied")
     );
     assert_eq!(
         setting.launcher_command,
@@ -134,10 +152,14 @@ fn names_that_are_ordinary_words_spoil_no_other_text() {
     for (frame, file) in job.frames.iter_mut().zip(files) {
         frame.file = Some(file.into());
     }
-    job.gaps[0].reason = "hosts master, build and 3 more gave no usable answer (no)".into();
-    job.gaps[1].reason = "on host, process 7 belongs to another user, user; be that user".into();
-    job.gaps[2] = Gap::general(Rank(3).into());
-    job.gaps[2].remedy = Some("build with -g".into());
+    let (hosts, complaint) = ("master, build".into(), "no".into());
+    job.gaps[0] = gap(Missing::ManyHostsUnreachable {
+        hosts,
+        complaint,
+        more: 3,
+    });
+    job.gaps[1] = refusal("host", "user");
+    job.gaps[2] = gap(Missing::NoLines { file: "app".into() });
     let mut report = Report::new(job);
     Redactor::default().report(&mut report);
     let (job, gaps) = (&report.snapshot, &report.gaps);
@@ -146,12 +168,31 @@ fn names_that_are_ordinary_words_spoil_no_other_text() {
     assert_eq!(names, ["master.c", "x.c", "user4.c"]);
     assert_eq!(job.communicators[1].name.as_deref(), Some("row/column"));
     assert_eq!(
-        [&gaps[0].reason, &gaps[1].reason],
+        [&gaps[0].reason(), &gaps[1].reason()],
         [
             "hosts host3, host4 and 3 more gave no usable answer (redacted)",
-            "on host1, process 7 belongs to another user, user2; be that user"
+            "on host1, process 7 belongs to another user, user2; run mpiwhy as that user, \
+             or run mpiwhy with sudo"
         ]
     );
-    assert!(gaps[2].is_general());
-    assert_eq!(gaps[2].remedy.as_deref(), Some("build with -g"));
+    assert_eq!(gaps[2].remedy(), Some("build with -g"));
+}
+
+#[test]
+fn words_that_fit_no_known_gap_are_kept_whole_and_never_trusted() {
+    let reason = "on vault9, the moon of erin is full (Permission denied)";
+    let saved = json!({"ranks": "3", "kind": "rank", "reason": reason, "remedy": "wait"});
+    let mut with_code = saved.clone();
+    with_code["missing"] = json!({"code": "full_moon", "user": "erin"});
+    with_code["host"] = json!("vault9");
+    for saved in [saved, with_code] {
+        let mut job = sketch("0: Recv from 1\n1-3: missing");
+        job.gaps = vec![serde_json::from_value(saved).unwrap()];
+        let mut report = Report::new(job);
+        assert_eq!(report.gaps[0].reason(), reason);
+        Redactor::default().report(&mut report);
+        let redacted = "on host2, redacted; it says \"Permission denied\"";
+        assert_eq!(report.gaps[0].reason(), redacted);
+        assert_eq!(report.gaps[0].remedy(), Some("wait"));
+    }
 }

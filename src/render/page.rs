@@ -37,12 +37,12 @@ pub fn omitted(out: &mut dyn Write, indent: &str, what: &str) -> io::Result<()> 
 
 /// Ends a page with the gaps that matter to it, and how the job was watched.
 pub fn footer(out: &mut dyn Write, terms: Terms, matters: fn(GapKind) -> bool) -> io::Result<()> {
-    let gaps = terms.snapshot.gaps.iter().filter(|gap| matters(gap.kind));
-    let gaps: Vec<&Gap> = gaps.sorted_by_key(|gap| gap.kind).collect();
+    let gaps = terms.snapshot.gaps.iter().filter(|gap| matters(gap.kind()));
+    let gaps: Vec<&Gap> = gaps.sorted_by_key(|gap| gap.kind()).collect();
     let shown = if terms.full { gaps.len() } else { GAPS };
     writeln!(out)?;
     for gap in gaps.iter().take(shown) {
-        let mut label = String::from(match gap.kind {
+        let mut label = String::from(match gap.kind() {
             GapKind::Rank => "Nothing read",
             GapKind::Stack => "Incomplete stacks",
             GapKind::SourceLines => "No source lines",
@@ -52,8 +52,11 @@ pub fn footer(out: &mut dyn Write, terms: Terms, matters: fn(GapKind) -> bool) -
         if !gap.ranks.is_empty() {
             label += &format!(" for {}", terms.ranks(&gap.ranks));
         }
-        let remedy = gap.remedy.iter().map(|remedy| format!("Remedy: {remedy}."));
-        let text = [format!("{}.", gap.reason)]
+        let remedy = gap
+            .remedy()
+            .into_iter()
+            .map(|remedy| format!("Remedy: {remedy}."));
+        let text = [format!("{}.", gap.reason())]
             .into_iter()
             .chain(remedy)
             .join(" ");

@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::io;
 
-use snapshot::{Gap, GapKind, RankSet};
+use snapshot::{Gap, GapKind, Missing, RankSet};
 
 use super::{Options, diagnosis, queues, stacks};
 use crate::report::Report;
@@ -228,12 +228,12 @@ fn text_from_the_target_cannot_drive_the_terminal() {
         "comm {evil} 0-1\n0-1: Send to +1 on {evil}; at {evil}:1"
     ));
     snapshot.job.program = Some(evil.into());
-    snapshot.gaps.push(Gap {
-        ranks: RankSet::world(2),
+    let missing = Missing::Other {
         kind: GapKind::MpiState,
         reason: evil.into(),
         remedy: Some(evil.into()),
-    });
+    };
+    snapshot.gaps.push(Gap::new(RankSet::world(2), missing));
     let mut bytes = Vec::new();
     stacks(&snapshot, FOLDED, &mut bytes).unwrap();
     queues(&snapshot, FOLDED, &mut bytes).unwrap();

@@ -34,7 +34,7 @@ pub fn mask_snapshot(snapshot: &mut Snapshot) {
                 .iter_mut()
                 .flat_map(|it| &mut it.name),
         )
-        .chain(snapshot.gaps.iter_mut().map(|it| &mut it.reason))
+        .chain((snapshot.gaps.iter_mut()).flat_map(|it| it.texts_mut().map(|(_, text)| text)))
         .chain(&mut snapshot.unreachable_hosts)
         .for_each(mask_in_place);
     for thread in snapshot.ranks.iter_mut().flat_map(|it| &mut it.threads) {

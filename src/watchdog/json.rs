@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use snapshot::{Gap, Missing};
 use snapshot::{RankSet, Snapshot};
 
 use super::outcome::{Ending, Finding, Outcome, Trigger};
@@ -34,7 +35,7 @@ enum Main<'a> {
         verdict: NoVerdict,
         causes: [(); 0],
         groups: [(); 0],
-        gaps: Vec<snapshot::Gap>,
+        gaps: Vec<Gap>,
         snapshot: Box<Snapshot>,
     },
 }
@@ -127,12 +128,7 @@ fn diagnosis(finding: &Finding) -> Diagnosis<'_> {
 }
 
 fn blank(outcome: &Outcome) -> Main<'_> {
-    let gap = |reason: &String| snapshot::Gap {
-        ranks: RankSet::default(),
-        kind: snapshot::GapKind::Rank,
-        reason: reason.clone(),
-        remedy: None,
-    };
+    let gap = |reason| Gap::new(RankSet::new(), Missing::error(reason));
     Main::Blank {
         schema: SCHEMA,
         origin: &outcome.origin,

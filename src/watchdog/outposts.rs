@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use collectors::discovery::FoundJob;
 use collectors::inspect::InspectError;
 use collectors::remote::{Cluster, Reach};
-use snapshot::{Gap, GapKind, RankState, Snapshot};
+use snapshot::{Gap, Missing, RankSet, RankState, Snapshot};
 
 use crate::target::HostArgs;
 
@@ -77,7 +77,7 @@ impl Outposts {
         if !is_known || is_worth_a_try {
             self.last_try = Instant::now();
             let cluster = Cluster::connect(&reach, Some(job), |_| {});
-            let cluster = cluster.map_err(|error| InspectError::Refused(error.to_string()))?;
+            let cluster = cluster.map_err(|error| InspectError::Refused(Missing::error(error)))?;
             self.connected = Some((reach, cluster));
             self.has_lost_a_host = false;
         }
@@ -99,13 +99,6 @@ pub(super) fn recorder_gap(snapshot: &Snapshot) -> Option<Gap> {
     let is_recorded = |rank: &RankState| rank.mpi.as_ref().is_some_and(|it| it.history.is_some());
     let ranks = snapshot.ranks.iter();
     let bare = ranks.filter(|rank| rank.is_past_init() && !is_recorded(rank));
-    let gap = Gap {
-        ranks: bare.map(|rank| rank.rank).collect(),
-        kind: GapKind::MpiState,
-        reason: "the recorder was not loaded, so there is no history and no strict mode".into(),
-        remedy: Some(
-            "set XDG_CACHE_HOME to a folder that all hosts share, or name them with --hosts".into(),
-        ),
-    };
-    (!gap.ranks.is_empty()).then_some(gap)
+    let ranks: RankSet = bare.map(|rank| rank.rank).collect();
+    (!ranks.is_empty()).then(|| Gap::new(ranks, Missing::NoRecorder))
 }

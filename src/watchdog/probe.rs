@@ -6,7 +6,7 @@ use std::time::Duration;
 use analyzers::VerdictKind;
 use collectors::discovery::{self, FoundJob};
 use collectors::inspect::{InspectError, Monitor, Plan, inspect};
-use snapshot::{Gap, GapKind, Observation, RankSet, Snapshot};
+use snapshot::{Gap, GapKind, Missing, Observation, RankSet, Snapshot};
 
 use super::ending::is_paused;
 use super::outposts::{Outposts, recorder_gap};
@@ -145,13 +145,9 @@ impl Probe {
             watched_ms: idle.as_millis() as u64,
             ..Observation::default()
         };
-        snapshot.gaps.retain(|gap| gap.kind != GapKind::Stack);
-        snapshot.gaps.push(Gap {
-            ranks: snapshot.ranks.iter().map(|it| it.rank).collect(),
-            kind: GapKind::Stack,
-            reason: "the job was not stopped, so a running thread shows no stack".into(),
-            remedy: Some("run mpiwhy attach".into()),
-        });
+        snapshot.gaps.retain(|gap| gap.kind() != GapKind::Stack);
+        let ranks: RankSet = snapshot.ranks.iter().map(|it| it.rank).collect();
+        snapshot.gaps.push(Gap::new(ranks, Missing::JobNotStopped));
         Some(Report::new(snapshot))
     }
 
@@ -177,7 +173,9 @@ impl Probe {
         // With no rank in sight, only a launch that hangs can be diagnosed.
         if snapshot.ranks.is_empty() && snapshot.launch.is_none() {
             return Err(match snapshot.unreachable_hosts.first() {
-                Some(host) => InspectError::Refused(format!("{host:?} cannot be reached")),
+                Some(host) => {
+                    InspectError::Refused(Missing::error(format!("{host:?} cannot be reached")))
+                }
                 None => InspectError::Ended,
             });
         }

@@ -1,6 +1,6 @@
 //! Tells a job that makes no progress from one whose progress we cannot see.
 
-use snapshot::{Condition, GapKind, Launch, Phase, RankState, Snapshot};
+use snapshot::{Condition, Launch, Missing, Phase, RankState, Snapshot};
 
 /// Why a job may be at work although nothing was seen to move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,7 +86,7 @@ fn awaits_a_host(launch: &Launch) -> bool {
 
 fn has_other_worlds(snapshot: &Snapshot) -> bool {
     let mut gaps = snapshot.gaps.iter();
-    gaps.any(|gap| gap.kind == GapKind::MpiState && gap.reason.contains("numbers them otherwise"))
+    gaps.any(|gap| matches!(gap.missing, Missing::OtherWorld { .. }))
 }
 
 fn phase(rank: &RankState) -> Option<Phase> {

@@ -19,7 +19,7 @@ fn assert_fails(outcome: &Outcome, expected: &[&str]) {
 fn assert_only_gap_is(report: &Report, missing: u32) {
     let mut gaps = report.gaps.iter();
     let is_about_it = gaps.any(|gap| {
-        gap.ranks == Rank(missing).into() && matches!(gap.kind, GapKind::Rank | GapKind::Stack)
+        gap.ranks == Rank(missing).into() && matches!(gap.kind(), GapKind::Rank | GapKind::Stack)
     });
     assert!(is_about_it, "{:?}", report.gaps);
     assert_ne!(report.verdict.kind, "deadlock");

@@ -316,7 +316,7 @@ fn attach_together(job: &Job) -> Vec<Report> {
     });
     for report in &reports {
         let mut ranks = report.snapshot.ranks.iter();
-        let is_whole = report.gaps.iter().all(|gap| gap.kind != GapKind::Rank);
+        let is_whole = report.gaps.iter().all(|gap| gap.kind() != GapKind::Rank);
         let is_awake = ranks.all(|rank| rank.condition == Condition::Alive);
         assert!(is_whole && is_awake, "{}", report.text);
     }

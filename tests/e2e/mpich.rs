@@ -102,7 +102,7 @@ fn requests_in_ofi_are_a_gap_and_prove_nothing(mpi: Mpi) {
     assert_eq!(report.verdict.kind, "stalled", "{}", report.text);
     assert!(!report.mpi(0).requests_complete && report.mpi(0).unexpected.is_none());
     let mut gaps = report.snapshot.gaps.iter();
-    assert!(gaps.any(|gap| gap.kind == GapKind::MpiState && gap.reason.contains("network")));
+    assert!(gaps.any(|gap| gap.kind() == GapKind::MpiState && gap.reason().contains("network")));
 }
 
 on_mpis!(a_complete_collective_that_hangs_blames_the_library, mpich_4: Mpich4);

@@ -110,8 +110,8 @@ fn without_debug_information_functions_are_named_and_the_remedy_too() {
         frames,
         [("main".to_owned(), None), ("with_array".to_owned(), None)]
     );
-    assert_eq!(snapshot.gaps[0].kind, GapKind::SourceLines);
-    assert_eq!(snapshot.gaps[0].remedy.as_deref(), Some("build with -g"));
+    assert_eq!(snapshot.gaps[0].kind(), GapKind::SourceLines);
+    assert_eq!(snapshot.gaps[0].remedy(), Some("build with -g"));
 }
 
 #[test]

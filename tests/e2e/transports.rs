@@ -123,8 +123,8 @@ fn cm_shows_communicators_and_pending_requests(mpi: Mpi) {
     assert_eq!(facts(&report, 0).pending().len(), 3);
     assert!(!report.mpi(0).requests_complete && report.mpi(0).unexpected.is_none());
     let mut gaps = report.snapshot.gaps.iter();
-    let gap = gaps.find(|gap| gap.kind == GapKind::MpiState).unwrap();
-    assert_mentions(gap.remedy.as_ref().unwrap(), &["mpiwhy run"]);
+    let gap = gaps.find(|gap| gap.kind() == GapKind::MpiState).unwrap();
+    assert_mentions(gap.remedy().unwrap(), &["mpiwhy run"]);
 }
 
 on_mpis!(polls_show_what_they_ask_for_and_collectives_their_root, open_mpi_5: OpenMpi5,

@@ -160,7 +160,7 @@ fn why_no_job(target: &Process, refused: Option<&Process>) -> FindError {
                 owner: user_name(process.owner),
             }
         }
-        Some(process) => FindError::Refused(explain_refusal(process.pid)),
+        Some(process) => FindError::Refused(explain_refusal(process.pid).to_string()),
         None => FindError::NotMpi {
             pid: target.pid,
             name: target.name.clone(),

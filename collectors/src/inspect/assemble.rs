@@ -61,16 +61,16 @@ pub(super) fn assemble(
         baseline,
     };
     for (process, outcome) in sampler.processes.iter().zip(outcomes) {
-        let reason = match outcome {
+        let missing = match outcome {
             Ok(sample) => {
                 assembler.add_rank(process, sample);
                 continue;
             }
             Err(Absence::Ended) if assembler.add_ended(process.rank, process.pid) => continue,
-            Err(Absence::Ended) => "the process ended during the attach".to_owned(),
+            Err(Absence::Ended) => Missing::EndedDuringAttach,
             Err(Absence::Refused) => explain_refusal(process.pid),
         };
-        assembler.add_gap(process.rank, Missing::new(GapKind::Rank, reason));
+        assembler.add_gap(process.rank, missing);
     }
     let found: RankSet = sampler
         .processes
@@ -88,7 +88,7 @@ pub(super) fn assemble(
     });
     let is_explained = zombie.is_some_and(|(rank, pid)| assembler.add_ended(rank, pid));
     if !absent.is_empty() && !is_explained {
-        assembler.builder.gap(Gap::general(absent));
+        assembler.builder.gap(Gap::new(absent, Missing::NoProcess));
     }
     let mut snapshot = assembler.builder.finish(job);
     snapshot.setting = Setting {
@@ -105,18 +105,8 @@ pub(super) fn assemble(
 }
 
 impl Assembler<'_> {
-    fn add_gap(&mut self, ranks: impl Into<RankSet>, missing: Missing) {
-        let Missing {
-            kind,
-            reason,
-            remedy,
-        } = missing;
-        self.builder.gap(Gap {
-            ranks: ranks.into(),
-            kind,
-            reason,
-            remedy,
-        });
+    fn add_gap(&mut self, rank: Rank, missing: Missing) {
+        self.builder.gap(Gap::new(rank, missing));
     }
 
     /// Tells whether the process still shows how it ended.
@@ -133,7 +123,7 @@ impl Assembler<'_> {
             threads: Vec::new(),
             mpi: None,
         });
-        self.add_gap(rank, Missing::new(GapKind::Stack, "the process has ended"));
+        self.add_gap(rank, Missing::Ended);
         true
     }
 
@@ -181,6 +171,7 @@ impl Assembler<'_> {
             .is_some_and(|baseline| baseline.counters_moved(&sample));
         let has_sent = self.baseline.is_some_and(|it| it.has_sent(&sample));
         let mut reading = sample.reading;
+        let only_arguments = reading.as_ref().is_some_and(|it| it.only_arguments);
         if let Some(reading) = &mut reading {
             self.place_sites(process, reading);
         }
@@ -217,16 +208,13 @@ impl Assembler<'_> {
         let has_motion = |motion| threads.iter().any(|thread| thread.motion == motion);
         let progressed = counters_moved || has_motion(Motion::Moved);
         if !progressed && has_motion(Motion::Unproved(Doubt::MayBeAnotherCall)) {
-            let reason = "nothing tells the call from the next pass through the same line";
-            let remedy = "allow hardware breakpoints: kernel.perf_event_paranoid at most 2, \
-                          and CAP_PERFMON in a container";
-            self.add_gap(
-                process.rank,
-                Missing::new(GapKind::Proof, reason).with_remedy(remedy),
-            );
+            self.add_gap(process.rank, Missing::NoBreakpoint);
         }
         for missing in sample.missing {
-            self.add_gap(process.rank, missing);
+            self.builder.gap(Gap {
+                only_arguments: only_arguments && missing.kind() == GapKind::MpiState,
+                ..Gap::new(process.rank, missing)
+            });
         }
         self.builder.rank(RankState {
             rank: process.rank,

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use snapshot::{Job, Observation, Snapshot};
+use snapshot::{Job, Missing, Observation, Snapshot};
 
 use crate::binary::Lines;
 use crate::discovery::FoundJob;
@@ -70,7 +70,7 @@ impl Default for Plan {
 #[derive(Debug, thiserror::Error)]
 pub enum InspectError {
     #[error("{0}")]
-    Refused(String),
+    Refused(Missing),
     #[error("the job ended before it could be inspected")]
     Ended,
     #[error("all of the job's ranks run on other hosts; name them with --hosts")]

@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use itertools::Itertools;
-use snapshot::{GapKind, Library, MOST_RANKS, Pid, Rank, Tid};
+use snapshot::{Library, MOST_RANKS, Pid, Rank, Tid};
 
 use super::recovery::Recovery;
 use crate::memory::Address;
@@ -76,10 +76,7 @@ impl RankProcess {
             symbols,
             launched_as: Some((self.rank, size)),
         };
-        let reader = mpi::open_reader(&target).unwrap_or_else(|| {
-            let reason = "no MPI library whose queues can be read is loaded";
-            Err(Missing::new(GapKind::MpiState, reason))
-        });
+        let reader = mpi::open_reader(&target).unwrap_or(Err(Missing::NoLibrary));
         self.identity = reader
             .as_ref()
             .ok()
@@ -184,14 +181,8 @@ pub(super) fn confirm_ranks(processes: &mut [RankProcess], launched: u32) -> u32
         match process.identity {
             Some((rank, _)) if consistent.is_some() => process.rank = rank,
             Some(identity) if identity != (process.rank, size) => {
-                let reason = format!(
-                    "the launcher started {size} ranks, but MPI numbers them otherwise, in a world of {}",
-                    identity.1
-                );
-                let remedy = "launch with the mpiexec of the MPI that the program was built with";
-                process.reader = Some(Err(
-                    Missing::new(GapKind::MpiState, reason).with_remedy(remedy)
-                ));
+                let (launched, world) = (size.into(), identity.1.into());
+                process.reader = Some(Err(Missing::OtherWorld { launched, world }));
             }
             _ => {}
         }

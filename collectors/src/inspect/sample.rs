@@ -1,7 +1,7 @@
 //! One sample of one rank: copied while it is held, and interpreted after its release.
 
 use itertools::Itertools;
-use snapshot::{Call, Condition, GapKind, Pid, SystemWait, Tid};
+use snapshot::{Call, Condition, Pid, SystemWait, Tid};
 
 use super::callbacks::may_run_a_callback;
 use super::rank_process::RankProcess;
@@ -190,16 +190,12 @@ pub(super) fn interpret(process: &mut RankProcess, copy: RankCopy) -> Outcome {
     }
     let space = process.space.as_ref().ok_or(Absence::Ended)?;
     let unstopped = held.threads.iter().filter_map(|thread| match thread.grip {
-        Grip::Missed => Some("a thread was busy in system calls that a stop could cut short"),
-        Grip::Asked => Some("a thread did not stop when asked"),
-        Grip::Uninterruptible(_) => {
-            Some("a thread is in an uninterruptible wait, and cannot be stopped")
-        }
+        Grip::Missed => Some(Missing::ThreadBusy),
+        Grip::Asked => Some(Missing::ThreadDidNotStop),
+        Grip::Uninterruptible(_) => Some(Missing::ThreadUninterruptible),
         _ => None,
     });
-    let mut missing = unstopped
-        .map(|reason| Missing::new(GapKind::Stack, reason))
-        .collect_vec();
+    let mut missing = unstopped.collect_vec();
     let reading = mpi.map(|copied| describe(process, &*copied?, space, &memory, &mut threads));
     let reading = reading.and_then(|it| it.map_err(|reason| missing.push(reason)).ok());
     missing.extend(reading.iter().flat_map(|reading| reading.missing.clone()));

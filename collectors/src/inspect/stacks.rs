@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use snapshot::{Frame, FrameId, GapKind, Module, Owner, SnapshotBuilder, Stack, StackId};
+use snapshot::{Frame, FrameId, Module, Owner, SnapshotBuilder, Stack, StackId};
 
 use crate::binary::{Binary, FileAddress, Lines, Source};
 use crate::memory::Address;
@@ -183,15 +183,11 @@ fn unknown_frame(space: &AddressSpace, frame: &MachineFrame) -> Frame {
 }
 
 fn explain_lack_of_lines(binary: &Binary) -> Missing {
-    let (lack, remedy) = match binary.origin.source {
-        Source::Memory(_) => (
-            "was replaced or deleted, so its line numbers are out of reach",
-            "put a copy of the old file back, or run mpiwhy as root",
-        ),
-        _ => ("has no line numbers where the rank is", "build with -g"),
-    };
-    let reason = format!("{} {lack}", binary.file_name());
-    Missing::new(GapKind::SourceLines, reason).with_remedy(remedy)
+    let file = binary.file_name().to_string();
+    match binary.origin.source {
+        Source::Memory(_) => Missing::ReplacedFile { file },
+        _ => Missing::NoLines { file },
+    }
 }
 
 fn explain(cut: Cut, space: &AddressSpace, walk: &Walk) -> Missing {
@@ -199,15 +195,14 @@ fn explain(cut: Cut, space: &AddressSpace, walk: &Walk) -> Missing {
         .frames
         .last()
         .and_then(|frame| space.path_at(frame.place));
-    let cause = match (cut, file.map(|path| path.display())) {
-        (Cut::UnknownCode | Cut::NoUnwindTable, None) => {
-            "its code is generated, or the stack is damaged".into()
-        }
-        (Cut::UnknownCode, Some(file)) => format!("{file} was replaced or cannot be read"),
-        (Cut::NoUnwindTable, Some(file)) => format!("{file} has no unwind table there"),
-        (Cut::UnknownRegister, _) => "stopping the thread would disturb its system call".into(),
-        (Cut::Corrupt, _) => "it is damaged".into(),
-        (Cut::TooDeep, _) => format!("it is over {} frames deep", walk.frames.len()),
-    };
-    Missing::new(GapKind::Stack, format!("a stack ends early, as {cause}"))
+    match (cut, file.map(|path| path.display().to_string())) {
+        (Cut::UnknownCode | Cut::NoUnwindTable, None) => Missing::UnknownCode,
+        (Cut::UnknownCode, Some(file)) => Missing::UnreadableCode { file },
+        (Cut::NoUnwindTable, Some(file)) => Missing::NoUnwindTable { file },
+        (Cut::UnknownRegister, _) => Missing::UnknownRegister,
+        (Cut::Corrupt, _) => Missing::DamagedStack,
+        (Cut::TooDeep, _) => Missing::DeepStack {
+            frames: walk.frames.len() as u64,
+        },
+    }
 }

@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use snapshot::{Call, Communicator, GapKind, Library, Message, MpiState, Rank, RequestId, Tid};
+pub use snapshot::Missing;
+use snapshot::{Call, Communicator, Library, Message, MpiState, Rank, RequestId, Tid};
 
 use crate::memory::{Address, Memory, Unreadable};
 
@@ -22,38 +23,10 @@ pub trait Symbols {
     fn address_of(&self, name: &str) -> Option<Address>;
 }
 
-/// What could not be read. It becomes a [`snapshot::Gap`] of the rank.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Missing {
-    pub kind: GapKind,
-    pub reason: String,
-    pub remedy: Option<String>,
-}
-
-impl Missing {
-    pub fn new(kind: GapKind, reason: impl Into<String>) -> Self {
-        Self {
-            kind,
-            reason: reason.into(),
-            remedy: None,
-        }
-    }
-
-    pub fn with_remedy(self, remedy: impl Into<String>) -> Self {
-        Self {
-            remedy: Some(remedy.into()),
-            ..self
-        }
-    }
-}
-
 /// Leaves the address out, so that the gaps of many ranks join.
 impl From<Unreadable> for Missing {
     fn from(_: Unreadable) -> Self {
-        Self::new(
-            GapKind::MpiState,
-            "the MPI library's state points at unreadable memory",
-        )
+        Self::UnreadableMemory
     }
 }
 
@@ -146,6 +119,8 @@ pub struct Reading {
     /// The addresses of the sends whose envelopes only their announcements tell.
     pub announced_sends: Vec<(Address, RequestId)>,
     pub missing: Vec<Missing>,
+    /// No queue could be read, so the calls rest on their arguments.
+    pub only_arguments: bool,
 }
 
 impl Reading {
@@ -155,11 +130,10 @@ impl Reading {
         let epochs = self.state.history.iter().flat_map(|it| &it.epochs);
         let partners = epochs.flatten().filter_map(|epoch| epoch.kind.partners());
         match members.chain(partners).filter_map(|set| set.last()).max() {
-            Some(rank) if rank.0 >= world_size => {
-                let reason = format!("its MPI state names rank {rank}, in a job of {world_size}");
-                Err(Missing::new(GapKind::MpiState, reason)
-                    .with_remedy("check the program for writes out of bounds"))
-            }
+            Some(rank) if rank.0 >= world_size => Err(Missing::StrayRank {
+                rank: rank.0.into(),
+                size: world_size.into(),
+            }),
             _ => Ok(()),
         }
     }
@@ -223,7 +197,7 @@ mod tests {
         }]);
         for reading in [with_members, with_partners] {
             assert!(reading.check_is_within(5).is_ok());
-            let reason = reading.check_is_within(4).unwrap_err().reason;
+            let reason = reading.check_is_within(4).unwrap_err().to_string();
             assert_eq!(reason, "its MPI state names rank 4, in a job of 4");
         }
     }

@@ -11,9 +11,8 @@ mod layout;
 mod lines;
 
 use std::collections::HashMap;
-use std::path::Path;
 
-use snapshot::{Frame, GapKind, Tid};
+use snapshot::{Frame, Tid};
 
 pub(crate) use command::program_of;
 
@@ -72,15 +71,14 @@ impl Interpreter {
                 runtime,
                 layout,
             }),
-            None => Err(unsupported(&binary.origin.path)),
+            None => Err(Missing::UnknownPython {
+                file: binary.origin.path.display().to_string(),
+            }),
         })
     }
 
     pub fn copy(self, memory: &dyn Memory) -> Result<Copied, Missing> {
-        self.try_copy(memory).ok_or_else(|| {
-            let reason = "the Python interpreter's list of threads cannot be read";
-            Missing::new(GapKind::Stack, reason)
-        })
+        self.try_copy(memory).ok_or(Missing::PythonThreads)
     }
 
     fn try_copy(self, memory: &dyn Memory) -> Option<Copied> {
@@ -141,10 +139,7 @@ impl Copied {
         let frames = runs
             .as_ref()
             .and_then(|runs| self.merge(memory, runs, walk));
-        frames.ok_or_else(|| {
-            let reason = "a thread's Python frames are too many, or do not fit its native stack";
-            Missing::new(GapKind::Stack, reason)
-        })
+        frames.ok_or(Missing::PythonFrames)
     }
 
     fn merge(&self, memory: &dyn Memory, runs: &[Run], walk: &Walk) -> Option<PythonFrames> {
@@ -185,10 +180,4 @@ impl Copied {
     pub fn awaited_gil(&self, walk: &Walk, asleep: Option<Asleep>) -> Option<Gil> {
         self.gil?.awaited_by(walk, asleep, self.interpreter.binary)
     }
-}
-
-fn unsupported(interpreter: &Path) -> Missing {
-    let reason = format!("the Python frames of {} are unknown", interpreter.display());
-    Missing::new(GapKind::Stack, reason)
-        .with_remedy("use CPython 3.8 to 3.14, neither a debug nor a free-threaded build")
 }

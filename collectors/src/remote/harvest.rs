@@ -1,7 +1,7 @@
 //! Makes one snapshot of the hosts' answers, with a gap for those that gave none.
 
 use itertools::Itertools;
-use snapshot::{Gap, GapKind, Job, RankSet, Snapshot};
+use snapshot::{Gap, Job, Missing, RankSet, Snapshot};
 
 use super::protocol::{Answer, Part};
 use crate::discovery::FoundJob;
@@ -35,15 +35,13 @@ impl Harvest {
         match answer {
             Answer::Done => {}
             Answer::Part(part) => self.parts.push((host, *part)),
-            Answer::Failed { ranks, reason } if ranks.is_empty() => {
-                self.ambiguity = Some(format!("on {host}, {reason}"));
+            Answer::Failed(mut gap) => {
+                gap.host = Some(host);
+                match gap.ranks.is_empty() {
+                    true => self.ambiguity = Some(gap.reason()),
+                    false => self.gaps.push(gap),
+                }
             }
-            Answer::Failed { ranks, reason } => self.gaps.push(Gap {
-                ranks,
-                kind: GapKind::Rank,
-                reason: format!("on {host}, {reason}"),
-                remedy: None,
-            }),
         }
     }
 
@@ -71,7 +69,8 @@ impl Harvest {
         };
         let counts_progress = all(|part| part.counts_progress);
         let misses_no_call = all(|part| part.misses_no_call);
-        let mut failure = (self.gaps.first()).map(|gap| InspectError::Refused(gap.reason.clone()));
+        let mut failure =
+            (self.gaps.first()).map(|gap| InspectError::Refused(Missing::error(gap.reason())));
         let ours = Snapshot {
             job: Job {
                 size: local.map_or(0, |job| job.size),
@@ -88,18 +87,16 @@ impl Harvest {
         // Other hosts see only their daemon, by a PID that means nothing here.
         snapshot.job.launcher = local.and_then(|job| job.launcher.clone());
 
-        let unfound = snapshot.gaps.iter().position(Gap::is_general);
+        let unfound = snapshot
+            .gaps
+            .iter()
+            .position(|it| it.missing == Missing::NoProcess);
         // A host whose answer is not missed has no rank of this job.
         if !self.failures.is_empty() && (unfound.is_some() || snapshot.ranks.is_empty()) {
-            let reason = describe(&self.failures);
-            failure.get_or_insert(InspectError::Unreachable(reason.clone()));
+            let missing = describe(&self.failures);
+            failure.get_or_insert(InspectError::Unreachable(missing.to_string()));
             let ranks = unfound.map_or_else(RankSet::new, |at| snapshot.gaps.remove(at).ranks);
-            snapshot.gaps.push(Gap {
-                ranks,
-                kind: GapKind::Rank,
-                reason,
-                remedy: Some("check that the host is up, and lets you in without a prompt".into()),
-            });
+            snapshot.gaps.push(Gap::new(ranks, missing));
             let hosts = self.failures.into_iter().map(|(host, _)| host);
             snapshot.unreachable_hosts = hosts.unique().collect();
         }
@@ -122,24 +119,29 @@ impl Harvest {
         });
         match self.ambiguity.clone().or(mixed) {
             None => Ok(()),
-            Some(problem) => Err(InspectError::Refused(format!(
+            Some(problem) => Err(InspectError::Refused(Missing::error(format!(
                 "{problem}; name one by its launcher's PID or its Slurm step"
-            ))),
+            )))),
         }
     }
 }
 
-fn describe(failures: &[(String, String)]) -> String {
-    if let [(host, reason)] = failures {
-        return format!("host {host} gave no usable answer ({reason})");
+fn describe(failures: &[(String, String)]) -> Missing {
+    if let [(host, complaint)] = failures {
+        let (host, complaint) = (host.clone(), complaint.clone());
+        return Missing::HostUnreachable { host, complaint };
     }
     let hosts = failures.iter().map(|(host, _)| host);
-    let mut names = hosts.take(MOST_HOSTS_NAMED).join(", ");
-    if failures.len() > MOST_HOSTS_NAMED {
-        names += &format!(" and {} more", failures.len() - MOST_HOSTS_NAMED);
-    }
+    let hosts = hosts.take(MOST_HOSTS_NAMED).join(", ");
     let distinct = failures.iter().unique_by(|(_, reason)| reason);
-    let mut reasons = distinct.map(|(host, reason)| format!("{host}: {reason}"));
-    let reasons = reasons.by_ref().take(MOST_REASONS_GIVEN).join("; ");
-    format!("hosts {names} gave no usable answer ({reasons})")
+    let reasons = distinct.map(|(host, reason)| format!("{host}: {reason}"));
+    let complaint = reasons.take(MOST_REASONS_GIVEN).join("; ");
+    match failures.len().saturating_sub(MOST_HOSTS_NAMED) as u64 {
+        0 => Missing::HostsUnreachable { hosts, complaint },
+        more => Missing::ManyHostsUnreachable {
+            hosts,
+            complaint,
+            more,
+        },
+    }
 }

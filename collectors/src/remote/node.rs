@@ -1,6 +1,6 @@
 //! Takes the steps of an inspection on one host: in an agent, and for the ranks beside us.
 
-use snapshot::{RankSet, Snapshot};
+use snapshot::{Gap, Missing, RankSet, Snapshot};
 
 use super::protocol::{Answer, Part, Step};
 use crate::discovery::{self, FindError, FoundJob, Selector};
@@ -38,13 +38,11 @@ impl Node {
     pub fn take(&mut self, step: Step) -> Answer {
         let is_first_step = !matches!(step, Step::Open | Step::Finish);
         if is_first_step && let Err(error) = self.search() {
-            return Answer::Failed {
-                ranks: RankSet::new(),
-                reason: match error {
-                    FindError::Several(jobs) => format!("{} MPI jobs run", jobs.len()),
-                    error => error.to_string(),
-                },
+            let missing = match error {
+                FindError::Several(jobs) => Missing::error(format!("{} MPI jobs run", jobs.len())),
+                error => Missing::error(error),
             };
+            return Answer::Failed(Gap::new(RankSet::new(), missing));
         }
         match self.sample(step) {
             Ok(None) | Err(InspectError::Ended) => Answer::Done,
@@ -59,10 +57,8 @@ impl Node {
                 counts_progress: self.monitor.as_ref().is_some_and(Monitor::counts_progress),
                 misses_no_call: self.monitor.as_ref().is_some_and(Monitor::misses_no_call),
             })),
-            Err(error) => Answer::Failed {
-                ranks: self.ranks(),
-                reason: error.to_string(),
-            },
+            Err(InspectError::Refused(missing)) => Answer::Failed(Gap::new(self.ranks(), missing)),
+            Err(error) => Answer::Failed(Gap::new(self.ranks(), Missing::error(error))),
         }
     }
 

@@ -4,7 +4,7 @@
 //! agent the same input, so no request is addressed to one.
 
 use serde::{Deserialize, Serialize};
-use snapshot::{RankSet, Snapshot};
+use snapshot::{Gap, RankSet, Snapshot};
 
 use crate::discovery::Selector;
 use crate::inspect::Plan;
@@ -51,10 +51,7 @@ pub(super) enum Answer {
     Done,
     Part(Box<Part>),
     /// The ranks are empty if the selector fits several jobs.
-    Failed {
-        ranks: RankSet,
-        reason: String,
-    },
+    Failed(Gap),
 }
 
 /// One host's share of a job.

@@ -140,11 +140,14 @@ impl Drop for Site {
     }
 }
 
-fn reason_for_rank_1(snapshot: &Snapshot) -> &str {
-    let gaps = snapshot.gaps.iter().filter(|gap| gap.kind == GapKind::Rank);
+fn reason_for_rank_1(snapshot: &Snapshot) -> String {
+    let gaps = snapshot
+        .gaps
+        .iter()
+        .filter(|gap| gap.kind() == GapKind::Rank);
     let gap = gaps.exactly_one().unwrap();
     assert_eq!(gap.ranks.to_string(), "1");
-    &gap.reason
+    gap.reason()
 }
 
 #[test]

@@ -8,7 +8,7 @@ use self::setting::Settings;
 use crate::builder::push_lean;
 use crate::walk::{Reference, Walk};
 use crate::{
-    Backlog, CommId, Communicator, Condition, Frame, Gap, GapKind, Job, Launch, MpiState,
+    Backlog, CommId, Communicator, Condition, Frame, Gap, GapKind, Job, Launch, Missing, MpiState,
     Observation, Rank, RankSet, RankState, Snapshot, SnapshotBuilder, Stack, StackId, Variable,
 };
 
@@ -41,7 +41,7 @@ impl Snapshot {
         });
         for outvoted in candidates {
             let ranks = outvoted.ranks.iter().map(|state| state.rank).collect();
-            merger.add_absence(ranks, "their host reported a job of another size");
+            merger.add_absence(ranks, Missing::OtherJobSize);
         }
         for (place, part) in rankless {
             merger.add(place, part);
@@ -118,9 +118,11 @@ impl Merger {
                 garbled.insert(state.rank);
             }
         }
-        self.add_absence(garbled, "what their host reported is inconsistent");
-        self.gaps
-            .extend(gaps.into_iter().filter(|gap| !gap.is_general()));
+        self.add_absence(garbled, Missing::InconsistentHost);
+        self.gaps.extend(
+            gaps.into_iter()
+                .filter(|gap| gap.missing != Missing::NoProcess),
+        );
         self.unreachable_hosts.extend(unreachable_hosts);
         self.backlogs.extend(backlogs);
         self.settings.add(setting, &sound);
@@ -217,14 +219,9 @@ impl Merger {
         Some(id)
     }
 
-    fn add_absence(&mut self, ranks: RankSet, reason: &str) {
+    fn add_absence(&mut self, ranks: RankSet, missing: Missing) {
         if !ranks.is_empty() {
-            self.gaps.push(Gap {
-                ranks,
-                kind: GapKind::Rank,
-                reason: reason.to_owned(),
-                remedy: None,
-            });
+            self.gaps.push(Gap::new(ranks, missing));
         }
     }
 
@@ -245,7 +242,7 @@ impl Merger {
         let mut explained = RankSet::new();
         for mut gap in self.gaps {
             let named_ranks = !gap.ranks.is_empty();
-            if gap.kind == GapKind::Rank {
+            if gap.kind() == GapKind::Rank {
                 gap.ranks = the_absent(&gap.ranks);
                 explained.insert_all(&gap.ranks);
             } else {
@@ -257,7 +254,7 @@ impl Merger {
         }
         let unexplained = absent.difference(&explained);
         if !unexplained.is_empty() {
-            self.tables.gap(Gap::general(unexplained));
+            self.tables.gap(Gap::new(unexplained, Missing::NoProcess));
         }
 
         let is_starting = self.ranks.is_empty() || self.ranks.iter().any(RankState::is_in_init);

@@ -66,7 +66,7 @@ pub fn snapshot(plans: &[Plan], sees: impl Fn(u32) -> bool) -> Snapshot {
         }
     }
     if !absent.is_empty() {
-        builder.gap(Gap::general(absent));
+        builder.gap(Gap::new(absent, Missing::NoProcess));
     }
     builder.finish(Job {
         size,
@@ -160,11 +160,7 @@ fn add_rank(builder: &mut SnapshotBuilder, rank: u32, size: u32, plan: &Plan) {
         }),
     });
     if plan.line == 1 {
-        builder.gap(Gap {
-            ranks: Rank(rank).into(),
-            kind: GapKind::SourceLines,
-            reason: "no debug information".into(),
-            remedy: None,
-        });
+        let file = "app".into();
+        builder.gap(Gap::new(Rank(rank), Missing::NoLines { file }));
     }
 }

@@ -159,11 +159,9 @@ impl Findings {
                 },
             )?;
         }
-        for Gap { reason, remedy, .. } in &self.gaps {
-            row("missing", reason)?;
-            remedy
-                .iter()
-                .try_for_each(|remedy| row("  remedy", remedy))?;
+        for gap in &self.gaps {
+            row("missing", &gap.reason())?;
+            gap.remedy().map_or(Ok(()), |it| row("  remedy", it))?;
         }
         Ok(())
     }

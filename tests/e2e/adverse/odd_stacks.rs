@@ -29,8 +29,8 @@ fn each_stack_is_shown_as_far_as_it_is_sound(mpi: Mpi) {
     assert_eq!(functions(4), ["overrun", "receive"]);
 
     for gap in &report.gaps {
-        assert_eq!(gap.kind, GapKind::Stack);
-        assert_mentions(&gap.reason, &["damaged"]);
+        assert_eq!(gap.kind(), GapKind::Stack);
+        assert_mentions(&gap.reason(), &["damaged"]);
     }
     let damaged: RankSet = report.gaps.iter().flat_map(|it| it.ranks.iter()).collect();
     assert_eq!(damaged, ranks("2-4"));

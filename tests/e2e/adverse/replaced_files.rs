@@ -53,8 +53,8 @@ fn a_rebuilt_library_has_lines_for_root_or_once_it_is_put_back() {
     let [gap] = &report.gaps[..] else {
         panic!("{:?}", report.gaps);
     };
-    assert_eq!(gap.kind, GapKind::SourceLines);
-    assert_mentions(&gap.reason, &["halo was replaced or deleted"]);
+    assert_eq!(gap.kind(), GapKind::SourceLines);
+    assert_mentions(&gap.reason(), &["halo was replaced or deleted"]);
 
     if require(
         geteuid().is_root() && has_namespaces(),
@@ -82,7 +82,7 @@ fn a_library_that_was_overwritten_in_place_is_not_believed() {
 
     let report = await_deadlock_of("0-1", &job, job.pid());
     assert_eq!(user_frames(&report, 0), [("?", None)]);
-    assert_mentions(&report.gaps[0].reason, &["halo was replaced"]);
+    assert_mentions(&report.gaps[0].reason(), &["halo was replaced"]);
 }
 
 on_mpis!(a_deleted_mpi_library_is_read_from_memory,

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use snapshot::{Gap, MOST_RANKS, RankSet, Snapshot};
+use snapshot::{Gap, MOST_RANKS, Missing, RankSet, Snapshot};
 
 use super::caps::{Fate, INPUT, Readers, overwrite};
 use super::memory::as_if_watched;
@@ -88,7 +88,7 @@ fn widen(snapshot: &mut Snapshot, size: u32) {
     let old = std::mem::replace(&mut snapshot.job.size, size);
     let added = RankSet::world(size).difference(&RankSet::world(old));
     (snapshot.communicators.iter_mut()).for_each(|comm| comm.members.insert_all(&added));
-    snapshot.gaps.push(Gap::general(added));
+    snapshot.gaps.push(Gap::new(added, Missing::NoProcess));
 }
 
 fn saved_report(specimens: &[Specimen], schema: &Schema, rng: &mut Rng) -> Fate {

@@ -3,7 +3,7 @@
 use collectors::fuzzing::{framed, join};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use snapshot::{Gap, RankSet, Snapshot};
+use snapshot::{Gap, Missing, RankSet, Snapshot};
 
 use super::caps::overwrite;
 use super::documents::Specimen;
@@ -61,7 +61,7 @@ fn answer(whole: &Snapshot, first: u32) -> Value {
     part.ranks.retain(|state| state.rank.0 % 2 == first);
     let found: RankSet = part.ranks.iter().map(|state| state.rank).collect();
     let absent = RankSet::world(part.job.size).difference(&found);
-    part.gaps.push(Gap::general(absent));
+    part.gaps.push(Gap::new(absent, Missing::NoProcess));
     let source = std::env::current_dir().unwrap().join("app.c");
     let later = json!({"secs_since_epoch": 1_u64 << 40, "nanos_since_epoch": 0});
     let wanted = json!({

@@ -6,14 +6,12 @@ mod calls;
 mod tests;
 mod vendor;
 
-use snapshot::{GapKind, Library, Phase, Rank, Wait};
+use snapshot::{Library, Phase, Rank, Wait};
 
 use self::abi::Evidence;
 use self::calls::Interpreter;
 use super::{CallReading, Copied, Missing, Posture, Reader, Reading, Target, ThreadView};
 use crate::memory::Memory;
-
-const REMEDY: &str = "run the job under `mpiwhy run`";
 
 /// A reader that relies on `own`, the library's own reader, and on arguments where that fails.
 pub(super) fn open(
@@ -25,7 +23,7 @@ pub(super) fn open(
     let (Some((_, size)), true) = (target.launched_as, has_mpi) else {
         return own;
     };
-    let own = own.unwrap_or_else(|| Err(unknown_library()));
+    let own = own.unwrap_or(Err(Missing::UnknownLibrary));
     let library = match &own {
         Ok(reader) => reader.library(),
         Err(_) => vendor::identify(target),
@@ -36,11 +34,6 @@ pub(super) fn open(
         size,
         evidence: Evidence::gather(target),
     })))
-}
-
-fn unknown_library() -> Missing {
-    let reason = "this MPI library keeps its queues in an unknown way";
-    Missing::new(GapKind::MpiState, reason)
 }
 
 struct Generic {
@@ -91,12 +84,9 @@ impl Copied for Held {
         if !reading.communicators.is_empty() || has_no_world {
             return reading;
         } else if reading.missing.is_empty() {
-            reading.missing.push(unknown_library());
+            reading.missing.push(Missing::UnknownLibrary);
         }
-        for missing in &mut reading.missing {
-            missing.reason += ", so only the arguments of blocked calls were read";
-            missing.remedy = Some(REMEDY.into());
-        }
+        reading.only_arguments = true;
         reading.state.requests_complete = false;
         reading.calls.retain(|own| own.call.wait != Wait::Unknown);
         let mut interpreter = Interpreter {

@@ -120,6 +120,7 @@ fn what_arguments_cannot_show_stays_unknown() {
     assert_eq!(reading.calls[0].call.wait, Wait::Unknown);
     assert_eq!(reading.calls[0].posture, Posture::Unknown);
     assert!(!reading.state.requests_complete && reading.state.unexpected.is_none());
-    assert_eq!(reading.missing[0].remedy.as_deref(), Some(super::REMEDY));
+    assert_eq!(reading.missing, [snapshot::Missing::UnknownLibrary]);
+    assert!(reading.only_arguments);
     assert!(read(&[], "MPI_Waitall", Arguments::default()).is_none());
 }

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 
 use ledger::read::Contents;
 use snapshot::{
-    Call, Certainty, Collective, Envelope, Epoch, GapKind, Message, MpiState, Operation, Peer,
-    Phase, Rank, Request, RequestId, SendMode, StackId, Tag, ThreadLevel, Tid, Wait,
+    Call, Certainty, Collective, Envelope, Epoch, Message, MpiState, Operation, Peer, Phase, Rank,
+    Request, RequestId, SendMode, StackId, Tag, ThreadLevel, Tid, Wait,
 };
 
 use super::communicators::Communicators;
 use super::posture::is_working;
-use super::{explain, text};
+use super::text;
 use crate::memory::{Address, Memory};
 use crate::mpi::{CallReading, Copied, Missing, Posture, Reading, ThreadView};
 
@@ -280,9 +280,8 @@ impl<'a> Describer<'a> {
             ),
         ];
         let overflowed = overflows.iter().filter(|(overflowed, _)| *overflowed);
-        let reasons = overflowed.map(|(_, what)| format!("the rank has too many {what} to list"));
-        let mut missing: Vec<_> = reasons
-            .map(|it| Missing::new(GapKind::MpiState, it))
+        let mut missing: Vec<_> = overflowed
+            .map(|&(_, part)| Missing::LedgerFull { part: part.into() })
             .collect();
         let torn = it.calls.torn
             || it.requests.torn
@@ -290,15 +289,11 @@ impl<'a> Describer<'a> {
             || it.tallies.torn
             || it.epochs.torn;
         if torn || (missing.is_empty() && !self.communicators.complete) {
-            missing.push(explain(ledger::read::Error::Changing));
+            missing.push(Missing::LedgerChanging);
         }
         if let Some(call) = it.notes.unmodelled {
             let call = self.text(call).unwrap_or_else(|| "a call".into());
-            let reason =
-                format!("the recorder could not follow {call}, so its counts prove nothing");
-            missing.push(
-                Missing::new(GapKind::MpiState, reason).with_remedy("run with --no-recorder"),
-            );
+            missing.push(Missing::UnrecordedCall { call });
         }
         missing
     }

@@ -9,7 +9,7 @@ mod tests;
 
 use ledger::Text;
 use ledger::read::{self, Error};
-use snapshot::{GapKind, Library, Rank};
+use snapshot::{Library, Rank};
 
 use super::{Copied, Missing, Reader, Target};
 use crate::memory::{Address, Memory};
@@ -75,17 +75,12 @@ fn text(memory: &dyn Memory, text: Text) -> Option<String> {
 }
 
 fn explain(error: Error) -> Missing {
-    let missing = |reason: &str| Missing::new(GapKind::MpiState, reason);
     match error {
-        Error::Unreadable => missing("the rank's record of its MPI state cannot be read"),
-        Error::Unused | Error::Changing => {
-            missing("the rank was updating its record of its MPI state").with_remedy("attach again")
-        }
-        Error::Version(version) => missing(&format!(
-            "the rank records its MPI state in format {version}, which this mpiwhy does not read"
-        ))
-        .with_remedy("attach with the mpiwhy that launched the job"),
-        Error::Damaged => missing("the rank's record of its MPI state has been overwritten")
-            .with_remedy("check the program for writes out of bounds"),
+        Error::Unreadable => Missing::LedgerUnreadable,
+        Error::Unused | Error::Changing => Missing::LedgerChanging,
+        Error::Version(version) => Missing::LedgerVersion {
+            version: version.into(),
+        },
+        Error::Damaged => Missing::LedgerDamaged,
     }
 }

@@ -12,12 +12,12 @@ mod waits;
 
 use std::collections::HashMap;
 
-use snapshot::{GapKind, Library, Phase, Rank, RequestId, ThreadLevel};
+use snapshot::{Library, Phase, Rank, RequestId, ThreadLevel};
 
 use self::communicators::{Comms, Table};
 use self::globals::{Globals, Heaps};
 use self::layout::{LAYOUTS, Layout};
-use self::requests::{Copier, Queues, Work, opaque_network};
+use self::requests::{Copier, Queues, Work};
 use self::waits::Waits;
 use super::ucx::Ucx;
 use super::{CallReading, Copied, Missing, Reader, Reading, Target, ThreadView};
@@ -56,7 +56,7 @@ pub(crate) fn open(target: &Target<'_>) -> Option<Result<Box<dyn Reader>, Missin
         },
         globals,
         heaps,
-        ucx: Ucx::open(target).unwrap_or_else(|| Err(opaque_network())),
+        ucx: Ucx::open(target).unwrap_or(Err(Missing::MpichNetwork)),
     })))
 }
 
@@ -117,9 +117,7 @@ impl Mpich {
         world_size: u32,
     ) -> Result<Structures, Missing> {
         let layout = self.globals.layout;
-        let heaps = self.heaps.ok_or_else(|| {
-            Missing::new(GapKind::MpiState, "MPI was initialized during the attach")
-        })?;
+        let heaps = self.heaps.ok_or(Missing::InitializedDuringAttach)?;
         let comms = Comms::copy(memory, layout, &heaps, world)?;
         let copier = Copier {
             memory,
@@ -232,11 +230,7 @@ impl Structures {
         reading.missing.extend(missing.clone());
         reading.state.congested = *is_congested;
         if *is_congested {
-            let reason = "MPICH has run out of shared-memory buffers, and holds back messages and \
-                acknowledgements to every rank until a receiver calls MPI";
-            reading
-                .missing
-                .push(Missing::new(GapKind::MpiState, reason));
+            reading.missing.push(Missing::MpichOutOfBuffers);
         }
         reading.progress = *progress;
         Waits {

@@ -1,7 +1,5 @@
 //! The pools from which MPICH takes its objects: a few in a static array, the rest in blocks.
 
-use snapshot::GapKind;
-
 use super::layout;
 use crate::memory::{Address, Memory, Unreadable};
 use crate::mpi::Missing;
@@ -37,8 +35,7 @@ pub struct Pool {
 }
 
 pub fn inconsistent() -> Missing {
-    let reason = "MPICH's objects were being changed, or are damaged";
-    Missing::new(GapKind::MpiState, reason)
+    Missing::inconsistent("MPICH", "objects")
 }
 
 impl Pool {
@@ -96,8 +93,9 @@ impl Pool {
         let direct = u64::from(memory.u32(self.header + DIRECT_COUNT)?);
         let blocks = u64::from(memory.u32(self.header + BLOCK_COUNT)?);
         if direct + blocks * u64::from(self.per_block) > MOST_OBJECTS {
-            let reason = format!("MPICH has more than {MOST_OBJECTS} objects of one kind");
-            return Err(Missing::new(GapKind::MpiState, reason));
+            return Err(Missing::MpichTooLarge {
+                limit: MOST_OBJECTS,
+            });
         }
         let table = memory.pointer(self.header + BLOCKS)?;
         let mut arrays = vec![(memory.pointer(self.header + DIRECT)?, direct)];

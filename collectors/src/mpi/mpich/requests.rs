@@ -1,7 +1,7 @@
 //! Copies the pending requests. Each transport fills in other fields of one union, and leaves the
 //! rest as an earlier request had them.
 
-use snapshot::{GapKind, Tag};
+use snapshot::Tag;
 
 use super::communicators::{Comms, Context};
 use super::globals::Heaps;
@@ -133,12 +133,6 @@ pub struct Copier<'a> {
     pub is_on_one_host: bool,
 }
 
-pub fn opaque_network() -> Missing {
-    let reason = "MPICH's network module keeps its requests where they cannot be read";
-    Missing::new(GapKind::MpiState, reason)
-        .with_remedy("start the job with `mpiwhy run`, which records each call")
-}
-
 impl Copier<'_> {
     pub fn copy(&self) -> Result<Queues, Missing> {
         let memory = self.memory;
@@ -217,8 +211,7 @@ impl Copier<'_> {
         let needs_no_network = self.is_on_one_host && self.layout.shared_memory.is_some();
         queues.unexpected = (network.is_ok() || needs_no_network).then_some(unexpected);
         if self.uses_other_pools()? {
-            let reason = "requests on MPICH's further communication interfaces cannot be read";
-            queues.missing = Some(Missing::new(GapKind::MpiState, reason));
+            queues.missing = Some(Missing::MpichInterfaces);
         }
         queues.unexpected.take_if(|_| queues.missing.is_some());
         queues.is_congested = self.has_postponed()?;
@@ -242,7 +235,7 @@ impl Copier<'_> {
     }
 
     fn network(&self) -> Result<(Ucx, Worker), Missing> {
-        let (_, worker) = self.heaps.ucx.ok_or_else(opaque_network)?;
+        let (_, worker) = self.heaps.ucx.ok_or(Missing::MpichNetwork)?;
         let ucx = self.ucx.clone()?;
         Ok((ucx, ucx.worker(self.memory, self.memory.pointer(worker)?)?))
     }

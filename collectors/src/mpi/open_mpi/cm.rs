@@ -1,12 +1,12 @@
 //! The cm pml, which leaves matching to libfabric or PSM. Its own requests give the communicator,
 //! the direction and the size, and a blocking call has none.
 
-use snapshot::{GapKind, SendMode};
+use snapshot::SendMode;
 
 use super::communicators::Communicators;
 use super::objects::{Objects, inconsistent};
 use super::pml::{Completion, Direction, Header, Pending, Queues, Traffic, UNKNOWN};
-use super::{Globals, RECORD_CALLS, unknown_build};
+use super::{Globals, unknown_build};
 use crate::memory::Address;
 use crate::mpi::{Missing, ThreadView};
 
@@ -69,11 +69,9 @@ impl Queues for Cm {
                 sync,
             });
         }
-        let reason = "under Open MPI's cm pml the network library keeps the unreceived messages, \
-            and the peers and tags of nonblocking requests";
         Ok(Traffic {
             pending,
-            lacks: Some(Missing::new(GapKind::MpiState, reason).with_remedy(RECORD_CALLS)),
+            lacks: Some(Missing::CmPml),
             ..Traffic::default()
         })
     }

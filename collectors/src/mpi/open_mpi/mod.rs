@@ -14,7 +14,7 @@ mod tests;
 mod ucx;
 mod waits;
 
-use snapshot::{CommId, GapKind, Library, MpiState, Phase, Rank, ThreadLevel};
+use snapshot::{CommId, Library, MpiState, Phase, Rank, ThreadLevel};
 
 use self::awaited::Finder;
 use self::communicators::Communicators;
@@ -30,7 +30,6 @@ use crate::memory::{Address, Memory};
 const PAST_CALLBACKS: u32 = 4;
 
 /// The remedy for whatever cannot be read from the library.
-const RECORD_CALLS: &str = "start the job with `mpiwhy run`, which records each call";
 
 /// A reader for the process, or `None` if it does not hold Open MPI.
 pub(crate) fn open(target: &Target<'_>) -> Option<Result<Box<dyn Reader>, Missing>> {
@@ -68,9 +67,8 @@ pub(crate) fn open(target: &Target<'_>) -> Option<Result<Box<dyn Reader>, Missin
     })))
 }
 
-fn unknown_build(what: &str) -> Missing {
-    let reason = format!("this build of Open MPI lays out its {what} in an unknown way");
-    Missing::new(GapKind::MpiState, reason).with_remedy(RECORD_CALLS)
+fn unknown_build(part: &str) -> Missing {
+    Missing::UnknownOpenMpi { part: part.into() }
 }
 
 /// The library's variables that lead to everything else.

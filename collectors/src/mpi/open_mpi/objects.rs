@@ -3,8 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use snapshot::GapKind;
-
 use super::layout::Layout;
 use crate::memory::{Address, Memory, Unreadable};
 use crate::mpi::Missing;
@@ -36,9 +34,8 @@ impl Class {
     }
 }
 
-pub fn inconsistent(what: &str) -> Missing {
-    let reason = format!("Open MPI's {what} were being changed, or are damaged");
-    Missing::new(GapKind::MpiState, reason)
+pub fn inconsistent(part: &str) -> Missing {
+    Missing::inconsistent("Open MPI", part)
 }
 
 /// A target's memory, seen as objects of one layout.
@@ -61,10 +58,8 @@ impl<'a> Objects<'a> {
 
     /// Takes `items` from the allowance, before a walk visits them.
     pub fn spend(&self, items: u64) -> Result<(), Missing> {
-        let left = self.items_left.get().checked_sub(items).ok_or_else(|| {
-            let reason = format!("Open MPI's state has more than {ITEM_LIMIT} items");
-            Missing::new(GapKind::MpiState, reason)
-        })?;
+        let left = self.items_left.get().checked_sub(items);
+        let left = left.ok_or(Missing::OpenMpiTooLarge { limit: ITEM_LIMIT })?;
         self.items_left.set(left);
         Ok(())
     }

@@ -4,11 +4,11 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use itertools::Itertools;
-use snapshot::{CommId, GapKind, SendMode};
+use snapshot::{CommId, SendMode};
 
 use super::communicators::Communicators;
 use super::objects::Objects;
-use super::{Globals, RECORD_CALLS, cm, ob1};
+use super::{Globals, cm, ob1};
 use crate::memory::Address;
 use crate::mpi::{Missing, Symbols, ThreadView};
 
@@ -184,14 +184,9 @@ pub fn copy(
         (Some("ucx"), Some(ucx)) => Ok(Box::new(
             ucx.as_ref().map_err(Missing::clone)?.copy(objects)?,
         )),
-        (Some("ucx"), None) => {
-            let reason = "the rank was still choosing its pml when the attach began";
-            Err(Missing::new(GapKind::MpiState, reason).with_remedy("attach again"))
-        }
-        (other, _) => {
-            let name = other.unwrap_or("unnamed");
-            let reason = format!("the message queues of Open MPI's {name} pml cannot be read");
-            Err(Missing::new(GapKind::MpiState, reason).with_remedy(RECORD_CALLS))
-        }
+        (Some("ucx"), None) => Err(Missing::PmlNotChosen),
+        (other, _) => Err(Missing::UnknownPml {
+            name: other.unwrap_or("unnamed").into(),
+        }),
     }
 }

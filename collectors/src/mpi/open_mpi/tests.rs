@@ -234,7 +234,10 @@ fn readings(change: impl Fn(&mut Process, &Layout)) -> impl Iterator<Item = Read
 #[track_caller]
 fn assert_gap(reason: &str, communicators: usize, change: impl Fn(&mut Process, &Layout)) {
     for reading in readings(change) {
-        assert!(reading.missing[0].reason.contains(reason), "{reading:?}");
+        assert!(
+            reading.missing[0].to_string().contains(reason),
+            "{reading:?}"
+        );
         assert_eq!(reading.communicators.len(), communicators);
         assert_eq!(reading.state.thread_level, Some(ThreadLevel::Single));
         assert!(!reading.state.requests_complete && reading.state.requests.is_empty());

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use snapshot::{CommId, GapKind, SendMode};
+use snapshot::{CommId, SendMode};
 
 use super::communicators::Communicators;
 use super::objects::Objects;
@@ -11,7 +11,7 @@ use super::pml::{
     ANY, Arrival, Completion, Direction, Header, Pending, Queues, Shown, Traffic, UNKNOWN,
     fingerprint,
 };
-use super::{RECORD_CALLS, unknown_build};
+use super::unknown_build;
 use crate::memory::Address;
 use crate::mpi::ucx::{Receive, Request, Send, Ucx, Worker};
 use crate::mpi::{FrameView, Missing, Target, ThreadView};
@@ -147,9 +147,7 @@ impl Queues for UcxPml {
                 Request::Completed | Request::Other => continue,
             };
             let Some(header) = header else {
-                let reason = "a request in UCX is on a freed communicator, or has lost its tag";
-                let lacks = Missing::new(GapKind::MpiState, reason).with_remedy(RECORD_CALLS);
-                traffic.lacks = Some(lacks);
+                traffic.lacks = Some(Missing::UcxStrayRequest);
                 continue;
             };
             traffic.pending.push(Pending {

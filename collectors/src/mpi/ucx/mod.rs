@@ -9,8 +9,6 @@ mod layout;
 mod tests;
 mod worker;
 
-use snapshot::GapKind;
-
 use self::layout::{LAYOUTS, Layout};
 pub(crate) use self::worker::Worker;
 use super::{Missing, Target};
@@ -71,12 +69,6 @@ pub(crate) struct Receive {
     pub worker: Address,
 }
 
-fn unknown_build(version: &str) -> Missing {
-    let reason = format!("this build of UCX ({version}) lays out its requests in an unknown way");
-    Missing::new(GapKind::MpiState, reason)
-        .with_remedy("start the job with `mpiwhy run`, which records each call")
-}
-
 impl Ucx {
     /// `None` if the process has not loaded UCX.
     pub fn open(target: &Target<'_>) -> Option<Result<Self, Missing>> {
@@ -96,7 +88,7 @@ impl Ucx {
             layout,
             request_pool_operations,
         });
-        Some(ucx.ok_or_else(|| unknown_build(&version)))
+        Some(ucx.ok_or(Missing::UnknownUcx { version }))
     }
 
     /// The distance from the start of a request to its handle.

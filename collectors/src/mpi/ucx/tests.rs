@@ -60,7 +60,7 @@ fn a_damaged_worker_is_a_gap_and_not_an_empty_one() {
         assert!(whole.requests.is_empty() && whole.unexpected.is_empty());
         let reason = |words: &[(Address, u64)]| {
             let damage = |memory: &mut Bytes| words.iter().for_each(|&(at, to)| memory.set(at, to));
-            read(layout, damage).err().unwrap().reason
+            read(layout, damage).err().unwrap().to_string()
         };
         assert!(reason(&[(POOL_DATA + layout.pool.operations, 1)]).contains("unknown way"));
         assert!(reason(&[(POOL_DATA + layout.pool.alignment, 0)]).contains("damaged"));

@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-use snapshot::GapKind;
-
-use super::{Request, Ucx, unknown_build};
+use super::{Request, Ucx};
 use crate::memory::{Address, Memory};
 use crate::mpi::Missing;
 
@@ -55,8 +53,7 @@ pub(crate) struct Message {
 }
 
 fn inconsistent() -> Missing {
-    let reason = "UCX's queues were being changed, or are damaged";
-    Missing::new(GapKind::MpiState, reason)
+    Missing::inconsistent("UCX", "queues")
 }
 
 impl Ucx {
@@ -104,10 +101,8 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn spend(&mut self, items: u64) -> Result<(), Missing> {
-        self.items_left = self.items_left.checked_sub(items).ok_or_else(|| {
-            let reason = format!("UCX has more than {ITEM_LIMIT} requests and messages");
-            Missing::new(GapKind::MpiState, reason)
-        })?;
+        let left = self.items_left.checked_sub(items);
+        self.items_left = left.ok_or(Missing::UcxTooLarge { limit: ITEM_LIMIT })?;
         Ok(())
     }
 
@@ -117,7 +112,8 @@ impl Walk<'_> {
         let pool = self.worker + layout.worker.requests;
         let data = memory.pointer(pool + WORD)?;
         if memory.pointer(data + layout.pool.operations) != Ok(self.ucx.request_pool_operations) {
-            return Err(unknown_build(&format!("{}x", layout.version_prefix)));
+            let version = format!("{}x", layout.version_prefix);
+            return Err(Missing::UnknownUcx { version });
         }
         let size = memory.u64(data + layout.pool.element_size)?;
         let stride = size.checked_next_multiple_of(memory.u64(data + layout.pool.alignment)?);
