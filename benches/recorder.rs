@@ -1,14 +1,9 @@
 //! Times jobs with and without `mpiwhy run`. See `docs/benchmarks.md`.
 
-mod rounds;
-#[path = "../tests/e2e/support/mod.rs"]
-#[allow(unused_macros)]
-pub mod support;
-
 use std::time::Duration;
 
-use rounds::{in_turns, summarize};
-use support::{Launch, Mpi};
+use testkit::rounds::{in_turns, summarize};
+use testkit::{Launch, Mpi};
 
 const ROUNDS: usize = 5;
 const HPCC_ORDER: u32 = 1500;
@@ -58,10 +53,10 @@ fn ping_pong(mpi: Mpi) -> impl Fn(Way) -> f64 {
 /// Seconds from launch to exit. The shell reads the clock, since the harness only polls.
 fn hpcc(way: Way) -> f64 {
     let timed = r#"start=$(date +%s%N) && "$@" && echo $(($(date +%s%N) - start)) > elapsed"#;
-    let launch = way.of(support::hpcc(HPCC_ORDER)).within_script(timed);
+    let launch = way.of(testkit::hpcc(HPCC_ORDER)).within_script(timed);
     let mut job = launch.start();
     job.finish().success();
-    support::assert_mentions(&job.read("hpccoutf.txt"), &["\nSuccess=1\n"]);
+    testkit::assert_mentions(&job.read("hpccoutf.txt"), &["\nSuccess=1\n"]);
     Duration::from_nanos(job.read("elapsed").trim().parse().unwrap()).as_secs_f64()
 }
 
@@ -92,7 +87,7 @@ fn main() {
             compare(part, "ns", rounds, ping_pong(mpi));
         }
     }
-    if is_wanted("hpcc") && support::has_hpcc() {
+    if is_wanted("hpcc") && testkit::has_hpcc() {
         compare("hpcc", "s", rounds, hpcc);
     }
 }

@@ -1,14 +1,9 @@
 //! Times the included runtime beside MPICH 5. See `docs/benchmarks.md`.
 
-mod rounds;
-#[path = "../tests/e2e/support/mod.rs"]
-#[allow(unused_macros)]
-pub mod support;
-
 use std::time::Duration;
 
-use rounds::{in_turns, summarize};
-use support::{Mpi, Program};
+use testkit::rounds::{in_turns, summarize};
+use testkit::{Mpi, Program};
 
 /// Ranks, rounds, and the seconds that one job may take. MPICH's 64 ranks spin, and start slowly.
 const SIZES: [(u32, usize, u64); 2] = [(2, 3, 5), (64, 1, 35)];

@@ -1,20 +1,17 @@
 //! Merges, analyses and renders generated jobs of 1,048,576 ranks. See `docs/scale.md`.
 
-#[path = "scale/jobs.rs"]
-mod jobs;
-
 use std::io::{self, BufWriter, Write};
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
 use analyzers::VerdictKind;
-use jobs::{Hang, HungJob};
 use mpiwhy::render::{self, Options};
 use mpiwhy::report::Report;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use serde::{Deserialize, Serialize};
 use snapshot::Snapshot;
+use testkit::large_jobs::{Hang, HungJob};
 
 /// Columns and rows.
 const FULL: (u32, u32) = (1024, 1024);

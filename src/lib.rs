@@ -11,6 +11,7 @@ pub mod cli;
 mod commands;
 mod duration;
 mod included;
+mod job;
 mod live;
 mod locals;
 pub mod output;
@@ -22,9 +23,5 @@ pub mod render;
 pub mod report;
 mod saved;
 mod secrets;
-#[cfg(test)]
-#[path = "../analyzers/tests/sketch/mod.rs"]
-mod sketch;
 pub mod status;
-mod target;
 pub mod watchdog;

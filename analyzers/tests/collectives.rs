@@ -1,14 +1,13 @@
 //! Collectives that members leave one by one, skip, or are slow inside.
 
-mod sketch;
-
 use itertools::Itertools;
 use mpiwhy_analyzers::diagnose;
+use testkit::sketch::sketch;
 
 /// `expected` starts the verdict, the culprits and the causes. `|` separates the sketch's lines.
 #[track_caller]
 fn check(job: &str, expected: &str) {
-    let diagnosis = diagnose(&sketch::sketch(&job.replace('|', "\n")));
+    let diagnosis = diagnose(&sketch(&job.replace('|', "\n")));
     let causes = diagnosis.causes.iter().map(|cause| cause.name()).join(" ");
     let found = format!("{:?} {:?} {causes}", diagnosis.kind, diagnosis.culprits);
     assert!(found.starts_with(expected), "{found}, for {job}");

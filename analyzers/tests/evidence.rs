@@ -1,21 +1,20 @@
 //! Waits that bind only if the standard or the library's state says so.
 
-mod sketch;
-
 use mpiwhy_analyzers::{Cause, Hindrance, VerdictKind, diagnose};
 use snapshot::{Doubt, Rank};
+use testkit::sketch::sketch;
 
 /// `|` separates the sketch's lines.
 #[track_caller]
 fn assert_proved(job: &str) {
-    let kind = diagnose(&sketch::sketch(&job.replace('|', "\n"))).kind;
+    let kind = diagnose(&sketch(&job.replace('|', "\n"))).kind;
     assert_eq!(kind, VerdictKind::Deadlock, "{job}");
 }
 
 /// Gives the causes.
 #[track_caller]
 fn assert_stalled(job: &str) -> Vec<Cause> {
-    let diagnosis = diagnose(&sketch::sketch(&job.replace('|', "\n")));
+    let diagnosis = diagnose(&sketch(&job.replace('|', "\n")));
     assert_eq!(diagnosis.kind, VerdictKind::Stalled, "{job}");
     diagnosis.causes
 }

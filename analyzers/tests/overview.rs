@@ -1,14 +1,13 @@
 //! The wait-for graph of sketched jobs, with alike ranks grouped.
 
-mod sketch;
-
 use itertools::Itertools;
 use mpiwhy_analyzers::{Actor, diagnose, overview};
+use testkit::sketch::sketch;
 
 /// `>` is a wait, `?` marks one that is not proved and `|` an alternative.
 #[track_caller]
 fn check(job: &str, expected: &str) {
-    let snapshot = sketch::sketch(&job.replace('|', "\n"));
+    let snapshot = sketch(&job.replace('|', "\n"));
     let graph = overview(&snapshot, &diagnose(&snapshot));
     let name = |actor: usize| match &graph.actors[actor] {
         Actor::Ranks { ranks, .. } => ranks.to_string(),

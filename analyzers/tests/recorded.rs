@@ -1,15 +1,14 @@
 //! Verdicts on jobs that were seen through a recorder, without stacks.
 
-mod sketch;
-
 use itertools::Itertools;
 use mpiwhy_analyzers::{Cause, Diagnosis, Disagreement, Hindrance, Spread, VerdictKind, diagnose};
 use snapshot::{Rank, Tag};
+use testkit::sketch::sketch;
 
 /// Compares `verdict culprits cause…`.
 #[track_caller]
 fn check(job: &str, expected: &str) -> Diagnosis {
-    let diagnosis = diagnose(&sketch::sketch(job));
+    let diagnosis = diagnose(&sketch(job));
     let causes = diagnosis.causes.iter().map(Cause::name).join(" ");
     let found = format!("{:?} {} {causes}", diagnosis.kind, diagnosis.culprits);
     assert_eq!(found.to_lowercase(), expected, "{job}");
@@ -18,11 +17,7 @@ fn check(job: &str, expected: &str) -> Diagnosis {
 
 #[track_caller]
 fn check_unproved(job: &str) {
-    assert_eq!(
-        diagnose(&sketch::sketch(job)).kind,
-        VerdictKind::Stalled,
-        "{job}"
-    );
+    assert_eq!(diagnose(&sketch(job)).kind, VerdictKind::Stalled, "{job}");
 }
 
 #[test]
@@ -229,10 +224,10 @@ fn undelivered_bytes_may_let_a_member_leave_a_rooted_collective() {
     // A root may have left while its data is still on the way.
     for call in ["Bcast root 0 number 1", "Finalize"] {
         let root = format!("{call}; entered 1; recorded");
-        let verdict = |job: &str| diagnose(&sketch::sketch(job)).kind;
+        let verdict = |job: &str| diagnose(&sketch(job)).kind;
         assert_eq!(verdict(&job(&root, "recorded")), VerdictKind::Deadlock);
         let slow = job(&format!("{root}; backlogged"), "recorded");
-        let diagnosis = diagnose(&sketch::sketch(&slow));
+        let diagnosis = diagnose(&sketch(&slow));
         assert_eq!(diagnosis.kind, VerdictKind::Stalled);
         let doubt = Cause::UnprovedCycle(Hindrance::Undelivered(Rank(0)));
         assert!(diagnosis.causes.contains(&doubt), "{:?}", diagnosis.causes);

@@ -1,15 +1,14 @@
 //! Verdicts, culprits and causes of sketched jobs.
 
-mod sketch;
-
 use itertools::Itertools;
 use mpiwhy_analyzers::diagnose;
 use snapshot::RankSet;
+use testkit::sketch::sketch;
 
 /// `expected` is the verdict, the culprits and the causes. `|` separates the sketch's lines.
 #[track_caller]
 fn check(job: &str, expected: &str) {
-    let snapshot = sketch::sketch(&job.replace('|', "\n"));
+    let snapshot = sketch(&job.replace('|', "\n"));
     let diagnosis = diagnose(&snapshot);
     let causes = diagnosis.causes.iter().map(|cause| cause.name()).join(" ");
     let found = format!("{:?} {:?} {causes}", diagnosis.kind, diagnosis.culprits);
@@ -23,7 +22,7 @@ fn check(job: &str, expected: &str) {
 
 #[track_caller]
 fn check_unproved(job: &str) {
-    let kind = diagnose(&sketch::sketch(&job.replace('|', "\n"))).kind;
+    let kind = diagnose(&sketch(&job.replace('|', "\n"))).kind;
     assert_eq!(kind, mpiwhy_analyzers::VerdictKind::Stalled, "{job}");
 }
 

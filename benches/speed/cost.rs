@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use snapshot::Observation;
 
-use crate::support::{Job, MPIWHY, Outcome, assert_mentions};
+use testkit::{Job, Outcome, assert_mentions, mpiwhy_path};
 
 pub struct Cost {
     pub milliseconds: f64,
@@ -24,7 +24,9 @@ impl Cost {
     pub fn of(words: &[&str], job: &Job, expected: &[&str]) -> Self {
         // Linux counts a parent's memory into the peak of its child, so a small one starts it.
         let mut command = Command::new("/usr/bin/time");
-        command.args(["--quiet", "--format=%M", MPIWHY]).args(words);
+        command
+            .args(["--quiet", "--format=%M", mpiwhy_path()])
+            .args(words);
         command.arg(job.pid().to_string());
         let mut outcome = None;
         let milliseconds = milliseconds(|| outcome = Some(Outcome::of(&mut command)));

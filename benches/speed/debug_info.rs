@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::cost::Cost;
-use crate::rounds::{in_turns, summarize};
-use crate::support::{Job, Mpi, Outcome, Program, fixture};
 use crate::{Bound, ROUNDS, Ratio};
+use testkit::rounds::{in_turns, summarize};
+use testkit::{Job, Mpi, Outcome, Program, fixture};
 
 const DEBUG_BYTES: u64 = 200 << 20;
 

@@ -1,9 +1,9 @@
 //! `attach` on 100 and on 1,000 ranks of the included runtime.
 
 use crate::cost::{self, Cost};
-use crate::rounds::{in_turns, summarize};
-use crate::support::Mpi;
 use crate::{Bound, ROUNDS, Ratio};
+use testkit::Mpi;
+use testkit::rounds::{in_turns, summarize};
 
 pub fn measure() -> Vec<Ratio> {
     let program = Mpi::Included.build("lost_message.c");

@@ -6,9 +6,9 @@ use std::time::Duration;
 use snapshot::Pid;
 
 use crate::cost::{self, Cost, milliseconds};
-use crate::rounds::summarize;
-use crate::support::{Mpi, Outcome, assert_mentions};
 use crate::{Bound, ROUNDS, Ratio, bare};
+use testkit::rounds::summarize;
+use testkit::{Mpi, Outcome, assert_mentions};
 
 const RANKS: u32 = 64;
 /// As many `eu-stack` processes as run at once.

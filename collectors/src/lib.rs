@@ -7,16 +7,16 @@
 mod arch;
 mod arguments;
 mod binary;
+mod context;
 pub mod discovery;
 pub mod hosts;
-pub mod inspect;
 pub mod memory;
 pub mod mpi;
 pub mod permission;
 mod process;
 mod python;
 pub mod remote;
-mod setting;
+pub mod sampling;
 pub mod slurm;
 mod system_wait;
 mod unwind;

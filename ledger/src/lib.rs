@@ -15,6 +15,7 @@
 
 mod check_in;
 mod entries;
+pub mod launch;
 pub mod read;
 mod records;
 mod runs;
@@ -30,6 +31,7 @@ pub use records::{
     Process, Request, Round, SendMode, Site, Stage, Sums, Tally, Text, ThreadLevel, Wait, lane_of,
 };
 pub use runs::Run;
+pub use table::seal_of;
 pub use thread::{CallEntry, RequestEntry, Thread};
 pub use write::{CommunicatorEntry, Ledger, MessageEntry};
 

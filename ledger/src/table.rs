@@ -17,7 +17,7 @@ fn share(position: usize, word: u64) -> u64 {
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[inline(always)]
-pub(crate) fn seal_of<const N: usize>(words: &[u64; N]) -> u64 {
+pub fn seal_of<const N: usize>(words: &[u64; N]) -> u64 {
     (0..N).fold(GOLDEN, |seal, at| seal.wrapping_add(share(at, words[at])))
 }
 

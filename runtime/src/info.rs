@@ -7,9 +7,9 @@ use slab::Slab;
 
 use crate::abi::InfoHandle;
 use crate::error::{Class, Error, Result};
-use crate::launch::SIZE_VARIABLE;
 use crate::system;
 use crate::world::lock;
+use ledger::launch::SIZE_VARIABLE;
 
 const ENV: InfoHandle = InfoHandle(0x131);
 

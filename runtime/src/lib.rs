@@ -21,7 +21,6 @@ mod error;
 mod group;
 mod handler;
 mod info;
-mod launch;
 mod memory;
 mod record;
 mod reduction;

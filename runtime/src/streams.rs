@@ -2,7 +2,7 @@
 //! show while the job hangs, and would be lost when it is ended.
 #![allow(unsafe_code)]
 
-use crate::launch::MEMORY_VARIABLE;
+use ledger::launch::MEMORY_VARIABLE;
 
 unsafe extern "C" {
     static mut stdout: *mut libc::FILE;

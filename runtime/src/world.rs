@@ -11,10 +11,10 @@ use ledger::{Phase, Process, ThreadLevel};
 use crate::comm::Communicators;
 use crate::engine::Engine;
 use crate::error::{Class, Result};
-use crate::launch::{MAX_RANKS, MEMORY_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE, Standing};
 use crate::record::{self, LEDGER};
 use crate::shared::{Doorbell, Shared};
 use crate::system;
+use ledger::launch::{MAX_RANKS, MEMORY_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE, Standing};
 
 static WORLD: OnceLock<World> = OnceLock::new();
 

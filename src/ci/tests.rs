@@ -8,8 +8,8 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus};
 use super::github::{Step, defuse};
 use super::{colourless, diagnosis_text, junit};
 use crate::report::Report;
-use crate::sketch::sketch;
 use crate::watchdog::outcome::{Ending, Finding, Outcome, Trigger};
+use testkit::sketch::sketch;
 
 const DEADLOCK: &str = "0: Recv from 1 tag 4; at main:20 collect:7
                         1: Recv from 0 tag 5; at main:22

@@ -5,14 +5,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
-use collectors::inspect::Plan;
+use collectors::sampling::Plan;
 use snapshot::Snapshot;
 
+use crate::job::TargetArgs;
 use crate::output::{DiagnosisFormat, Formats, GlanceFormat, OutputArgs, Outputs, write_json};
 use crate::redact::{RedactArgs, Redactor};
 use crate::report::{Glance, Report};
 use crate::status::{self, UsageError};
-use crate::target::TargetArgs;
 use crate::{duration, locals, picture, render};
 
 #[derive(Args)]

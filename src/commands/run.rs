@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use clap::Args;
 
+use crate::job::HostArgs;
 use crate::output::{DiagnosisFormat, OutputArgs, Outputs, tell};
 use crate::redact::RedactArgs;
-use crate::target::HostArgs;
 use crate::watchdog::{self, Settings};
 use crate::{duration, included, render};
 

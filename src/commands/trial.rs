@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use analyzers::VerdictKind;
 use anyhow::{Context, bail, ensure};
 use collectors::discovery;
-use collectors::inspect::{Plan, inspect};
+use collectors::sampling::{Plan, inspect};
 use nix::sys::signal::{Signal, kill};
 use snapshot::{Activity, Pid, RankState};
 use tempfile::TempDir;

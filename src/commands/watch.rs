@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::Args;
 
 use crate::duration;
+use crate::job::{Session, TargetArgs};
 use crate::live::{self, Sampler};
-use crate::target::{Session, TargetArgs};
 
 #[derive(Args)]
 pub struct WatchArgs {

@@ -17,11 +17,11 @@ use signal_hook::consts::signal::*;
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use super::contract::Standing;
 use super::leftovers::Sweeper;
 use super::options::Options;
 use super::relay::Relay;
 use super::start;
+use ledger::launch::Standing;
 
 const FORWARDED: [i32; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 

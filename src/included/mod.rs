@@ -1,8 +1,6 @@
 //! The included runtime's commands: its compiler wrappers, its launcher, and a prefix for both.
 
 mod compile;
-#[path = "../../runtime/src/launch.rs"]
-mod contract;
 mod home;
 mod launch;
 mod leftovers;

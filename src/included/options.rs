@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, CommandFactory, Parser};
 
-use super::contract::MAX_RANKS;
 use crate::status::UsageError;
+use ledger::launch::MAX_RANKS;
 
 #[derive(Clone, Parser)]
 #[command(args_override_self = true)]

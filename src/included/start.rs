@@ -18,12 +18,12 @@ use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpid, getppid};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::contract::{APPNUM_VARIABLE, MEMORY_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
 use super::leftovers::JOB_VARIABLE;
 use super::options::Options;
 use super::relay::Relay;
 use super::unpack;
 use crate::status::UsageError;
+use ledger::launch::{APPNUM_VARIABLE, MEMORY_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 

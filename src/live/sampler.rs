@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use collectors::inspect::{InspectError, Plan};
+use collectors::sampling::{InspectError, Plan};
 
 use super::sample::{History, Sample};
+use crate::job::Session;
 use crate::report::Report;
-use crate::target::Session;
 
 /// A job that is slow to hold is watched for longer: this many times as long as it was held.
 const FREE_PER_HELD: u32 = 10;

@@ -13,7 +13,7 @@ use super::keys::{Reaction, View};
 use super::sample::{History, Sample};
 use super::{lines, screen};
 use crate::report::Report;
-use crate::sketch::sketch;
+use testkit::sketch::sketch;
 
 const TAG_MISMATCH: &str = "
     0: Waitall from 3 tag 499 bytes 64; holds from 3 tag 504; at main:26 boundary:14

@@ -13,8 +13,8 @@ use snapshot::Pid;
 use super::args::PadbArgs;
 use super::settings::{Manager, Settings};
 use crate::commands::jobs::targets;
+use crate::job::{Target, TargetArgs};
 use crate::status::UsageError;
-use crate::target::{Target, TargetArgs};
 
 /// The IDs of the user's jobs: those on this host or, if there are none, Slurm's.
 pub fn list(args: &PadbArgs, settings: &Settings) -> anyhow::Result<(Manager, Vec<String>)> {

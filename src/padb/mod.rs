@@ -19,13 +19,13 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use snapshot::{GapKind, RankSet, Snapshot};
 
+use crate::job::Session;
 use crate::live::print_while_read;
 use crate::output::tell;
 use crate::render::page;
 use crate::render::terms::{Terms, escape};
 use crate::report::Report;
 use crate::status::{self, UsageError};
-use crate::target::Session;
 pub use args::{PadbArgs, respell};
 use settings::{Mode, Settings};
 pub use unsupported::flag as unsupported_flag;

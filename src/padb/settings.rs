@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use collectors::inspect::Plan;
+use collectors::sampling::Plan;
 use snapshot::{Rank, RankSet};
 
 use super::args::PadbArgs;

@@ -5,7 +5,7 @@ use snapshot::{Rank, Snapshot, Variable, Vitals};
 
 use super::{PadbArgs, Settings, respell, unsupported_flag, write};
 use crate::report::Report;
-use crate::sketch::sketch;
+use testkit::sketch::sketch;
 
 const JOB: &str = "
     0,2: Recv from 1 tag 7 bytes 8; at main:31 halo:9

@@ -9,7 +9,7 @@ use super::ranks::RANKS;
 use super::words::plain;
 use crate::render::Options;
 use crate::report::Report;
-use crate::sketch::sketch;
+use testkit::sketch::sketch;
 
 const FOLDED: &Options = &Options { full: false };
 const BOUNDARY: &str = "0: Waitall from 3 tag 499; at main:26 boundary:14

@@ -10,9 +10,9 @@ use crate::output::DiagnosisFormat;
 use crate::render;
 use crate::report::Report;
 use crate::saved::{self, Saved};
-use crate::sketch::sketch;
 use crate::watchdog::json::RunReport;
 use crate::watchdog::outcome::{Finding, Outcome, Trigger};
+use testkit::sketch::sketch;
 
 const MARKER: &str = "Zq7marker";
 

@@ -5,7 +5,7 @@ use snapshot::*;
 
 use super::Redactor;
 use crate::report::Report;
-use crate::sketch::sketch;
+use testkit::sketch::sketch;
 
 fn words(line: &str) -> Vec<String> {
     line.split(' ').map(String::from).collect()

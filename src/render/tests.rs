@@ -7,7 +7,7 @@ use snapshot::{Gap, GapKind, Missing, RankSet};
 
 use super::{Options, diagnosis, queues, stacks};
 use crate::report::Report;
-use crate::sketch::sketch;
+use testkit::sketch::sketch;
 
 const FOLDED: &Options = &Options { full: false };
 const SCREEN: usize = 50;

@@ -168,7 +168,7 @@ mod tests {
     use snapshot::{Rank, Variable};
 
     use crate::render::{Options, stacks};
-    use crate::sketch::sketch;
+    use testkit::sketch::sketch;
 
     #[test]
     fn the_text_stays_short_and_plain_when_all_ranks_differ() {

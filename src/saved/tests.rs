@@ -7,7 +7,7 @@ use super::read::parse;
 use crate::output::DiagnosisFormat;
 use crate::render::{Options, plain::colourless};
 use crate::report::Report;
-use crate::sketch::sketch;
+use testkit::sketch::sketch;
 
 const JOB: &str = "0: Recv from 1 tag 4; at main:10\n1-3: Barrier; at main:20";
 

@@ -15,7 +15,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use super::text;
 use crate::included::may_change_user;
-use crate::target::HostArgs;
+use crate::job::HostArgs;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(10);

@@ -31,8 +31,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+use crate::job::HostArgs;
 use crate::output::{DiagnosisFormat, Outputs};
-use crate::target::HostArgs;
 use crate::{render, status};
 use delivery::{Delivery, Nodes};
 use journal::Journal;

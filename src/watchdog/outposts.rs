@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use collectors::discovery::FoundJob;
-use collectors::inspect::InspectError;
 use collectors::remote::{Cluster, Reach};
+use collectors::sampling::InspectError;
 use snapshot::{Gap, Missing, RankSet, RankState, Snapshot};
 
-use crate::target::HostArgs;
+use crate::job::HostArgs;
 
 /// Between searches for hosts. It grows, since a search may ask Slurm's controller.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);

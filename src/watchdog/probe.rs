@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use analyzers::VerdictKind;
 use collectors::discovery::{self, FoundJob};
-use collectors::inspect::{InspectError, Monitor, Plan, inspect};
+use collectors::sampling::{InspectError, Monitor, Plan, inspect};
 use snapshot::{Gap, GapKind, Missing, Observation, RankSet, Snapshot};
 
 use super::ending::is_paused;
@@ -13,8 +13,8 @@ use super::outposts::{Outposts, recorder_gap};
 use super::strict;
 use super::vigil::{Glance, Sight};
 use super::visibility::{self, Surroundings, Unseen};
+use crate::job::HostArgs;
 use crate::report::Report;
-use crate::target::HostArgs;
 
 const WATCH: Duration = Duration::from_secs(1);
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use analyzers::VerdictKind;
 use collectors::discovery::FoundJob;
-use collectors::inspect::InspectError;
+use collectors::sampling::InspectError;
 use snapshot::RankSet;
 
 use super::notices::{self, Notices, Picture};

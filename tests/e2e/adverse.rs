@@ -11,7 +11,7 @@ mod users;
 
 use snapshot::{Owner, Pid};
 
-use crate::support::*;
+use testkit::*;
 
 /// The program's own functions and lines on a rank's main thread, outermost first.
 fn user_frames(report: &Report, rank: u32) -> Vec<(&str, Option<u32>)> {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::python::{PYTHON, has_mpi4py};
-use crate::support::*;
+use testkit::*;
 
 const MPI: Mpi = Mpi::OpenMpi4;
 

@@ -2,7 +2,7 @@
 
 use snapshot::{CommId, Operation, Peer, Rank, Tag, Wait};
 
-use crate::support::*;
+use testkit::*;
 
 on_mpis!(c, open_mpi_4: OpenMpi4, mpich_5: Mpich5, intel: Intel, #[ignore] open_mpi_5: OpenMpi5,
     #[ignore] mpich_4: Mpich4);

@@ -4,7 +4,7 @@ use std::fs;
 
 use snapshot::Rank;
 
-use crate::support::*;
+use testkit::*;
 
 /// Checks a deadlock's culprits and the words that explain it.
 #[track_caller]

@@ -4,7 +4,7 @@ use std::fs;
 
 use quick_junit::{TestCase, TestCaseStatus};
 
-use crate::support::*;
+use testkit::*;
 
 fn cases(xml: &str) -> Vec<TestCase> {
     let mut document = quick_junit::Report::deserialize_from_str(xml).unwrap();
@@ -28,10 +28,12 @@ fn a_suite_under_github_actions_gets_cases_annotations_and_a_summary() {
     let program = Mpi::Included.build("recv_send.c");
     let suite = r#"exec "$MPIWHY" run -o junit.xml -- sh -c '"$@"; "$@"; true' sh "$@""#;
     let launch = program.launch(2).within_script(suite);
-    let mut job = (launch.env("MPIWHY", MPIWHY).env("GITHUB_ACTIONS", "true"))
-        .env("GITHUB_WORKSPACE", env!("CARGO_MANIFEST_DIR"))
-        .env("GITHUB_STEP_SUMMARY", "summary.md")
-        .start();
+    let mut job = (launch
+        .env("MPIWHY", mpiwhy_path())
+        .env("GITHUB_ACTIONS", "true"))
+    .env("GITHUB_WORKSPACE", env!("CARGO_MANIFEST_DIR"))
+    .env("GITHUB_STEP_SUMMARY", "summary.md")
+    .start();
     let outcome = job.finish();
     assert_eq!(outcome.status, Some(123), "{outcome:?}");
 
@@ -54,7 +56,7 @@ fn a_suite_under_github_actions_gets_cases_annotations_and_a_summary() {
 
 #[test]
 fn a_run_without_a_hang_is_one_passing_case_and_no_annotation() {
-    let launch = Launch::of([MPIWHY, "run", "-o", "junit.XML", "--", "true"]);
+    let launch = Launch::of([mpiwhy_path(), "run", "-o", "junit.XML", "--", "true"]);
     let launch = launch.env("GITHUB_ACTIONS", "true");
     let mut job = launch.env("GITHUB_STEP_SUMMARY", "summary.md").start();
     let outcome = job.finish();

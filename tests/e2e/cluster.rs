@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use snapshot::Rank;
 
-use crate::support::*;
+use testkit::*;
 
 macro_rules! on_debians_mpis {
     ($name:ident) => {

@@ -1,7 +1,7 @@
 //! Correct programs whose waits form a cycle, as far as a careless reading goes.
 
 use crate::run::ends_with;
-use crate::support::*;
+use testkit::*;
 
 /// Checks a job that pauses in these calls until it is told to stop, with a recorder and without.
 #[track_caller]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::*;
+use testkit::*;
 
 #[test]
 fn each_demo_is_diagnosed_and_leaves_no_file() {
@@ -13,7 +13,7 @@ fn each_demo_is_diagnosed_and_leaves_no_file() {
         (Some("recv_send"), "MPI_Recv"),
     ] {
         let scratch = tempfile::tempdir().unwrap();
-        let mut command = limited(MPIWHY);
+        let mut command = limited(mpiwhy_path());
         command.arg("demo").args(name).env("TMPDIR", scratch.path());
         let text = Outcome::of(command.current_dir(&scratch)).success();
         assert_mentions(&text, &["DEADLOCK", expected]);

@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 use snapshot::{Pid, Rank};
 
-use crate::support::*;
+use testkit::*;
 
 /// Checks that the target leads to a whole job of exactly these processes.
 #[track_caller]
@@ -47,7 +47,7 @@ fn any_relative_leads_to_ranks_behind_wrappers(mpi: Mpi) {
     // The included launcher has a child that only cleans up after it.
     let program_of = |pid: Pid| fs::read_link(format!("/proc/{pid}/exe")).ok();
     let is_sweeper =
-        |pid: Pid| pid != job.pid() && program_of(pid) == fs::canonicalize(MPIWHY).ok();
+        |pid: Pid| pid != job.pid() && program_of(pid) == fs::canonicalize(mpiwhy_path()).ok();
     let relatives = descendants(job.ancestor()).into_iter();
     for relative in relatives.filter(|&pid| !is_sweeper(pid)) {
         let found = check(relative, &ranks);

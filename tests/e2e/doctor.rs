@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::support::*;
+use testkit::*;
 
 const ANYWHERE: [&str; 4] = ["ranks", "stacks", "source lines", "blocked calls"];
 
@@ -18,7 +18,7 @@ fn unread(mpi: Mpi, settings: &[(&str, &str)]) -> Vec<String> {
         "--mpiexec",
         &quoted(mpi.tool("mpiexec")),
     ];
-    let launch = Launch::of([MPIWHY, "doctor", "--format", "json"]).args(tools);
+    let launch = Launch::of([mpiwhy_path(), "doctor", "--format", "json"]).args(tools);
     let launch = launch.using(&mpi.build("doctor.c"));
     let launch = settings
         .iter()

@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid as RawPid, geteuid};
 use snapshot::{GapKind, Rank};
 
-use crate::support::*;
+use testkit::*;
 
 #[track_caller]
 fn assert_fails(outcome: &Outcome, expected: &[&str]) {
@@ -68,7 +68,11 @@ fn tracing_forbidden() {
     let job = launch.args(["a", "undumpable"]).start();
     job.announced("a", 2);
     let mut command = limited("setpriv");
-    command.args(["--bounding-set=-sys_ptrace", "--inh-caps=-all", MPIWHY]);
+    command.args([
+        "--bounding-set=-sys_ptrace",
+        "--inh-caps=-all",
+        mpiwhy_path(),
+    ]);
     let outcome = Outcome::of(command.args(["attach", &job.pid().to_string()]));
     assert_fails(&outcome, &["forbidden", "--cap-add=SYS_PTRACE"]);
 }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use snapshot::{Operation, Peer, Rank, Tag};
 
-use crate::support::*;
+use testkit::*;
 
 /// An operation as (kind, peer, tag, bytes).
 fn brief(operation: &Operation) -> (&'static str, u32, i32, u64) {

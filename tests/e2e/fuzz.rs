@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 use snapshot::{Pid, Snapshot, Wait};
 
 use crate::python::{PYTHON, has_mpi4py};
-use crate::support::*;
 use crate::transports::{OB1, OFI, Settings, UCX};
+use testkit::*;
 
 const JOB_ROUNDS: u64 = 6;
 const SKETCH_ROUNDS: u64 = 40;

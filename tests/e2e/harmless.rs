@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, Signal::*, kill};
 use procfs::process::{Process, Status};
 use snapshot::{Condition, GapKind, Pid, Rank};
 
-use crate::support::*;
+use testkit::*;
 
 const BRIEFLY: &[&str] = &["--interval", "20ms"];
 
@@ -59,7 +59,7 @@ impl Run {
     fn start(job: &Job, command: &str, options: &[&str]) -> Self {
         // A shell ignores SIGINT for what it runs in the background, and that is inherited.
         let mut run = Command::new("env");
-        run.args(["--default-signal", MPIWHY, command]);
+        run.args(["--default-signal", mpiwhy_path(), command]);
         run.arg(job.pid().to_string()).args(options);
         // The kernel suspends no process in an orphaned group, as ours may be.
         run.process_group(0).stdin(Stdio::null());

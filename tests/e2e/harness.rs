@@ -5,7 +5,7 @@ use std::process::Command;
 
 use snapshot::Pid;
 
-use crate::support::*;
+use testkit::*;
 
 #[test]
 fn a_panic_leaves_no_orphan_and_no_file() {

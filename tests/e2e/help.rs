@@ -1,6 +1,6 @@
 //! Help, the man page and completions.
 
-use crate::support::*;
+use testkit::*;
 
 /// As the main help lists them.
 fn commands() -> Vec<String> {
@@ -17,7 +17,7 @@ fn commands() -> Vec<String> {
 #[test]
 fn every_command_has_an_example_and_a_place_in_the_manuals() {
     let page = mpiwhy(&["man"]).success();
-    assert_mentions(&page, &[".TH MPIWHY 1", r"\-\-interval", "123"]);
+    assert_mentions(&page, &[".TH mpiwhy_path() 1", r"\-\-interval", "123"]);
     let manual = include_str!("../../docs/commands.md");
     for name in commands() {
         let help = mpiwhy(&[&name, "--help"]).success();
@@ -40,7 +40,8 @@ fn bash_completes_commands_options_and_values() {
         ("attach --format js", "json\n"),
     ] {
         let mut bash = limited("bash");
-        bash.args(["-c", script, MPIWHY]).args(typed.split(' '));
+        bash.args(["-c", script, mpiwhy_path()])
+            .args(typed.split(' '));
         assert_eq!(Outcome::of(&mut bash).success(), offered);
     }
     for shell in ["zsh", "fish"] {

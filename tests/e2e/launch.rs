@@ -1,7 +1,7 @@
 //! Launches that never finish.
 
-use crate::support::*;
 use crate::system_waits::outside;
+use testkit::*;
 
 fn stalled_launch(job: &Job, is_ready: impl Fn(&Report) -> bool) -> Report {
     let report = job.wait_for(|| match Report::attach(job.pid())? {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use snapshot::{Snapshot, Variable};
 
-use crate::support::*;
+use testkit::*;
 
 #[derive(Deserialize)]
 struct Glance {

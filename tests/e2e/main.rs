@@ -1,8 +1,5 @@
 //! End-to-end tests: the `mpiwhy` binary on real jobs. One binary, so that it is linked once.
 
-#[macro_use]
-pub mod support;
-
 mod adverse;
 mod applications;
 mod arguments;
@@ -46,8 +43,6 @@ mod runtime_ledger;
 mod saved;
 mod scale;
 mod setting;
-#[path = "../../analyzers/tests/sketch/mod.rs"]
-mod sketch;
 mod soak;
 mod stacks;
 mod system_waits;

@@ -2,12 +2,12 @@
 
 use analyzers::{VerdictKind, diagnose};
 use collectors::discovery;
-use collectors::inspect::Monitor;
+use collectors::sampling::Monitor;
 use nix::sys::ptrace;
 use procfs::process::Process;
 use snapshot::{Doubt, Motion, Pid};
 
-use crate::support::*;
+use testkit::*;
 
 fn monitor_of(job: &Job, size: usize) -> (Monitor, discovery::FoundJob) {
     let found = job.wait_for(|| {

@@ -3,7 +3,7 @@
 use snapshot::{GapKind, Phase, ThreadLevel};
 
 use crate::open_mpi::{await_calls, facts};
-use crate::support::*;
+use testkit::*;
 
 /// MPICH 5 then treats the ranks as if each had a host of its own.
 const NO_SHARED_MEMORY: &str = "MPIR_CVAR_NOLOCAL";

@@ -7,7 +7,7 @@ use snapshot::{
     ThreadLevel, Wait,
 };
 
-use crate::support::*;
+use testkit::*;
 
 /// Puts one rank's facts into words, so that a test can state many at once.
 pub struct Facts<'a> {

@@ -7,7 +7,7 @@ use std::path::Path;
 use nix::unistd::{geteuid, mkfifo};
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
-use crate::support::*;
+use testkit::*;
 
 const REPORT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/saved/schema-1.json");
 const NOBODY: u32 = 65534;
@@ -34,7 +34,12 @@ fn a_file_keeps_its_mode_and_a_new_one_follows_the_umask() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("report.txt");
     let mut shell = limited("sh");
-    shell.args(["-c", r#"umask 027; "$0" show "$1" -o "$2""#, MPIWHY, REPORT]);
+    shell.args([
+        "-c",
+        r#"umask 027; "$0" show "$1" -o "$2""#,
+        mpiwhy_path(),
+        REPORT,
+    ]);
     Outcome::of(shell.arg(&path)).success();
     assert_eq!(access_of_report(&path).0, 0o640);
     for mode in [0o600, 0o666, 0o400] {
@@ -129,7 +134,7 @@ fn a_link_stays_and_what_it_leads_to_is_written() {
     symlink("/dev/stdout", path("out.dot")).unwrap();
     let piped = write_to(&path("out.dot")).success();
     assert_mentions(&piped, &["DEADLOCK", "digraph"]);
-    let mut redirected = limited(MPIWHY);
+    let mut redirected = limited(mpiwhy_path());
     redirected.args(["show", REPORT, "-o"]).arg(path("out.dot"));
     Outcome::of(redirected.stdout(File::create(path("log")).unwrap())).success();
     assert_eq!(fs::read_to_string(path("log")).unwrap(), piped);

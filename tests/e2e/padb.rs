@@ -1,6 +1,6 @@
 //! padb's commands.
 
-use crate::support::*;
+use testkit::*;
 
 fn padb(job: &Job, flags: &str) -> Outcome {
     let line = format!("padb {flags} {}", job.pid());
@@ -113,7 +113,7 @@ fn a_link_named_padb_repeats_until_nobody_reads() {
     let job = Mpi::Included.build("comm_dup.c").start(4);
     job.await_deadlock(&[("0-3", "MPI_Comm_dup")]);
     let link = job.folder().join("padb");
-    std::os::unix::fs::symlink(MPIWHY, &link).unwrap();
+    std::os::unix::fs::symlink(mpiwhy_path(), &link).unwrap();
     let script = r#""$0" --mpi_watch --watch -Ointerval=0.1 "$1" | grep -m 3 -x '[a-z]*'"#;
     let mut shell = limited("sh");
     shell

@@ -8,8 +8,8 @@ use std::path::Path;
 use quick_junit::TestCaseStatus;
 use serde_json::Value;
 
-use crate::support::*;
 use browser::Browser;
+use testkit::*;
 
 /// What `fixtures/odd_name.c` calls its communicator, and how people are shown that.
 const NAME: &str = "</script><img src=x>\"'&lt;\n\x1b[31m\x1b]0;t\x07 ```*a* \\N]]>";
@@ -23,7 +23,7 @@ fn has(tool: &str) -> bool {
 fn reported(extensions: &[&str]) -> Job {
     let job = Mpi::Included.build("odd_name.c").start(4);
     job.await_deadlock(&[("0-1", "MPI_Recv"), ("2-3", "MPI_Barrier")]);
-    let mut attach = limited(MPIWHY);
+    let mut attach = limited(mpiwhy_path());
     attach.args(["attach", &job.pid().to_string()]);
     for extension in extensions {
         let file = job.folder().join(format!("report.{extension}"));
@@ -173,7 +173,7 @@ fn the_colours_follow_the_system(browser: &mut Browser) {
 }
 
 fn ten_thousand_ranks_are_all_there(browser: &mut Browser, page: &Path) {
-    let mut snapshot = crate::sketch::sketch(
+    let mut snapshot = testkit::sketch::sketch(
         "0-9997: Recv from +1 tag 3; at main:20
          9998: Recv from 9999 tag 4; at main:21
          9999: Recv from 9998 tag 5; at main:22",

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use testkit::*;
 
 const FILES: [&str; 6] = ["r.txt", "r.json", "r.html", "r.dot", "r.md", "r.xml"];
 
@@ -44,7 +44,7 @@ fn redaction_hides_the_name_of_an_mpi_io_file(mpi: Mpi) {
 fn secrets_are_masked_in_all_that_run_writes() {
     let program = Mpi::Included.build("recv_send.c");
     let script = r#"DB_PASS=hunter1 "$MPIWHY" mpiexec -n 2 -x API_TOKEN=hunter2 "$@""#;
-    let launch = Launch::script(script).env("MPIWHY", MPIWHY);
+    let launch = Launch::script(script).env("MPIWHY", mpiwhy_path());
     let launch = launch.args([&program.path]).args([
         "--password=hunter3",
         "--api-key",

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use snapshot::{Activity, Lock, Owner, Role, SystemWait, Thread, Tid};
 
-use crate::support::*;
+use testkit::*;
 
 /// Debian's: stripped and static, with an mpi4py for Debian's Open MPI.
 pub const PYTHON: &str = "/usr/bin/python3";

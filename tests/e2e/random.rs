@@ -1,7 +1,7 @@
 //! Random programs: the included runtime against MPICH, and verdicts against a model.
 //! See `docs/random-programs.md`.
 
-use crate::support::*;
+use testkit::*;
 
 #[test]
 fn random_programs_agree_with_mpich_and_with_the_model() {
@@ -13,7 +13,7 @@ fn random_programs_agree_with_mpich_and_with_the_model() {
         .map(|mpi| mpi.build_with("random/interpreter.c", &["-g", "-O1", "-Wall", "-Werror"]));
     let mut job = Launch::of(["python3", "-B"])
         .args([fixture("random/check.py")])
-        .args([MPIWHY])
+        .args([mpiwhy_path()])
         .args([&ours.path])
         .args(Mpi::Mpich5.tool("mpiexec"))
         .args([&theirs.path])

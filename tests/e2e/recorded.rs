@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::run::ends_with;
-use crate::support::*;
+use testkit::*;
 
 /// The text of a deadlock with these culprits, on one line.
 #[track_caller]

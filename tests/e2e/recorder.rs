@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use snapshot::{Flow, History, Rank, Sums, Tag, Wait};
 
 use crate::python::{PYTHON, has_mpi4py};
-use crate::support::*;
+use testkit::*;
 
 fn output(launch: Launch) -> String {
     launch.start().finish().success()

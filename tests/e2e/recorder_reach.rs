@@ -2,7 +2,7 @@
 
 use snapshot::Flow;
 
-use crate::support::*;
+use testkit::*;
 
 fn recorded(program: &Program, ranks: u32) -> Launch {
     let preload = concat!("LD_PRELOAD=", env!("RECORDER_LIBRARY"));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::support::*;
+use testkit::*;
 
 /// The recorder has a stub for each, under the function's own name.
 fn modelled_calls() -> Vec<String> {

@@ -7,7 +7,7 @@ use nix::unistd::geteuid;
 use serde_json::{Value, json};
 use snapshot::Pid;
 
-use crate::support::*;
+use testkit::*;
 
 /// Two ranks of `moods.c`.
 pub fn in_mood(mpi: Mpi, mood: &str) -> Launch {

@@ -11,7 +11,7 @@ use serde_json::json;
 use snapshot::Pid;
 
 use crate::run::{ends_with, in_mood, ready, report};
-use crate::support::*;
+use testkit::*;
 
 /// As a CI runner starts a step: in a process group of its own, with no terminal.
 const AS_IN_CI: &str = r#"exec setsid "$@""#;
@@ -72,7 +72,7 @@ fn another_format_goes_to_stderr_too() {
 fn death_by_a_signal_passes_through() {
     for signal in [SIGUSR1, SIGKILL, SIGPIPE] {
         let script = format!("kill -{} $$", signal as i32);
-        let status = Command::new(MPIWHY)
+        let status = Command::new(mpiwhy_path())
             .args(["run", "sh", "-c", &script])
             .status();
         assert_eq!(status.unwrap().signal(), Some(signal as i32));

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use crate::run::{ends_with, in_mood, open_gate, ready, report};
-use crate::support::*;
+use testkit::*;
 
 const UNSEEN: &str = "progress of a job cannot be seen";
 
@@ -47,7 +47,9 @@ fn worlds_of_one_are_spared() {
     // MPICH does not understand the included launcher.
     let program = Mpi::Mpich4.build("run/moods.c");
     let script = r#"mkfifo gate; exec "$1" mpiexec -n 2 "$2" slow"#;
-    let launch = Launch::script(script).args([MPIWHY]).args([&program.path]);
+    let launch = Launch::script(script)
+        .args([mpiwhy_path()])
+        .args([&program.path]);
     assert_spared(launch.using(&program), "launcher of another MPI");
 }
 

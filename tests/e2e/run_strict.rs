@@ -1,7 +1,7 @@
 //! `run --strict` must not pass a job that it did not check.
 
 use crate::run::ends_with;
-use crate::support::*;
+use testkit::*;
 
 /// Two ranks of `moods.c`, each behind a shell that first runs `wrapper`.
 fn wrapped(mpi: Mpi, wrapper: &str, mood: &str) -> Launch {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use procfs::process::Process;
 use snapshot::Pid;
 
-use crate::support::*;
+use testkit::*;
 
 /// Every program in a folder checks itself. The size 1 is started without a launcher.
 fn all_pass(mpi: Mpi, folder: &str, sizes: impl Fn(&Path) -> Vec<u32>) {

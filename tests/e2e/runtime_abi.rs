@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use crate::support::*;
+use testkit::*;
 
 fn their_header() -> PathBuf {
     cached("mpich-5").join("include/mpi_abi.h")

@@ -1,12 +1,12 @@
 //! The included runtime's compiler wrappers, as people and build systems use them.
 
-use crate::support::*;
+use testkit::*;
 
 /// Runs a script with `mpiwhy` as `$1` and the fixture project as `$2`. The runtime is unpacked
 /// under a folder of this name.
 fn with_cache(name: &str, script: &str) -> String {
     let script = format!(r#"set -e; export XDG_CACHE_HOME="$PWD/$3"; {script}"#);
-    let launch = Launch::script(&script).args([MPIWHY]);
+    let launch = Launch::script(&script).args([mpiwhy_path()]);
     let launch = launch.args([fixture("runtime/project")]).args([name]);
     launch.start().finish().success()
 }
@@ -25,7 +25,7 @@ fn what_is_shown_builds_the_program_in_a_shell() {
 #[test]
 fn queries_name_the_compiler_and_link_only_where_it_would() {
     let shown = |arguments: &[&str]| {
-        let mut command = limited(MPIWHY);
+        let mut command = limited(mpiwhy_path());
         command
             .env("MPIWHY_CC", "ccache gcc")
             .env_remove("MPIWHY_CXX");

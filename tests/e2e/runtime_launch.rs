@@ -7,10 +7,10 @@ use itertools::Itertools;
 use nix::sys::signal::{Signal, kill};
 use snapshot::Pid;
 
-use crate::support::*;
+use testkit::*;
 
 fn mpiexec(options: &str) -> Launch {
-    Launch::of([MPIWHY, "mpiexec"]).args(options.split_whitespace())
+    Launch::of([mpiwhy_path(), "mpiexec"]).args(options.split_whitespace())
 }
 
 /// Each rank runs a shell script.
@@ -68,7 +68,7 @@ fn without_a_count_the_ranks_fill_the_slots() {
         ("-hosts localhost:4 -ppn 2", 2),
         ("-ppn 3 -np 1", 1),
     ] {
-        let launch = Launch::of([MPIWHY, "mpirun"]).args(options.split(' '));
+        let launch = Launch::of([mpiwhy_path(), "mpirun"]).args(options.split(' '));
         let stdout = launch.args(["echo"]).start().finish().success();
         assert_eq!(stdout, "\n".repeat(ranks), "{options}");
     }
@@ -210,7 +210,9 @@ fn strict_mode_exposes_reliance_on_buffering_even_through_a_link() {
         .finish()
         .success();
     let script = r#"exec "$("$1" mpi-home)/bin/mpiexec" -n 2 --strict "$2" unsafe"#;
-    let launch = Launch::script(script).args([MPIWHY]).args([&program.path]);
+    let launch = Launch::script(script)
+        .args([mpiwhy_path()])
+        .args([&program.path]);
     let report = launch.start().await_deadlock(&[("0-1", "MPI_Send")]);
     assert_mentions(&report.text, &["head-to-head sends"]);
 }

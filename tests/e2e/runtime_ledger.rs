@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use collectors::discovery;
-use collectors::inspect::{Plan, inspect};
+use collectors::sampling::{Plan, inspect};
 use snapshot::*;
 
-use crate::support::{self, Mpi, ranks};
+use testkit::{self, Mpi, ranks};
 
 /// A snapshot of `runtime/stuck.c` in which these ranks have settled in these calls.
 fn settled(mode: &str, calls: &[(u32, &str)]) -> Snapshot {
     let program = Mpi::Included.build("runtime/stuck.c");
-    let job: support::Job = program.launch(4).args([mode]).start();
+    let job: testkit::Job = program.launch(4).args([mode]).start();
     let mut plan = Plan::default();
     plan.watch = Some(Duration::from_millis(50));
     job.wait_for(|| {

@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::run::{ends_with, in_mood};
-use crate::support::*;
+use testkit::*;
 
 #[test]
 fn a_report_says_all_that_the_job_did() {
@@ -149,7 +149,7 @@ fn a_file_that_is_no_report_is_refused() {
             mpiwhy(&["show", huge.path().to_str().unwrap()]),
             "too large",
         ),
-        (mpiwhy(&["show", MPIWHY]), "not an mpiwhy report"),
+        (mpiwhy(&["show", mpiwhy_path()]), "not an mpiwhy report"),
         (mpiwhy(&["show", env!("CARGO_MANIFEST_DIR")]), "directory"),
         (mpiwhy(&["show", "-"]), "empty"),
         (show(r#"{"schema": 1, "verd"#, &[]), "truncated"),

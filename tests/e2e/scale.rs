@@ -1,13 +1,10 @@
 //! The jobs of `benches/scale.rs`, at a size that takes a moment.
 
-#[path = "../../benches/scale/jobs.rs"]
-mod jobs;
-
 use analyzers::VerdictKind;
-use jobs::{Hang, HungJob};
 use mpiwhy::render::{self, Options};
 use mpiwhy::report::Report;
 use snapshot::Snapshot;
+use testkit::large_jobs::{Hang, HungJob};
 
 #[test]
 fn twenty_thousand_ranks_get_the_right_culprits_on_one_screen() {

@@ -4,7 +4,7 @@ use std::fs;
 
 use snapshot::Snapshot;
 
-use crate::support::*;
+use testkit::*;
 
 #[track_caller]
 fn assert_describes(snapshot: &Snapshot, program: &Program, size: u32) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::support::*;
+use testkit::*;
 
 const TIME_LIMIT: Duration = Duration::from_secs(3600);
 
@@ -12,7 +12,14 @@ fn attaches_wanted(usually: usize) -> usize {
 
 fn attach_briefly(job: &Job, niceness: &str) -> Outcome {
     let mut command = limited("nice");
-    command.args(["-n", niceness, MPIWHY, "attach", "--interval", "20ms"]);
+    command.args([
+        "-n",
+        niceness,
+        mpiwhy_path(),
+        "attach",
+        "--interval",
+        "20ms",
+    ]);
     Outcome::of(command.arg(job.pid().to_string()))
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 use snapshot::{Frame, GapKind, Owner, Role, Snapshot};
 
-use crate::support::*;
+use testkit::*;
 
 #[derive(Deserialize)]
 struct Glance {

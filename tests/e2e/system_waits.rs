@@ -5,7 +5,7 @@ use std::fs;
 use nix::sys::signal::{Signal, kill};
 use snapshot::{Circumstance, Pid};
 
-use crate::support::*;
+use testkit::*;
 
 pub fn outside() -> Program {
     Mpi::Included.build_with("system_waits/outside.c", &["-g", "-O2", "-w", "-fopenmp"])

@@ -5,7 +5,7 @@ use std::fs;
 use snapshot::{GapKind, Rank, Role, Wait};
 
 use crate::open_mpi::{await_calls, facts};
-use crate::support::*;
+use testkit::*;
 
 pub type Settings = &'static [(&'static str, &'static str)];
 

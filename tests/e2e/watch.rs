@@ -6,7 +6,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::support::*;
+use testkit::*;
 
 /// Keeps the terminal's settings from before and after, and the PID and status of the watch.
 const SCRIPT: &str = r#"
@@ -36,7 +36,7 @@ impl Terminal {
             "sh",
         ];
         let watch = [
-            MPIWHY,
+            mpiwhy_path(),
             "watch",
             "--interval",
             "200ms",
@@ -148,7 +148,7 @@ fn off_a_terminal_each_sample_is_a_line() {
     shell.args([
         "-c",
         r#""$0" watch --interval 0.1 "$1" | head -n 1"#,
-        MPIWHY,
+        mpiwhy_path(),
         &pid,
     ]);
     assert_mentions(&Outcome::of(&mut shell).success(), &["[CCCC]"]);

@@ -4,9 +4,9 @@ use itertools::Itertools;
 use snapshot::{Gap, Job, Missing, RankSet, Snapshot};
 
 use super::protocol::{Answer, Part};
+use crate::context::sources;
 use crate::discovery::FoundJob;
-use crate::inspect::InspectError;
-use crate::setting::sources;
+use crate::sampling::InspectError;
 
 const MOST_HOSTS_NAMED: usize = 4;
 const MOST_REASONS_GIVEN: usize = 2;

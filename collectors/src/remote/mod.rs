@@ -20,7 +20,7 @@ use itertools::Itertools;
 use snapshot::Snapshot;
 
 use crate::discovery::{FoundJob, Selector};
-use crate::inspect::{InspectError, Plan, add_launch_if_starting};
+use crate::sampling::{InspectError, Plan, add_launch_if_starting};
 use bootstrap::Program;
 use fleet::{Fleet, Patience};
 use harvest::{Harvest, Whole};
@@ -134,12 +134,12 @@ impl Cluster {
             .as_ref()
             .is_none_or(|it| it.launcher != local.launcher)
         {
-            self.launcher_command = crate::setting::launcher_command(local.launcher.as_ref());
+            self.launcher_command = crate::context::launcher_command(local.launcher.as_ref());
         }
         self.local = Some(local.clone());
     }
 
-    /// As [`inspect`](crate::inspect::inspect), on every host at once.
+    /// As [`inspect`](crate::sampling::inspect), on every host at once.
     pub fn inspect(&mut self, plan: Plan) -> Result<Snapshot, InspectError> {
         let mut harvest = Harvest::default();
         self.fleet.readmit();
@@ -169,12 +169,12 @@ impl Cluster {
         }
     }
 
-    /// As [`Monitor::look`](crate::inspect::Monitor::look). Until a rank starts, it has none.
+    /// As [`Monitor::look`](crate::sampling::Monitor::look). Until a rank starts, it has none.
     pub fn look(&mut self) -> Result<Snapshot, InspectError> {
         self.look_by(Step::Look)
     }
 
-    /// As [`Monitor::describe`](crate::inspect::Monitor::describe), on every host at once.
+    /// As [`Monitor::describe`](crate::sampling::Monitor::describe), on every host at once.
     pub fn describe(&mut self) -> Result<Snapshot, InspectError> {
         self.look_by(Step::Describe)
     }

@@ -3,9 +3,9 @@
 use snapshot::{Gap, Missing, RankSet, Snapshot};
 
 use super::protocol::{Answer, Part, Step};
+use crate::context::sources::Wanted;
 use crate::discovery::{self, FindError, FoundJob, Selector};
-use crate::inspect::{InspectError, Inspection, Monitor, inspect_ranks};
-use crate::setting::sources::Wanted;
+use crate::sampling::{InspectError, Inspection, Monitor, inspect_ranks};
 
 pub(super) struct Node {
     /// Without one, `job` is given and not searched for.

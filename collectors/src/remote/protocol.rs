@@ -6,9 +6,9 @@
 use serde::{Deserialize, Serialize};
 use snapshot::{Gap, RankSet, Snapshot};
 
+use crate::context::sources::Wanted;
 use crate::discovery::Selector;
-use crate::inspect::Plan;
-use crate::setting::sources::Wanted;
+use crate::sampling::Plan;
 
 /// An answer repeats the number of its request, which tells a late one from the awaited one.
 #[derive(Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use super::harvest::Harvest;
 use super::node::Node;
 use super::protocol::{Numbered, Reply, Step};
 use crate::discovery::FoundJob;
-use crate::inspect::{InspectError, Plan};
+use crate::sampling::{InspectError, Plan};
 
 /// The message of an agent that is asked for a sample of these ranks.
 pub fn answer(job: &FoundJob) -> serde_json::Result<serde_json::Value> {

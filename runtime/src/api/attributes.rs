@@ -9,8 +9,8 @@ use crate::attribute::{CopyCallback, DeleteCallback, Keyval, Kind, Value};
 use crate::call::Call;
 use crate::comm::Comm;
 use crate::error::{Result, codes};
-use crate::launch::APPNUM_VARIABLE;
 use crate::memory::{Out, put, required};
+use ledger::launch::APPNUM_VARIABLE;
 
 const TAG_UB: c_int = 501;
 const IO: c_int = 502;

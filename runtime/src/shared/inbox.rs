@@ -8,7 +8,7 @@ use std::{ptr, slice};
 use super::Shared;
 use super::sync::{Doorbell, Lock};
 use crate::engine::Packet;
-use crate::launch::MAX_RANKS;
+use ledger::launch::MAX_RANKS;
 
 const CAPACITY: usize = 128 << 10;
 pub const MAX_PAYLOAD: usize = CAPACITY / 4 - size_of::<Frame>();

@@ -13,8 +13,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::{io, ptr};
 
-use crate::launch::{MAX_RANKS, Standing};
 pub use inbox::{Inbox, MAX_PAYLOAD};
+use ledger::launch::{MAX_RANKS, Standing};
 pub use sync::Doorbell;
 
 #[repr(C, align(4096))]

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use super::await_deadlock_of;
 use super::solver::Solver;
-use crate::support::*;
+use testkit::*;
 
 const FORMATS: [&str; 6] = ["text", "json", "junit", "html", "dot", "markdown"];
 
@@ -24,7 +24,7 @@ fn full_disk() -> Stdio {
 #[track_caller]
 fn assert_copes(line: &str, status: i32) {
     let run = |stdout: Stdio, stderr: Stdio| {
-        let mut command = limited(MPIWHY);
+        let mut command = limited(mpiwhy_path());
         Outcome::of(command.args(line.split(' ')).stdout(stdout).stderr(stderr))
     };
     let unread = run(closed_pipe(), Stdio::piped());
@@ -57,7 +57,7 @@ fn commands_that_need_no_job() {
         ("attach --no-such", 2),
         ("padb -x 4999999", 125),
     ] {
-        let mut command = limited(MPIWHY);
+        let mut command = limited(mpiwhy_path());
         command.args(line.split(' ')).stderr(full_disk());
         assert_eq!(Outcome::of(&mut command).status, Some(status), "{line}");
     }
@@ -86,7 +86,7 @@ fn commands_on_a_job_leave_it_unharmed() {
 
 #[test]
 fn the_demo_needs_no_stderr() {
-    let launch = Launch::script(r#"exec "$1" demo recv-send 2> /dev/full"#).args([MPIWHY]);
+    let launch = Launch::script(r#"exec "$1" demo recv-send 2> /dev/full"#).args([mpiwhy_path()]);
     assert_mentions(&launch.start().finish().success(), &["DEADLOCK"]);
 }
 
@@ -109,7 +109,7 @@ fn a_report_that_does_not_fit_spoils_no_other_output() {
     await_deadlock_of("0-1", &job, job.pid());
     let (pid, spare) = (job.pid().to_string(), job.folder().join("spare.txt"));
     let launch = Launch::of([
-        MPIWHY,
+        mpiwhy_path(),
         "stacks",
         &pid,
         "-o",
@@ -134,7 +134,7 @@ fn the_watchdog_does_its_job_on_a_full_disk() {
     if !has_namespaces() {
         return announce_skip("namespaces");
     }
-    let watched = format!(r#"{MPIWHY} run -o disk/old.json -- "$@""#);
+    let watched = format!(r#"{} run -o disk/old.json -- "$@""#, mpiwhy_path());
     let healthy = beside_a_full_disk(Launch::of(["echo", "result"]), &watched);
     assert_eq!(healthy.status, Some(125));
     assert_eq!(healthy.stdout, "result\nold.json\nold\n");

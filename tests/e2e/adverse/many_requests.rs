@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::support::*;
+use testkit::*;
 
 const MOST_LINES: usize = 40;
 
@@ -67,7 +67,7 @@ fn sends_take_one_line(mpi: Mpi) {
 
 on_mpis!(the_watchdog_ends_such_a_job, #[ignore] open_mpi_4: OpenMpi4, #[ignore] mpich_5: Mpich5);
 fn the_watchdog_ends_such_a_job(mpi: Mpi) {
-    let watched = format!(r#"exec {MPIWHY} run --strict --stall=3s -- "$@""#);
+    let watched = format!(r#"exec {} run --strict --stall=3s -- "$@""#, mpiwhy_path());
     let mut job = launch(mpi, "receives").within_script(&watched).start();
     let outcome = job.finish();
     assert!(matches!(outcome.status, Some(123 | 124)), "{outcome:?}");

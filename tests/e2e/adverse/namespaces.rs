@@ -4,7 +4,7 @@ use std::fs;
 
 use super::await_deadlock_of;
 use super::solver::Solver;
-use crate::support::*;
+use testkit::*;
 
 on_newer_mpis!(ranks_with_their_own_pids_and_files);
 fn ranks_with_their_own_pids_and_files(mpi: Mpi) {

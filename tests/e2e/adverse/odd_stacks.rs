@@ -4,7 +4,7 @@ use itertools::Itertools;
 use snapshot::{GapKind, RankSet};
 
 use super::{await_deadlock_of, user_frames};
-use crate::support::*;
+use testkit::*;
 
 on_mpis!(each_stack_is_shown_as_far_as_it_is_sound, included: Included, open_mpi_5: OpenMpi5,
     #[ignore] open_mpi_4: OpenMpi4, #[ignore] mpich_4: Mpich4, #[ignore] mpich_5: Mpich5);

@@ -8,7 +8,7 @@ use snapshot::GapKind;
 
 use super::solver::Solver;
 use super::{await_deadlock_of, is_deadlock_of, user_frames};
-use crate::support::*;
+use testkit::*;
 
 fn is_deadlock(report: &Report) -> bool {
     is_deadlock_of("0-1", report)

@@ -1,7 +1,7 @@
 //! A program with a library of its own, which deadlocks at known lines of both.
 
 use super::user_frames;
-use crate::support::*;
+use testkit::*;
 
 pub struct Solver {
     pub program: Program,

@@ -8,7 +8,7 @@ use nix::sys::stat::Mode;
 use nix::unistd::{geteuid, mkfifo};
 use tempfile::TempDir;
 
-use crate::support::*;
+use testkit::*;
 
 const OTHER_USER: Option<u32> = Some(65534);
 
@@ -29,7 +29,7 @@ impl Place {
 
     fn run(&self, arguments: &[&str]) -> Outcome {
         let mut command = limited("sh");
-        command.args(["-c", r#"umask 0; exec "$0" "$@""#, MPIWHY]);
+        command.args(["-c", r#"umask 0; exec "$0" "$@""#, mpiwhy_path()]);
         command.env("XDG_CACHE_HOME", self.cache());
         command.env("TMPDIR", self.0.path());
         command

@@ -3,7 +3,7 @@
 use nix::unistd::geteuid;
 
 use super::solver::Solver;
-use crate::support::*;
+use testkit::*;
 
 #[test]
 fn the_watchdog_and_the_recorder_need_no_privilege() {

@@ -230,6 +230,6 @@ fn each_kind_of_fault_is_caught_and_its_seed_named() {
             cpu_seconds: 0,
         };
         let failure = run(&task, &TempDir::new().unwrap()).unwrap_err();
-        crate::support::assert_mentions(&failure, &["seed 7", symptom]);
+        testkit::assert_mentions(&failure, &["seed 7", symptom]);
     }
 }

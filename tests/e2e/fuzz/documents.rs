@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use collectors::discovery::FoundJob;
 use collectors::fuzzing::{answer, framed, join};
-use collectors::inspect::{Plan, inspect};
+use collectors::sampling::{Plan, inspect};
 use fastrand::Rng;
 use itertools::Itertools;
 use serde::Deserialize;

@@ -5,8 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
 
 use collectors::discovery::FoundJob;
-use collectors::inspect::{Plan, inspect};
 use collectors::memory::Address;
+use collectors::sampling::{Plan, inspect};
 use fastrand::Rng;
 use snapshot::{Condition, Motion, Pid, Snapshot, Tid};
 

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
 use super::json::{number, text};
-use crate::support::{json_of, mpiwhy};
+use testkit::{json_of, mpiwhy};
 
 pub struct Schema {
     root: Value,

@@ -41,7 +41,7 @@ pub fn specimens() -> Vec<Specimen> {
     let early = Snapshot::deserialize(&early["snapshot"]).unwrap();
     let snapshots = SKETCHES
         .into_iter()
-        .map(crate::sketch::sketch)
+        .map(testkit::sketch::sketch)
         .chain([early]);
     snapshots.map(specimen).collect()
 }

@@ -5,10 +5,6 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use fastrand::Rng;
 
-#[allow(dead_code)]
-#[path = "../../../ledger/src/table.rs"]
-mod ledger_table;
-
 /// The ledger's slots are aligned to this, and at most three times as long.
 const LINE: u64 = 64;
 
@@ -79,7 +75,7 @@ impl Read {
 /// A slot's padding is zero, and adds nothing to its seal.
 fn seal_of(slot: &[u64]) -> u64 {
     let words: [u64; 23] = std::array::from_fn(|at| slot.get(at + 1).copied().unwrap_or(0));
-    ledger_table::seal_of(&words)
+    ledger::seal_of(&words)
 }
 
 impl Patch {

@@ -7,7 +7,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{limited, wait_for};
+use testkit::{limited, wait_for};
 
 /// Chromium reads commands from descriptor 3 and answers on 4. It can resolve no host.
 const START: &str = "exec chromium --headless --remote-debugging-pipe --no-sandbox --disable-gpu \

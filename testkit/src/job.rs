@@ -12,7 +12,7 @@ use snapshot::Pid;
 use tempfile::TempDir;
 
 use super::sandbox::{self, Turn};
-use super::{MPIWHY, Mpi, Outcome, PATIENCE, Program, Report, Tries, family};
+use super::{Mpi, Outcome, PATIENCE, Program, Report, Tries, family, mpiwhy_path};
 use super::{assert_reproducible, has_namespaces, is_alive, limited, wait_for, wait_until};
 
 /// Where sessions and shared memory go, so that they vanish with the job's folder.
@@ -70,7 +70,14 @@ impl Launch {
 
     /// Runs the present command under `mpiwhy run`, which writes `report.json` and `report.txt`.
     pub fn under_watchdog(mut self, options: &[&str]) -> Self {
-        let run = [MPIWHY, "run", "-o", "report.json", "-o", "report.txt"];
+        let run = [
+            mpiwhy_path(),
+            "run",
+            "-o",
+            "report.json",
+            "-o",
+            "report.txt",
+        ];
         let words = run.iter().chain(options).chain(&["--"]);
         self.words.splice(..0, words.map(OsString::from));
         self
@@ -260,7 +267,7 @@ impl Job {
         if !geteuid().is_root() {
             command.args(["--user", "--preserve-credentials"]);
         }
-        Outcome::of(command.arg(MPIWHY).args(arguments))
+        Outcome::of(command.arg(mpiwhy_path()).args(arguments))
     }
 
     /// Checks that the job still runs, with no thread left stopped.

@@ -10,7 +10,7 @@ use super::{Job, Launch, Mpi, Outcome, limited};
 
 /// A path under `fixtures/`. An absolute path stays as it is.
 pub fn fixture(name: impl AsRef<Path>) -> PathBuf {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("fixtures");
     fixtures.join(name)
 }
 

@@ -9,10 +9,10 @@ use nix::unistd::geteuid;
 use tempfile::TempDir;
 
 use super::sandbox::Turn;
-use super::{Job, Launch, MPIWHY, Mpi, Outcome, Program, Report, Tries};
+use super::{Job, Launch, Mpi, Outcome, Program, Report, Tries, mpiwhy_path};
 use super::{announce_skip, has_namespaces, limited, require, wait_for};
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/test-cluster");
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/test-cluster");
 const DAEMONS: [&str; 5] = ["sshd", "munged", "slurmctld", "slurmd", "nft"];
 
 pub const NODES: [&str; 3] = ["n1", "n2", "n3"];
@@ -51,7 +51,7 @@ impl Cluster {
         let folder = TempDir::with_prefix("mpiwhy-cluster-").unwrap();
         let programs = folder.path().join("home/bin");
         fs::create_dir_all(&programs).unwrap();
-        fs::copy(MPIWHY, programs.join("mpiwhy")).unwrap();
+        fs::copy(mpiwhy_path(), programs.join("mpiwhy")).unwrap();
         let mut command = Command::new(SCRIPT);
         command.arg("serve").arg(folder.path());
         let cluster = Self {

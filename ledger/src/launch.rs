@@ -1,4 +1,4 @@
-//! The contract between `mpiwhy mpiexec` and a rank. Both compile this file.
+//! The contract between `mpiwhy mpiexec` and a rank.
 
 pub const RANK_VARIABLE: &str = "MPIWHY_RANK";
 pub const SIZE_VARIABLE: &str = "MPIWHY_SIZE";

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use snapshot::{Call, Communicator, Envelope, Gap, MpiState, Operation, Pid, Rank, RankSet};
 use snapshot::{Motion, RankState, Snapshot, Wait};
 
-use super::{MPIWHY, Outcome, Program, limited};
+use super::{Outcome, Program, limited, mpiwhy_path};
 
 #[derive(Debug, Deserialize)]
 pub struct Report {
@@ -53,7 +53,7 @@ impl Report {
     pub fn attach_with(target: Pid, options: &[&str]) -> Result<Self, String> {
         let folder = tempfile::tempdir().unwrap();
         let (json, text) = (folder.path().join("r.json"), folder.path().join("r.txt"));
-        let mut command = limited(MPIWHY);
+        let mut command = limited(mpiwhy_path());
         command.args(["attach", &target.to_string()]).args(options);
         let outcome = Outcome::of(command.arg("-o").arg(&json).arg("-o").arg(&text));
         if outcome.status == Some(125) {

@@ -7,11 +7,11 @@ use itertools::Itertools;
 use snapshot::{Library, MOST_RANKS, Pid, Rank, Tid};
 
 use super::recovery::Recovery;
+use crate::context::Meter;
 use crate::memory::Address;
 use crate::mpi::{self, Missing, Reader, Symbols, Target};
 use crate::process::{AddressSpace, Pages, task};
 use crate::python::Interpreter;
-use crate::setting::Meter;
 
 const MOST_WORKERS: usize = 8;
 const RANKS_FOR_A_WORKER: usize = 4;

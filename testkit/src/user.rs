@@ -8,7 +8,7 @@ use std::process::Command;
 use nix::unistd::geteuid;
 use tempfile::TempDir;
 
-use super::{Job, Launch, MPIWHY, Outcome, Program, Report, Tries, announce_skip, limited};
+use super::{Job, Launch, Outcome, Program, Report, Tries, announce_skip, limited, mpiwhy_path};
 
 const NOBODY: u32 = 65534;
 
@@ -28,7 +28,7 @@ impl OrdinaryUser {
         let home = TempDir::with_prefix("mpiwhy-home-").unwrap();
         // A child makes the copy: were it open here, another test's fork would keep it busy.
         let mut copy = limited("sh");
-        copy.args(["-c", r#"ln "$0" "$1" || install "$0" "$1""#, MPIWHY]);
+        copy.args(["-c", r#"ln "$0" "$1" || install "$0" "$1""#, mpiwhy_path()]);
         Outcome::of(copy.arg(home.path())).success();
         if geteuid().is_root() {
             std::os::unix::fs::chown(&home, Some(NOBODY), Some(NOBODY)).unwrap();
@@ -76,7 +76,7 @@ impl OrdinaryUser {
 
     fn launch_from(&self, start: Launch, program: &Program, ranks: u32) -> Launch {
         let mut launcher = program.mpi.tool("mpiexec");
-        if launcher[0] == MPIWHY {
+        if launcher[0] == mpiwhy_path() {
             launcher[0] = self.binary().display().to_string();
         }
         let launch = start.args(launcher).using(program);

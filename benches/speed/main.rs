@@ -1,19 +1,10 @@
 //! Times `stacks` and `attach` against their yardsticks, as ratios. See `docs/benchmarks.md`.
 
-#[path = "speed/bare.rs"]
 mod bare;
-#[path = "speed/cost.rs"]
 mod cost;
-#[path = "speed/debug_info.rs"]
 mod debug_info;
-#[path = "speed/growth.rs"]
 mod growth;
-#[path = "speed/open_mpi.rs"]
 mod open_mpi;
-mod rounds;
-#[path = "../tests/e2e/support/mod.rs"]
-#[allow(unused_macros)]
-pub mod support;
 
 use std::process::ExitCode;
 

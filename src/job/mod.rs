@@ -7,8 +7,8 @@ mod session;
 use anyhow::{anyhow, bail};
 use clap::Args;
 use collectors::discovery::{self, FindError, FoundJob, Selector};
-use collectors::inspect::{InspectError, Plan, inspect};
 use collectors::remote::{Cluster, Reach};
+use collectors::sampling::{InspectError, Plan, inspect};
 use collectors::slurm::{self, SlurmError, TargetError};
 use snapshot::{Pid, Snapshot};
 

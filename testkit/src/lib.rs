@@ -1,23 +1,27 @@
-//! Builds MPI programs, launches them safely and asks `mpiwhy` about them. See `tests/README.md`.
+//! What the tests and benchmarks share. It builds MPI programs, launches them safely and asks
+//! `mpiwhy` about them (see `tests/README.md`), and it makes up snapshots.
 
-#[macro_use]
-mod mpi;
 mod announce;
 mod cluster;
 mod debugger;
 mod family;
 mod hpcc;
 mod job;
+pub mod large_jobs;
+mod mpi;
 mod program;
 mod report;
+pub mod rounds;
 mod sandbox;
 mod saved;
+pub mod sketch;
 mod tries;
 mod user;
 
 use std::ffi::OsStr;
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, NODES};
@@ -33,10 +37,16 @@ pub use saved::{assert_reproducible, json_of, show, validate};
 pub use tries::Tries;
 pub use user::OrdinaryUser;
 
-pub const MPIWHY: &str = env!("CARGO_BIN_EXE_mpiwhy");
-
 /// Generous, since it only passes when a test fails.
 const PATIENCE: Duration = Duration::from_secs(90);
+
+/// The binary under test.
+pub fn mpiwhy_path() -> &'static str {
+    static PATH: LazyLock<String> = LazyLock::new(|| {
+        std::env::var("CARGO_BIN_EXE_mpiwhy").expect("`cargo test` or `cargo bench` runs this")
+    });
+    &PATH
+}
 
 /// What a command did.
 #[derive(Debug)]
@@ -77,7 +87,7 @@ pub fn limited(program: impl AsRef<OsStr>) -> Command {
 
 /// Runs `mpiwhy`. Always name a PID: other jobs may be running. Otherwise see [`Job::inside`].
 pub fn mpiwhy(arguments: &[&str]) -> Outcome {
-    Outcome::of(limited(MPIWHY).args(arguments))
+    Outcome::of(limited(mpiwhy_path()).args(arguments))
 }
 
 /// Polls until `attempt` succeeds. At the deadline, panics with its last error.

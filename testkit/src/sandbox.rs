@@ -59,7 +59,7 @@ impl Turn {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         loop {
             for turn in 0..(cores / 4).max(2) {
-                let path = format!("{}/turn-{turn}.lock", env!("CARGO_TARGET_TMPDIR"));
+                let path = format!("{}.turn-{turn}.lock", super::mpiwhy_path());
                 let lock = File::create(path).unwrap();
                 if lock.try_lock().is_ok() {
                     return Self { _lock: lock };

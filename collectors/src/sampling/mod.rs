@@ -24,10 +24,10 @@ use serde::{Deserialize, Serialize};
 use snapshot::{Job, Missing, Observation, Snapshot};
 
 use crate::binary::Lines;
+use crate::context::{Surroundings, sources};
 use crate::discovery::FoundJob;
 use crate::permission::explain_refusal;
 use crate::process::{glimpse, hold::hold, task};
-use crate::setting::{Surroundings, sources};
 use crate::variables::VariableReader;
 pub(crate) use launch::add_if_starting as add_launch_if_starting;
 pub use monitor::Monitor;

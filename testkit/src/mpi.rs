@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use super::{MPIWHY, require};
+use super::{mpiwhy_path, require};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mpi {
@@ -74,7 +74,7 @@ impl Mpi {
     /// The words that run one of its tools, such as `mpicc` or `mpiexec`.
     pub fn tool(self, name: &str) -> Vec<String> {
         match self.row().0 {
-            Source::Subcommands => vec![MPIWHY.to_owned(), name.to_owned()],
+            Source::Subcommands => vec![mpiwhy_path().to_owned(), name.to_owned()],
             Source::Debian(suffix) => vec![format!("/usr/bin/{name}.{suffix}")],
             Source::Cached(folder) => vec![format!("{}/bin/{name}", cached(folder).display())],
         }
@@ -114,13 +114,14 @@ pub fn cached(folder: &str) -> PathBuf {
 }
 
 /// Makes one test of `fn name(mpi: Mpi)` for each MPI listed as `test_name: Variant`.
+#[macro_export]
 macro_rules! on_mpis {
     ($name:ident, $($(#[$attribute:meta])* $test:ident: $mpi:ident),+) => {
         mod $name {$(
             #[test]
             $(#[$attribute])*
             fn $test() {
-                let mpi = $crate::support::Mpi::$mpi;
+                let mpi = $crate::Mpi::$mpi;
                 if mpi.is_available() {
                     super::$name(mpi);
                 }
@@ -129,30 +130,34 @@ macro_rules! on_mpis {
     };
 }
 
+#[macro_export]
 macro_rules! on_every_mpi {
     ($name:ident) => {
-        on_mpis!($name, included: Included, open_mpi_4: OpenMpi4, open_mpi_5: OpenMpi5,
+        $crate::on_mpis!($name, included: Included, open_mpi_4: OpenMpi4, open_mpi_5: OpenMpi5,
             mpich_4: Mpich4, mpich_5: Mpich5);
     };
 }
 
 /// Leaves the other two builds to `MPIWHY_TEST_ALL`, as does `on_newer_mpis!`.
+#[macro_export]
 macro_rules! on_older_mpis {
     ($name:ident) => {
-        on_mpis!($name, included: Included, open_mpi_4: OpenMpi4, mpich_4: Mpich4,
+        $crate::on_mpis!($name, included: Included, open_mpi_4: OpenMpi4, mpich_4: Mpich4,
             #[ignore] open_mpi_5: OpenMpi5, #[ignore] mpich_5: Mpich5);
     };
 }
 
+#[macro_export]
 macro_rules! on_newer_mpis {
     ($name:ident) => {
-        on_mpis!($name, included: Included, open_mpi_5: OpenMpi5, mpich_5: Mpich5,
+        $crate::on_mpis!($name, included: Included, open_mpi_5: OpenMpi5, mpich_5: Mpich5,
             #[ignore] open_mpi_4: OpenMpi4, #[ignore] mpich_4: Mpich4);
     };
 }
 
+#[macro_export]
 macro_rules! on_open_mpi {
     ($name:ident) => {
-        on_mpis!($name, open_mpi_4: OpenMpi4, open_mpi_5: OpenMpi5);
+        $crate::on_mpis!($name, open_mpi_4: OpenMpi4, open_mpi_5: OpenMpi5);
     };
 }

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use collectors::discovery::{self, FoundJob};
-use collectors::inspect::{InspectError, Plan};
 use collectors::remote::{Cluster, Via};
+use collectors::sampling::{InspectError, Plan};
 use collectors::slurm::{self, TargetError};
 use snapshot::{Pid, Snapshot};
 
