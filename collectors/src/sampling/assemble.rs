@@ -15,6 +15,7 @@ use super::rank_process::RankProcess;
 use super::roles::role_of;
 use super::sample::{Absence, Outcome, RankSample, ThreadSample};
 use super::stacks::StackTable;
+use crate::binary::Lines;
 use crate::mpi::{Missing, Reading};
 use crate::permission::explain_refusal;
 use crate::process::{Pages, ending};
@@ -38,6 +39,7 @@ pub(super) fn assemble(
     sampler: &mut Sampler,
     mut outcomes: Vec<Outcome>,
     baseline: Option<&Baseline>,
+    lines: Lines,
 ) -> Snapshot {
     let (mut readings, mut underlying) = (Vec::new(), Vec::new());
     for (process, outcome) in sampler.processes.iter().zip(&mut outcomes) {
@@ -50,7 +52,7 @@ pub(super) fn assemble(
     super::announcements::label_sends(underlying);
     let mut assembler = Assembler {
         builder: SnapshotBuilder::default(),
-        stacks: StackTable::new(sampler.lines()),
+        stacks: StackTable::new(lines),
         variables: &mut sampler.variables,
         host: nix::unistd::gethostname()
             .unwrap_or_default()

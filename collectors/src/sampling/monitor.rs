@@ -6,7 +6,7 @@ use snapshot::{Activity, Snapshot};
 
 use super::proof::Baseline;
 use super::sample::{Outcome, RankSample};
-use super::{InspectError, Plan, Sampler, Touch};
+use super::{InspectError, Plan, SampleMode, Sampler};
 use crate::arch::Registers;
 use crate::discovery::FoundJob;
 use crate::memory::Address;
@@ -29,7 +29,7 @@ impl Monitor {
     pub fn new(job: &FoundJob) -> Self {
         Self {
             job: job.clone(),
-            sampler: Sampler::new(job, Plan::default(), Touch::Look),
+            sampler: Sampler::new(job, Plan::default(), SampleMode::Look),
             previous: None,
             counts_progress: false,
             has_lost_count: false,
@@ -39,7 +39,7 @@ impl Monitor {
     /// The job as it is now, with what has moved since the previous look. It has no source lines.
     pub fn look(&mut self) -> Result<Snapshot, InspectError> {
         let outcomes = self.sampler.sample()?;
-        Ok(self.compare(outcomes))
+        Ok(self.compare(outcomes, SampleMode::Look))
     }
 
     /// A look at a job with ledgers that is fit for a report: it has source lines, and the site
@@ -51,10 +51,7 @@ impl Monitor {
                 add_call_sites(rank, space);
             }
         }
-        // The sample is taken, so this only decides how much the snapshot says.
-        self.sampler.touch = Touch::Hold;
-        let mut snapshot = self.compare(outcomes);
-        self.sampler.touch = Touch::Look;
+        let mut snapshot = self.compare(outcomes, SampleMode::Hold);
         let recorded = snapshot.ranks.iter_mut().filter(|rank| rank.mpi.is_some());
         for thread in recorded.flat_map(|rank| &mut rank.threads) {
             // It runs, and its ledger shows no call.
@@ -65,7 +62,7 @@ impl Monitor {
         Ok(snapshot)
     }
 
-    fn compare(&mut self, outcomes: Vec<Outcome>) -> Snapshot {
+    fn compare(&mut self, outcomes: Vec<Outcome>, mode: SampleMode) -> Snapshot {
         let mut readings = outcomes.iter().flatten().map(|rank| rank.reading.as_ref());
         // One reading may be torn, so it is enough that the counters were ever read.
         self.counts_progress |= !outcomes.is_empty()
@@ -81,7 +78,7 @@ impl Monitor {
         }
         self.previous = Some((baseline, Instant::now()));
         let previous = previous.as_ref().map(|(baseline, _)| baseline);
-        self.sampler.snapshot(&self.job, outcomes, previous)
+        self.sampler.snapshot(&self.job, outcomes, previous, mode)
     }
 
     /// Whether looks can tell if a message has moved.
