@@ -53,6 +53,13 @@ const PROGRAMS: &[&str] = &[
     "LaunchProcess.name",
     "Launcher.name",
     "Library.version",
+    "Missing.call",
+    "Missing.file",
+    "Missing.library",
+    "Missing.name",
+    "Missing.part",
+    "Missing.privilege",
+    "Missing.version",
     "Process.name",
 ];
 
@@ -65,9 +72,6 @@ const UNMASKED: &[&str] = &[
     "Variable.name",
     "Variable.value",
 ];
-
-/// Our sentences, in which `--redact` replaces the names and paths and cuts what others said.
-const SENTENCES: &[&str] = &["Gap.reason"];
 
 struct Schema(Value);
 
@@ -218,7 +222,7 @@ fn set(lists: &[&[&str]]) -> BTreeSet<String> {
 
 #[test]
 fn redaction_keeps_only_the_fields_that_are_listed_as_safe() {
-    let kept = set(&[FIXED, CODE, PROGRAMS, SENTENCES]);
+    let kept = set(&[FIXED, CODE, PROGRAMS]);
     assert_eq!(leaking(&format!("{MARKER} x"), Saved::redact), kept);
 }
 

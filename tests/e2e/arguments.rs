@@ -25,7 +25,7 @@ fn hang(mpi: Mpi, source: &str, flags: &str, arguments: &[&str], calls: [&str; 4
     let report =
         job.attach_to_deadlock_until(|it| it.shows(&calls) && it.verdict.kind != "progressing");
     assert_eq!(report.verdict.kind, "stalled", "{}", report.text);
-    let gaps = format!("{:?}", report.snapshot.gaps);
+    let gaps = serde_json::to_string(&report.snapshot.gaps).unwrap();
     assert_mentions(&gaps, &["only the arguments", "mpiwhy run"]);
     report
 }

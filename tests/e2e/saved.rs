@@ -196,3 +196,49 @@ fn a_report_of_schema_1_stays_readable() {
         assert_ne!(validate(&wrong), Some(Ok(())), "{path}");
     }
 }
+
+/// The first release saved a gap in words alone. Never rewrite these files either.
+#[test]
+fn gaps_in_words_alone_open_whole_and_lose_their_names() {
+    let cases = [
+        (
+            include_str!("../saved/schema-1-host-down.json"),
+            "host host3 gave no usable answer (redacted; it says \"Permission denied\")",
+        ),
+        (
+            include_str!("../saved/schema-1-hosts-down.json"),
+            "hosts host2, host3 gave no usable answer (redacted; it says \"Permission denied\")",
+        ),
+        (
+            include_str!("../saved/schema-1-traced.json"),
+            "on host3, process 36 is already traced by gdb (PID 58); detach that first",
+        ),
+        (
+            include_str!("../saved/schema-1-run-unknown-build.json"),
+            "this build of Open MPI lays out its communicators and requests in an unknown way, \
+             so only the arguments of blocked calls were read",
+        ),
+    ];
+    for (json, redacted_reason) in cases {
+        let saved: Value = serde_json::from_str(json).unwrap();
+        let shown = json_of(show(json, &["--format", "json"]));
+        assert_eq!(shown["verdict"], saved["verdict"]);
+        let gaps = |report: &Value| report["gaps"].as_array().unwrap().clone();
+        assert_eq!(gaps(&shown).len(), gaps(&saved).len());
+        for (shown, saved) in gaps(&shown).iter().zip(gaps(&saved)) {
+            assert!(shown["missing"]["code"].is_string(), "{shown}");
+            for field in ["ranks", "kind", "reason", "remedy"] {
+                assert_eq!(shown[field], saved[field]);
+            }
+        }
+        let redacted = json_of(show(json, &["--redact", "--format", "json"]));
+        let has_reason = gaps(&redacted)
+            .iter()
+            .any(|it| it["reason"] == redacted_reason);
+        assert!(has_reason, "{}", redacted["gaps"]);
+        let names = ["n1", "n2", "n3", "nobody", "tester", "falcon"];
+        let text = redacted.to_string();
+        let mut words = text.split(|it: char| !it.is_alphanumeric());
+        assert_eq!(words.find(|word| names.contains(word)), None);
+    }
+}

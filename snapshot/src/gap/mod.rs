@@ -12,7 +12,6 @@ pub use missing::{AS_ROOT, IN_CONTAINER, Missing, TextKind};
 /// Something that could not be read of some ranks.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "saved::Gap", into = "saved::Gap")]
-#[schemars(inline)]
 pub struct Gap {
     pub ranks: RankSet,
     /// The host that says so, if it could inspect none of its ranks.

@@ -92,3 +92,51 @@ fn migrate(saved: Gap) -> super::Gap {
     };
     known.unwrap_or_else(|| gap(other, false))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::{AS_ROOT, Gap, Missing};
+
+    #[test]
+    fn words_alone_give_back_the_gap_that_they_were_made_from() {
+        let text = String::from;
+        let cases = [
+            Missing::NoProcess,
+            Missing::OtherUser {
+                user: text("erin"),
+                privilege: text(AS_ROOT),
+                pid: 7,
+            },
+            Missing::ManyHostsUnreachable {
+                hosts: text("a, b"),
+                complaint: text("a: no (x); b: {y}"),
+                more: 3,
+            },
+            Missing::NoUnwindTable {
+                file: text("/my files/lib (2).so"),
+            },
+            Missing::OtherWorld {
+                launched: 4,
+                world: 1,
+            },
+            Missing::inconsistent("Open MPI", "request pools"),
+        ];
+        for missing in cases {
+            for (host, only_arguments) in [(None, false), (Some(text("n1")), true)] {
+                let gap = Gap {
+                    host,
+                    only_arguments,
+                    ..Gap::new(crate::Rank(1), missing.clone())
+                };
+                let words = json!({
+                    "ranks": "1", "kind": gap.kind(), "reason": gap.reason(), "remedy": gap.remedy(),
+                });
+                for saved in [words, json!(gap)] {
+                    assert_eq!(serde_json::from_value::<Gap>(saved).unwrap(), gap);
+                }
+            }
+        }
+    }
+}
