@@ -6,22 +6,31 @@
 // These macros panic on a closed pipe or a full disk; `output` has what to use instead.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
-mod ci;
 pub mod cli;
 mod commands;
 mod duration;
+pub mod formats;
 mod included;
 mod job;
 mod live;
-mod locals;
 pub mod output;
 mod padb;
-mod per_rank;
-pub mod picture;
 mod redact;
-pub mod render;
 pub mod report;
 mod saved;
 mod secrets;
 pub mod status;
 pub mod watchdog;
+pub mod wording;
+
+pub use formats::text as render; // SHIM
+use report::{locals, one_rank as per_rank}; // SHIM
+// SHIM
+mod ci {
+    pub use crate::formats::github;
+}
+// SHIM
+pub mod picture {
+    pub use crate::formats::dot::tree as tree_dot;
+    pub use crate::formats::html::write as html;
+}

@@ -6,11 +6,8 @@
 mod child;
 mod delivery;
 mod ending;
-mod formats;
 mod journal;
-pub(crate) mod json;
 mod notices;
-pub mod outcome;
 mod outposts;
 mod preload;
 mod probe;
@@ -33,6 +30,7 @@ use anyhow::Context;
 
 use crate::job::HostArgs;
 use crate::output::{DiagnosisFormat, Outputs};
+pub(crate) use crate::{formats::json, report::run as outcome}; // SHIM
 use crate::{render, status};
 use delivery::{Delivery, Nodes};
 use journal::Journal;

@@ -1,6 +1,11 @@
 //! The diagnosis of a job in words, with the snapshot that it came from. Serialized, this is the
 //! JSON report that `docs/report.md` describes.
 
+pub(crate) mod locals;
+mod narrow;
+pub(crate) mod one_rank;
+pub mod run;
+
 use std::io::{self, Write};
 
 use analyzers::{Diagnosis, Situation, Standing, VerdictKind};
@@ -10,7 +15,8 @@ use snapshot::{Gap, RankSet, Snapshot};
 
 use crate::output::{DiagnosisFormat, write_json};
 use crate::render::{self, Narrator};
-use crate::{ci, picture, secrets};
+use crate::{formats, secrets};
+pub use narrow::narrowed;
 
 pub(crate) const SCHEMA: u32 = 1;
 
@@ -139,10 +145,10 @@ impl Report {
         match format {
             DiagnosisFormat::Text => render::diagnosis(self, options, out),
             DiagnosisFormat::Json => write_json(self, out),
-            DiagnosisFormat::Junit => ci::junit::of_report(self, out),
-            DiagnosisFormat::Html => picture::html(self, options, out),
-            DiagnosisFormat::Dot => picture::graph_dot(self, options, out),
-            DiagnosisFormat::Markdown => picture::markdown(self, options, out),
+            DiagnosisFormat::Junit => formats::junit::of_report(self, out),
+            DiagnosisFormat::Html => formats::html::write(self, options, out),
+            DiagnosisFormat::Dot => formats::dot::graph(self, *options, out),
+            DiagnosisFormat::Markdown => formats::markdown::write(self, *options, out),
         }
     }
 }

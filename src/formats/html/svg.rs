@@ -3,8 +3,8 @@
 use horrorshow::{RenderOnce, labels, owned_html};
 use itertools::Itertools;
 
-use super::diagram::{Diagram, Edge, Node};
 use super::layout::{Area, LETTERS, LINE, Layout, PADDING, Route};
+use crate::wording::diagram::{Diagram, Edge, Node};
 
 /// `colours` has a class for each group.
 pub fn figure(diagram: &Diagram, colours: &[String]) -> impl RenderOnce {

@@ -1,12 +1,25 @@
 //! A run in each format.
 
+mod ci;
+#[cfg(test)]
+mod ci_tests;
+pub mod dot;
+pub mod github;
+pub mod html;
+pub mod json;
+pub mod junit;
+pub mod markdown;
+#[cfg(test)]
+mod picture_tests;
+pub mod plain;
+pub mod text;
+
 use std::io::{self, Write};
 
-use super::outcome::Outcome;
-use super::{json, text};
 use crate::output::DiagnosisFormat;
-use crate::render::{self, plain};
-use crate::{ci, picture};
+use crate::render::{self};
+use crate::report::run::Outcome;
+use crate::wording::run;
 
 impl Outcome {
     /// A page or a graph is of one job: the first with the gravest verdict.
@@ -16,11 +29,11 @@ impl Outcome {
         view: &render::Options,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let ending = || plain::colourless(|out| text::ending(self, out));
+        let ending = || plain::colourless(|out| run::ending(self, out));
         match (format, self.worst()) {
-            (DiagnosisFormat::Text, _) => text::outcome(self, view, out),
+            (DiagnosisFormat::Text, _) => run::outcome(self, view, out),
             (DiagnosisFormat::Json, _) => json::write(self, out),
-            (DiagnosisFormat::Junit, _) => ci::junit::of_run(self, out),
+            (DiagnosisFormat::Junit, _) => junit::of_run(self, out),
             (DiagnosisFormat::Html | DiagnosisFormat::Dot, Some(worst)) => {
                 worst.report.write(format, view, out)
             }
@@ -28,7 +41,7 @@ impl Outcome {
             (DiagnosisFormat::Dot, None) => plain::dot(&ending(), out),
             (DiagnosisFormat::Markdown, _) => {
                 for finding in self.findings.iter().filter(|it| !self.is_past(it)) {
-                    picture::markdown(&finding.report, view, out)?;
+                    markdown::write(&finding.report, *view, out)?;
                     writeln!(out)?;
                 }
                 plain::markdown(&ending(), out)

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use analyzers::VerdictKind;
 use quick_junit::{NonSuccessKind, Property, TestCase, TestCaseStatus, TestSuite};
 
-use super::{diagnosis_text, finding_text, job_name, verdict_word};
+use super::ci::{diagnosis_text, finding_text, job_name, verdict_word};
 use crate::render::escape;
 use crate::report::Report;
 use crate::watchdog::outcome::{Ending, Finding, Outcome, Trigger};

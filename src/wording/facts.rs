@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use itertools::Itertools;
 use snapshot::{RankSet, Snapshot};
 
-use super::page::{self, STRONG};
 use super::terms::{Terms, bytes, count, escape};
-use super::{Options, narrowed};
+use crate::render::page::{self, STRONG};
+use crate::render::{Options, narrowed};
 use crate::report::Origin;
 
 const HOSTS: usize = 4;

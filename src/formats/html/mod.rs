@@ -1,5 +1,10 @@
 //! The HTML page. All but the map and the panel of one rank can be read without its scripts.
 
+pub(super) mod layout;
+pub(super) mod ranks;
+mod svg;
+mod tree;
+
 use std::io::{self, Write};
 
 use analyzers::{Group, StackTree, Standing};
@@ -8,28 +13,28 @@ use horrorshow::helper::doctype;
 use horrorshow::{Raw, RenderOnce, Template, html, labels, owned_html};
 use sha2::{Digest, Sha256};
 
-use super::diagram::Diagram;
-use super::ranks::Ranks;
-use super::tree::Tree;
-use super::{svg, words};
 use crate::render::terms::{agree, count, escape};
 use crate::render::{self, Narrator, Options};
 use crate::report::Report;
+use crate::wording::diagram::Diagram;
+use crate::wording::headings as words;
+use ranks::Ranks;
+use tree::Tree;
 
 const STYLE: &str = concat!(
-    include_str!("page/theme.css"),
-    include_str!("page/page.css"),
-    include_str!("page/graph.css"),
-    include_str!("page/map.css"),
-    include_str!("page/tree.css"),
-    include_str!("page/rank.css"),
+    include_str!("assets/theme.css"),
+    include_str!("assets/page.css"),
+    include_str!("assets/graph.css"),
+    include_str!("assets/map.css"),
+    include_str!("assets/tree.css"),
+    include_str!("assets/rank.css"),
 );
 const SCRIPT: &str = concat!(
-    include_str!("page/data.js"),
-    include_str!("page/rank.js"),
-    include_str!("page/map.js"),
-    include_str!("page/tree.js"),
-    include_str!("page/start.js"),
+    include_str!("assets/data.js"),
+    include_str!("assets/rank.js"),
+    include_str!("assets/map.js"),
+    include_str!("assets/tree.js"),
+    include_str!("assets/start.js"),
 );
 
 const NODES: usize = 30;
@@ -37,7 +42,7 @@ const GROUPS: usize = 50;
 const GAPS: usize = 50;
 const CALLS: usize = 3000;
 
-pub fn write(report: &Report, options: Options, mut out: &mut dyn Write) -> io::Result<()> {
+pub fn write(report: &Report, &options: &Options, mut out: &mut dyn Write) -> io::Result<()> {
     let narrator = &Narrator::new(&report.snapshot, &report.diagnosis, options.full);
     let colours = &words::colours(&report.diagnosis.groups);
     let ranks = Ranks::new(report, narrator, options);

@@ -73,7 +73,7 @@ pub enum Trigger {
 }
 
 /// A saved report keeps no more, and must round a time as the live one did.
-pub(super) fn whole_millis(time: Duration) -> Duration {
+pub(crate) fn whole_millis(time: Duration) -> Duration {
     Duration::from_millis(time.as_millis() as u64)
 }
 

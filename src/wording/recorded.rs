@@ -7,9 +7,9 @@ use itertools::Itertools;
 use snapshot::{EpochKind, PastCall, PastCollective, Peer, Rank, RankSet};
 
 use super::causes::Advice;
-use super::page::{self, FAINT};
 use super::terms::{agree, bytes, count};
 use super::{Narrator, traffic};
+use crate::render::page::{self, FAINT};
 
 const SIDES: usize = 3;
 /// How many culprits' last calls are shown, and how many of each.

@@ -6,7 +6,7 @@ use std::path::Path;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus};
 
 use super::github::{Step, defuse};
-use super::{colourless, diagnosis_text, junit};
+use super::{ci::diagnosis_text, junit, plain::colourless};
 use crate::report::Report;
 use crate::watchdog::outcome::{Ending, Finding, Outcome, Trigger};
 use testkit::sketch::sketch;

@@ -17,7 +17,7 @@ const TRAFFIC: usize = 6;
 
 pub struct Narrator<'a> {
     pub(crate) terms: Terms<'a>,
-    pub(super) diagnosis: &'a Diagnosis,
+    pub(crate) diagnosis: &'a Diagnosis,
 }
 
 impl<'a> Narrator<'a> {

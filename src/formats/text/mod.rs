@@ -1,38 +1,29 @@
 //! Text for people. It carries colour codes, which the caller strips where they don't fit.
 
-mod causes;
-mod circumstances;
-mod collectives;
 mod diagnosis;
 mod difference;
-pub(crate) mod launch;
-mod narrator;
-mod narrow;
-mod network;
 pub(crate) mod page;
-pub(crate) mod plain;
 pub(crate) mod queues;
-mod recorded;
-mod setting;
 mod sources;
-mod system;
-pub(crate) mod terms;
 #[cfg(test)]
 mod tests;
-pub(crate) mod traffic;
 pub(crate) mod tree;
 mod variables;
 
+pub use crate::report::narrowed;
+pub(crate) use crate::wording::Narrator;
+pub(crate) use crate::wording::facts::facts;
+pub use crate::wording::facts::setting;
+pub(crate) use crate::{
+    formats::plain,
+    wording::{launch, terms, traffic},
+};
 pub use diagnosis::diagnosis;
 pub(crate) use difference::difference;
-pub(crate) use narrator::Narrator;
-pub use narrow::narrowed;
 pub use queues::{queues, queues_of};
-pub(crate) use setting::facts;
-pub use setting::setting;
 pub use sources::sources;
 pub(crate) use terms::escape;
-pub use tree::stacks;
+pub use tree::stacks; // SHIM
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use snapshot::{Gap, Missing};
 use snapshot::{RankSet, Snapshot};
 
-use super::outcome::{Ending, Finding, Outcome, Trigger};
-use super::text;
 use crate::output::write_json;
+use crate::report::run::{Ending, Finding, Outcome, Trigger};
 use crate::report::{Origin, Report, SCHEMA};
+use crate::watchdog::text;
 
 /// What `run` writes: its gravest diagnosis, the others, and how the command ended.
 #[derive(Serialize, JsonSchema)]

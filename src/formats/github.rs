@@ -9,7 +9,7 @@ use analyzers::{Place, Standing, VerdictKind};
 use anyhow::Context;
 use itertools::Itertools;
 
-use super::{finding_text, job_name, verdict_word};
+use super::ci::{finding_text, job_name, verdict_word};
 use crate::render::escape;
 use crate::render::plain::fence_for;
 use crate::report::{Group, Report};

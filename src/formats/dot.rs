@@ -7,11 +7,11 @@ use analyzers::StackTree;
 use itertools::Itertools;
 use snapshot::{RankSet, Snapshot};
 
-use super::diagram::Diagram;
-use super::words;
 use crate::render::Options;
 use crate::render::terms::{Terms, escape};
 use crate::report::Report;
+use crate::wording::diagram::Diagram;
+use crate::wording::headings as words;
 
 /// Graphviz takes minutes over many more.
 const NODES: usize = 200;
@@ -65,7 +65,7 @@ pub fn graph(report: &Report, options: Options, out: &mut dyn Write) -> io::Resu
 
 /// STAT's viewer reads by lines and columns: a node is a line on which `fillcolor` follows the
 /// label, and an edge is four words that end in its ranks.
-pub fn tree(snapshot: &Snapshot, options: Options, out: &mut dyn Write) -> io::Result<()> {
+pub fn tree(snapshot: &Snapshot, &options: &Options, out: &mut dyn Write) -> io::Result<()> {
     let frames = frames(snapshot, options);
     writeln!(out, "digraph G {{")?;
     writeln!(out, "\tnode [shape=box,style=filled,height=0.2];")?;

@@ -6,8 +6,8 @@ use itertools::Itertools;
 use snapshot::{Launch, RankSet};
 
 use super::Narrator;
-use super::page::{self, STRONG};
 use super::terms::{Terms, count};
+use crate::render::page::{self, STRONG};
 
 const HOSTS: usize = 6;
 const PROCESSES: usize = 8;

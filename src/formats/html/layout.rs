@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::diagram::{Diagram, Edge, Node};
+use crate::wording::diagram::{Diagram, Edge, Node};
 
 /// The advance of the style sheet's fonts, with room to spare.
 const LETTER: f64 = 7.9;
