@@ -11,7 +11,8 @@ mod context;
 pub mod discovery;
 pub mod hosts;
 pub mod memory;
-pub mod mpi;
+mod mpi;
+mod name_patterns;
 pub mod permission;
 mod process;
 mod python;
@@ -21,7 +22,11 @@ pub mod slurm;
 mod system_wait;
 mod unwind;
 mod variables;
-mod word_list;
+
+// SHIM
+mod word_list {
+    pub(crate) use crate::name_patterns::matches as contains;
+}
 
 /// The ways in for the fuzzer, which `docs/testing.md` describes. No command uses them.
 #[doc(hidden)]

@@ -1,6 +1,6 @@
 //! Which argument is which, in the C binding of each call that can wait.
 
-use crate::word_list;
+use crate::name_patterns;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Parameter {
@@ -74,6 +74,6 @@ const SIGNATURES: &[(&str, &[Parameter])] = &[
 pub(super) fn of(call: &str) -> Option<&'static [Parameter]> {
     let bare = call.strip_prefix("MPI_")?;
     let mut rows = SIGNATURES.iter();
-    let (_, parameters) = rows.find(|(calls, _)| word_list::contains(calls, bare))?;
+    let (_, parameters) = rows.find(|(calls, _)| name_patterns::matches(calls, bare))?;
     Some(parameters)
 }

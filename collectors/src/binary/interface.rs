@@ -4,7 +4,7 @@ use object::{Object, ObjectSymbol};
 use snapshot::Owner;
 
 use super::{Binary, owner};
-use crate::word_list;
+use crate::name_patterns;
 
 pub(crate) struct Interface {
     /// It is an MPI library, a component of one, or a transport.
@@ -21,7 +21,10 @@ impl Binary {
             let symbols = || self.elf.dynamic_symbols();
             let exports = |list| {
                 let mut names = symbols().filter(|it| it.is_definition());
-                names.any(|it| it.name().is_ok_and(|name| word_list::contains(list, name)))
+                names.any(|it| {
+                    it.name()
+                        .is_ok_and(|name| name_patterns::matches(list, name))
+                })
             };
             let imports = symbols().filter(|it| it.is_undefined());
             Interface {
@@ -30,7 +33,7 @@ impl Binary {
                     && exports(owner::THREAD_POOL_EXPORTS),
                 mpi_imports: imports
                     .filter_map(|it| Some(it.name().ok()?.to_ascii_lowercase()))
-                    .filter(|name| word_list::contains("mpi_* mpix_* pmpi_* pmpix_*", name))
+                    .filter(|name| name_patterns::matches("mpi_* mpix_* pmpi_* pmpix_*", name))
                     .collect(),
             }
         })

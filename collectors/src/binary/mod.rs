@@ -5,8 +5,8 @@ mod cfi;
 mod debug_file;
 mod demangle;
 mod dwarf;
-mod image;
 mod imports;
+mod in_memory;
 mod interface;
 mod owner;
 mod symbol_table;
@@ -23,7 +23,7 @@ use snapshot::Owner;
 pub(crate) use cache::{FileKey, Version, cached, map_version};
 pub(crate) use cfi::{Rule, Step};
 pub(crate) use dwarf::{Bytes, DebugInfo, Entry, Position};
-pub(crate) use image::Image;
+pub(crate) use in_memory::InMemory;
 pub(crate) use owner::{is_interpreter, is_python_library};
 pub(crate) use symbolizer::Lines;
 
@@ -51,7 +51,7 @@ pub(crate) struct Origin {
 pub(crate) enum Source {
     /// The path by which we opened it, which may name another file by now.
     File(PathBuf, Version),
-    /// An [`Image`] with this fingerprint, as the file was out of reach.
+    /// An [`InMemory`] with this fingerprint, as the file was out of reach.
     Memory(u32),
     /// The vDSO.
     Kernel,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use snapshot::Owner;
 
-use crate::word_list;
+use crate::name_patterns;
 
 const MPI_LIBRARIES: &str = "libmpi libmpi_* libmpich* libmpifort* libmpicxx* libmpiwhy_* libmpl \
     libompi* libopen-* libopenmpi* libmca_* mca_* libpmi libpmi2 libpmix libprrte libevent \
@@ -46,7 +46,7 @@ fn lists_library(list: &str, file_name: &str) -> bool {
     let mut stems = [".", "-"]
         .into_iter()
         .map(|end| file_name.split(end).next());
-    stems.any(|stem| word_list::contains(list, stem.unwrap_or_default()))
+    stems.any(|stem| name_patterns::matches(list, stem.unwrap_or_default()))
 }
 
 pub(super) fn of_library(file_name: &str) -> Owner {
@@ -65,9 +65,9 @@ pub(super) fn is_thread_pool(file_name: &str) -> bool {
 
 /// For a function in the user's own binary. The standard reserves the `MPI_` prefix.
 pub(super) fn of_symbol(symbol: &str) -> Owner {
-    if word_list::contains(MPI_SYMBOLS, symbol) {
+    if name_patterns::matches(MPI_SYMBOLS, symbol) {
         Owner::Mpi
-    } else if word_list::contains(SYSTEM_SYMBOLS, symbol) {
+    } else if name_patterns::matches(SYSTEM_SYMBOLS, symbol) {
         Owner::System
     } else {
         Owner::User
@@ -90,12 +90,12 @@ pub(crate) fn is_interpreter(path: &Path) -> bool {
 pub(crate) fn is_python_library(path: &str) -> bool {
     match path.rsplit_once("-packages/") {
         Some((_, within)) => {
-            word_list::contains(PYTHON_PACKAGES, within.split('/').next().unwrap_or(within))
+            name_patterns::matches(PYTHON_PACKAGES, within.split('/').next().unwrap_or(within))
         }
         None => {
             let folders = ["/lib/python3.", "/lib64/python3."];
             let in_mpi4py = path.rsplit_once("/mpi4py/");
-            in_mpi4py.is_some_and(|(_, file)| word_list::contains(MPI4PY_FILES, file))
+            in_mpi4py.is_some_and(|(_, file)| name_patterns::matches(MPI4PY_FILES, file))
                 || path.starts_with("<frozen ")
                 || folders.iter().any(|folder| path.contains(folder))
         }

@@ -40,7 +40,7 @@ const TAIL_CALLED: [(&str, &str); 3] = [
 fn lists(list: &str, call: &str) -> bool {
     // A ledger may name the large-count form.
     let bare = call.strip_suffix("_c").unwrap_or(call).strip_prefix("MPI_");
-    bare.is_some_and(|bare| crate::word_list::contains(list, bare))
+    bare.is_some_and(|bare| crate::name_patterns::matches(list, bare))
 }
 
 pub(crate) fn is_blocking(call: &str) -> bool {

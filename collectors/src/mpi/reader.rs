@@ -147,7 +147,7 @@ pub struct CallReading {
     /// Equal in two samples only if the thread stayed in one call between them. `None` leaves the
     /// proof to a watch on the return address.
     pub identity: Option<u64>,
-    pub posture: Posture,
+    pub activity: CallActivity,
 }
 
 impl CallReading {
@@ -157,14 +157,14 @@ impl CallReading {
             tid: thread.tid,
             call: Call::named(name),
             identity: None,
-            posture: Posture::Working,
+            activity: CallActivity::Working,
         }
     }
 }
 
 /// How a thread spends its time inside a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Posture {
+pub enum CallActivity {
     /// It sleeps, and has dealt with everything sent to it so far.
     Asleep,
     /// It is in the library's waiting loop, and sees what has arrived whenever it gets to run.

@@ -16,8 +16,8 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use snapshot::{Pid, Tid};
 
+use super::other_tracers::{self, JobLock};
 use super::readiness::{self, Candidate, Readiness};
-use super::rivals::{self, Turn};
 use super::task::{self, Asleep};
 use crate::arch::{Registers, Syscall};
 
@@ -51,14 +51,14 @@ pub(crate) struct HeldThread {
     pub tid: Tid,
     /// Where it slept just before the hold.
     pub asleep: Option<Asleep>,
-    pub grip: Grip,
+    pub state: ThreadState,
 }
 
 impl HeldThread {
     /// The system call that it waits in. Unlike `asleep`, this is of the very moment of the hold,
     /// and is known too if the thread has not run since the last one. Only the tracer can ask.
     pub fn waiting_in(&self) -> Option<Asleep> {
-        let Grip::Stopped(Registers { sp, pc, .. }) = self.grip else {
+        let ThreadState::Stopped(Registers { sp, pc, .. }) = self.state else {
             return self.asleep;
         };
         let (syscall, arguments) = Syscall::interrupted(self.tid)?;
@@ -71,7 +71,7 @@ impl HeldThread {
     }
 }
 
-pub(crate) enum Grip {
+pub(crate) enum ThreadState {
     Stopped(Registers),
     /// A stop would disturb its system call, so it was left to sleep.
     LeftAsleep(Registers),
@@ -113,7 +113,7 @@ pub(crate) fn hold_part<T: Send>(
             (copies, start.elapsed())
         })?;
         (attempts, longest) = (attempts + 1, longest.max(held));
-        if attempts == MOST_ATTEMPTS || !rivals::outwait(&refused) {
+        if attempts == MOST_ATTEMPTS || !other_tracers::wait_until_gone(&refused) {
             return Ok((copies, longest));
         }
     }
@@ -125,7 +125,7 @@ fn as_tracer<T: Send>(job: &[Pid], trace: impl FnOnce() -> T + Send) -> io::Resu
     let suspensions = SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]);
     let former_mask = suspensions.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let result = std::thread::scope(|scope| {
-        let _turn = Turn::take(job);
+        let _lock = JobLock::take(job);
         let (at_work, end_of_work) = mpsc::channel::<()>();
         let tracer = std::thread::Builder::new().spawn_scoped(scope, move || {
             let _at_work = at_work;
@@ -196,10 +196,10 @@ fn stop_all(pids: &[Pid], mut waiting: Vec<Candidate>) -> Vec<HeldProcess> {
         std::thread::sleep(POLL_PAUSE);
     }
     for Candidate { pid, tid, .. } in waiting {
-        let (asleep, grip) = (None, Grip::Missed);
+        let (asleep, state) = (None, ThreadState::Missed);
         processes[index_of[&pid]]
             .threads
-            .push(HeldThread { tid, asleep, grip });
+            .push(HeldThread { tid, asleep, state });
     }
     for process in &mut processes {
         process
@@ -247,33 +247,35 @@ impl HeldProcess {
         });
         let state = delicate.and_then(|_| Some(task::stat(self.pid, tid)?.state));
         let tracee = nix::unistd::Pid::from_raw(tid.0);
-        let grip = match delicate.zip(state) {
-            Some((Asleep { pc, sp, .. }, 'S')) => Grip::LeftAsleep(Registers::new(pc, sp)),
-            Some((Asleep { pc, sp, .. }, 'D')) => Grip::Uninterruptible(Registers::new(pc, sp)),
+        let state = match delicate.zip(state) {
+            Some((Asleep { pc, sp, .. }, 'S')) => ThreadState::LeftAsleep(Registers::new(pc, sp)),
+            Some((Asleep { pc, sp, .. }, 'D')) => {
+                ThreadState::Uninterruptible(Registers::new(pc, sp))
+            }
             Some((_, 'R')) => return false,
             _ => match ptrace::seize(tracee, ptrace::Options::empty())
                 .and_then(|()| ptrace::interrupt(tracee))
             {
-                Ok(()) => Grip::Asked,
+                Ok(()) => ThreadState::Asked,
                 Err(error) => {
                     self.was_refused |= error != Errno::ESRCH && !task::has_exited(self.pid, tid);
                     return true;
                 }
             },
         };
-        self.threads.push(HeldThread { tid, asleep, grip });
+        self.threads.push(HeldThread { tid, asleep, state });
         true
     }
 
     fn await_stops(&mut self, deadline: Instant) {
         self.threads.retain_mut(|thread| {
             let mut polls = 0u32;
-            while matches!(thread.grip, Grip::Asked) {
+            while matches!(thread.state, ThreadState::Asked) {
                 match peek_event(thread.tid) {
                     Ok(Some(Event::Stopped { by_pause })) => {
                         self.was_paused |= by_pause;
                         match Registers::of_stopped(thread.tid) {
-                            Ok(registers) => thread.grip = Grip::Stopped(registers),
+                            Ok(registers) => thread.state = ThreadState::Stopped(registers),
                             Err(_) => return false,
                         }
                     }

@@ -2,17 +2,16 @@
 
 mod address_space;
 pub(crate) mod connections;
-pub(crate) mod ending;
-mod glimpse;
+pub(crate) mod exit_status;
 pub(crate) mod hold;
 pub(crate) mod lens;
+mod other_tracers;
 mod pages;
 mod readiness;
 mod return_watch;
-mod rivals;
 pub(crate) mod task;
+pub(crate) mod without_stopping;
 
 pub(crate) use address_space::{AddressSpace, Location};
-pub(crate) use glimpse::glimpse;
 pub(crate) use pages::{PAGE, Pages};
 pub(crate) use return_watch::ReturnWatch;

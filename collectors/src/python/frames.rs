@@ -99,7 +99,7 @@ pub(super) fn depths(runs: &[Run], walk: &Walk, interpreter: &Binary) -> Option<
         };
         let found = (next..frames.len()).find(runs_it);
         next = found.map_or(frames.len(), |depth| depth + 1);
-        found.or(walk.cut.map(|_| frames.len()))
+        found.or(walk.truncation.map(|_| frames.len()))
     };
     let depths = runs.iter().map(&mut place).collect::<Option<_>>()?;
     let is_counted = runs.iter().any(|run| run.anchor.is_none());

@@ -18,9 +18,9 @@ use super::stacks::StackTable;
 use crate::binary::Lines;
 use crate::mpi::{Missing, Reading};
 use crate::permission::explain_refusal;
-use crate::process::{Pages, ending};
+use crate::process::{Pages, exit_status};
 use crate::system_wait::circumstances::{Circumstances, note_destructors};
-use crate::system_wait::{Host, Sleeper};
+use crate::system_wait::{BlockedThread, Host};
 use crate::variables::VariableReader;
 
 struct Assembler<'a> {
@@ -85,7 +85,7 @@ pub(super) fn assemble(
         let sibling = sampler.processes.first()?.pid;
         Some((
             rank,
-            ending::lone_sibling(sibling, |pid| known.contains(&pid))?,
+            exit_status::lone_sibling(sibling, |pid| known.contains(&pid))?,
         ))
     });
     let is_explained = zombie.is_some_and(|(rank, pid)| assembler.add_ended(rank, pid));
@@ -113,7 +113,7 @@ impl Assembler<'_> {
 
     /// Tells whether the process still shows how it ended.
     fn add_ended(&mut self, rank: Rank, pid: Pid) -> bool {
-        let Some(condition) = ending::of(pid) else {
+        let Some(condition) = exit_status::of(pid) else {
             return false;
         };
         self.builder.rank(RankState {
@@ -131,7 +131,7 @@ impl Assembler<'_> {
 
     /// Names the file or the process behind a system call.
     fn explain(&self, pid: Pid, thread: &ThreadSample) -> Option<SystemWait> {
-        let sleeper = Sleeper {
+        let blocked = BlockedThread {
             pid,
             tid: thread.tid,
             asleep: thread.syscall?,
@@ -140,10 +140,10 @@ impl Assembler<'_> {
             siblings: &[],
         };
         if thread.is_uninterruptible {
-            return Some(sleeper.uninterruptible());
+            return Some(blocked.uninterruptible());
         }
         let is_unexplained = matches!(thread.system.as_ref()?.wait, SystemWait::Other { .. });
-        is_unexplained.then(|| sleeper.explain(&self.neighbours))?
+        is_unexplained.then(|| blocked.explain(&self.neighbours))?
     }
 
     fn circumstances(&mut self, pid: Pid, thread: &ThreadSample) -> Vec<Circumstance> {
@@ -200,7 +200,7 @@ impl Assembler<'_> {
         let mut mpi = reading.map(|reading| reading.state);
         if let Some(state) = &mut mpi {
             state.renumber_communicators(renumber);
-            process.recovery.note_in(state);
+            process.error_handling.note_in(state);
             if let Some(history) = state.history.as_mut().filter(|_| process.wants_proof) {
                 let reading = sample.underlying.unwrap_or_default();
                 let added = super::underlying::add(&mut self.builder, reading, &sample.threads);

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::sample::ThreadSample;
 use crate::mpi::names;
+use crate::name_patterns;
 use crate::unwind::MachineFrame;
-use crate::word_list;
 
 /// The functions that run an error handler.
 const ERROR_PATHS: &str = "ompi_errhandler_invoke MPIR_Err_return_* MPIO_Err_return_*";
@@ -35,7 +35,7 @@ fn has_callback(thread: &ThreadSample, frames: &[MachineFrame], is_expected: boo
         !yields && (is_expected || uses_mpi || thread.asleep.is_some())
     };
     let mut symbols = frames.iter().filter_map(MachineFrame::symbol);
-    symbols.any(|symbol| word_list::contains(ERROR_PATHS, symbol))
+    symbols.any(|symbol| name_patterns::matches(ERROR_PATHS, symbol))
         || frames.iter().tuple_windows().any(|(callee, caller)| {
             caller.is_surely_mpi()
                 && !callee.is_surely_mpi()

@@ -3,13 +3,13 @@
 mod announcements;
 mod assemble;
 mod callbacks;
+mod error_handling;
 mod launch;
 mod monitor;
 mod polling;
 mod proof;
 mod python;
 mod rank_process;
-mod recovery;
 mod roles;
 mod sample;
 mod sampler;

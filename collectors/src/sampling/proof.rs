@@ -9,7 +9,7 @@ use super::polling::Polls;
 use super::sample::{Outcome, RankSample, ThreadSample};
 use super::stack_call::CallSite;
 use super::{InspectError, Sampler};
-use crate::mpi::Posture;
+use crate::mpi::CallActivity;
 use crate::process::ReturnWatch;
 use crate::process::task::{self, Usage};
 use crate::system_wait::circumstances::is_signal_frame;
@@ -109,7 +109,10 @@ impl Baseline {
         let then = self.threads.get(&now.tid);
         // If the holder is settled too, it cannot have let go in between. If it is not, the
         // graph releases both.
-        let is_bound = now.system.as_ref().is_some_and(|it| it.tenure.is_some());
+        let is_bound = now
+            .system
+            .as_ref()
+            .is_some_and(|it| it.acquisition.is_some());
         if is_bound && now.call.is_none() && then.is_some_and(|then| then.system == now.system) {
             return Motion::Settled;
         }
@@ -136,14 +139,14 @@ impl Baseline {
         if !same_call || call.call.name != call_then.call.name {
             return Motion::Unproved(Doubt::MayBeAnotherCall);
         }
-        match call.posture {
+        match call.activity {
             _ if is_in_a_signal_handler(now) => Motion::Unproved(Doubt::Working),
-            Posture::Unknown => Motion::Unproved(Doubt::UnknownLibrary),
-            Posture::Working => Motion::Unproved(Doubt::Working),
-            Posture::Polling if !has_run(then, now, now.usage) => {
+            CallActivity::Unknown => Motion::Unproved(Doubt::UnknownLibrary),
+            CallActivity::Working => Motion::Unproved(Doubt::Working),
+            CallActivity::Polling if !has_run(then, now, now.usage) => {
                 Motion::Unproved(Doubt::DidNotRun)
             }
-            Posture::Polling | Posture::Asleep => Motion::Settled,
+            CallActivity::Polling | CallActivity::Asleep => Motion::Settled,
         }
     }
 
@@ -168,7 +171,7 @@ impl Baseline {
         let works_beneath = |thread: &ThreadSample| {
             let read = thread.underlying.as_ref();
             read.is_some_and(|it| {
-                matches!(it.call.wait, Wait::Collective(_)) && it.posture == Posture::Working
+                matches!(it.call.wait, Wait::Collective(_)) && it.activity == CallActivity::Working
             })
         };
         let mut recorded = ranks.iter().flatten();

@@ -6,7 +6,7 @@ use super::sample::{ThreadSample, own_numbers};
 use crate::memory::Memory;
 use crate::mpi::Missing;
 use crate::python::Copied;
-use crate::system_wait::{Observed, Tenure};
+use crate::system_wait::{Acquisition, ObservedWait};
 
 pub(super) fn describe(
     pid: Pid,
@@ -31,13 +31,13 @@ pub(super) fn describe(
         }
         if let Some(gil) = copied.awaited_gil(walk, thread.asleep) {
             let holder = gil.holder.filter(|&it| it != number).and_then(our_number);
-            thread.system = Some(Observed {
+            thread.system = Some(ObservedWait {
                 wait: SystemWait::Lock {
                     lock: Lock::Gil,
                     holder,
                 },
                 // The wait times out, but only to begin again.
-                tenure: holder.map(|_| Tenure {
+                acquisition: holder.map(|_| Acquisition {
                     lock: gil.address,
                     handovers: gil.switches,
                 }),

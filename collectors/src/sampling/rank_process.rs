@@ -6,7 +6,7 @@ use std::thread;
 use itertools::Itertools;
 use snapshot::{Library, MOST_RANKS, Pid, Rank, Tid};
 
-use super::recovery::Recovery;
+use super::error_handling::ErrorHandling;
 use crate::context::Meter;
 use crate::memory::Address;
 use crate::mpi::{self, Missing, Reader, Symbols, Target};
@@ -28,7 +28,7 @@ pub(super) struct RankProcess {
     pub wants_proof: bool,
     /// Where `reader` reads a recorder, the reader of the library beneath it.
     pub underlying: Option<Box<dyn Reader>>,
-    pub recovery: Recovery,
+    pub error_handling: ErrorHandling,
     /// `None` if it runs no Python.
     pub python: Option<Result<Interpreter, Missing>>,
     pub meter: Meter,
@@ -48,7 +48,7 @@ impl RankProcess {
             reader: None,
             wants_proof: false,
             underlying: None,
-            recovery: Recovery::default(),
+            error_handling: ErrorHandling::default(),
             python: None,
             meter: Meter::default(),
             variable_pages: None,
@@ -83,7 +83,7 @@ impl RankProcess {
             .and_then(|reader| reader.identity(memory));
         self.reader = Some(reader);
         if self.wants_proof {
-            self.recovery = Recovery::of(symbols, memory);
+            self.error_handling = ErrorHandling::of(symbols, memory);
             let opened = self.has_ledger().then(|| mpi::open_structures(&target));
             self.underlying = opened.flatten().and_then(Result::ok);
         }

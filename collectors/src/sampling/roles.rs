@@ -23,7 +23,7 @@ pub(super) fn role_of(pid: Pid, thread: &ThreadSample, baseline: Option<&Baselin
 /// The frames of a thread outside MPI, innermost first, if none is missing.
 fn whole_stack(thread: &ThreadSample) -> Option<&[MachineFrame]> {
     let walk = thread.walk.as_ref()?;
-    (thread.call.is_none() && walk.cut.is_none()).then_some(&walk.frames)
+    (thread.call.is_none() && walk.truncation.is_none()).then_some(&walk.frames)
 }
 
 /// Whether the MPI library started it, and it runs nothing of the program's.

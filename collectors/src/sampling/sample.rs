@@ -10,13 +10,15 @@ use crate::arch::CALLEE_SAVED;
 use crate::arch::Syscall;
 use crate::arguments::{self, Chain};
 use crate::memory::Address;
-use crate::mpi::{CallReading, Copied, FrameView, Missing, Posture, Reading, ThreadView, names};
-use crate::process::hold::{Grip, HeldProcess, HeldThread};
+use crate::mpi::{
+    CallActivity, CallReading, Copied, FrameView, Missing, Reading, ThreadView, names,
+};
+use crate::process::hold::{HeldProcess, HeldThread, ThreadState};
 use crate::process::task::{self, Asleep, Usage};
 use crate::process::{AddressSpace, Pages};
 use crate::python::{self, PythonFrames};
-use crate::system_wait::{Observed, Sleeper};
-use crate::unwind::{Cut, MachineFrame, Walk, unwind};
+use crate::system_wait::{BlockedThread, ObservedWait};
+use crate::unwind::{MachineFrame, Truncation, Walk, unwind};
 
 /// Frames beyond this are read after the release. They are far enough from the top of the stack
 /// to change only if the thread is not stuck.
@@ -66,7 +68,7 @@ pub(super) struct ThreadSample {
     /// That call as the library beneath a recorder shows it.
     pub underlying: Option<CallReading>,
     /// What it waits for, if it is outside MPI.
-    pub system: Option<Observed>,
+    pub system: Option<ObservedWait>,
     /// The system call that `system` was told from.
     pub syscall: Option<Asleep>,
     pub is_uninterruptible: bool,
@@ -109,7 +111,9 @@ impl ThreadSample {
     }
 
     pub fn has_whole_stack(&self) -> bool {
-        self.walk.as_ref().is_some_and(|walk| walk.cut.is_none())
+        self.walk
+            .as_ref()
+            .is_some_and(|walk| walk.truncation.is_none())
     }
 }
 
@@ -120,7 +124,7 @@ pub(super) fn copy(process: &RankProcess, held: HeldProcess) -> Result<RankCopy,
     }
     let mut memory = Pages::new(held.threads.first().ok_or(Absence::Ended)?.tid);
     for thread in &held.threads {
-        if let Grip::Stopped(registers) = thread.grip {
+        if let ThreadState::Stopped(registers) = thread.state {
             memory.keep(registers.sp, STACK_COPIED);
         }
     }
@@ -183,16 +187,16 @@ pub(super) fn interpret(process: &mut RankProcess, copy: RankCopy) -> Outcome {
     };
     let mut threads = walk_all(process);
     let mut walks = threads.iter().filter_map(|thread| thread.walk.as_ref());
-    if walks.any(|walk| walk.cut == Some(Cut::UnknownCode)) {
+    if walks.any(|walk| walk.truncation == Some(Truncation::UnknownCode)) {
         // It may have loaded a library since we last looked.
         process.read_address_space().ok_or(Absence::Ended)?;
         threads = walk_all(process);
     }
     let space = process.space.as_ref().ok_or(Absence::Ended)?;
-    let unstopped = held.threads.iter().filter_map(|thread| match thread.grip {
-        Grip::Missed => Some(Missing::ThreadBusy),
-        Grip::Asked => Some(Missing::ThreadDidNotStop),
-        Grip::Uninterruptible(_) => Some(Missing::ThreadUninterruptible),
+    let unstopped = held.threads.iter().filter_map(|thread| match thread.state {
+        ThreadState::Missed => Some(Missing::ThreadBusy),
+        ThreadState::Asked => Some(Missing::ThreadDidNotStop),
+        ThreadState::Uninterruptible(_) => Some(Missing::ThreadUninterruptible),
         _ => None,
     });
     let mut missing = unstopped.collect_vec();
@@ -211,13 +215,13 @@ pub(super) fn interpret(process: &mut RankProcess, copy: RankCopy) -> Outcome {
         process.has_ledger() && (reading.as_ref()).is_some_and(|it| it.state.history.is_none());
     for (thread, held) in threads.iter_mut().zip(&held.threads) {
         let is_loose = matches!(
-            held.grip,
-            Grip::Uninterruptible(_) | Grip::Asked | Grip::Missed
+            held.state,
+            ThreadState::Uninterruptible(_) | ThreadState::Asked | ThreadState::Missed
         );
         if (is_loose || (!tells_callbacks && may_run_a_callback(thread)))
             && let Some(call) = &mut thread.call
         {
-            call.posture = Posture::Working;
+            call.activity = CallActivity::Working;
         }
     }
     for (thread, usage) in threads.iter_mut().zip(usages) {
@@ -253,7 +257,7 @@ fn observe_system_waits(
         {
             let (tid, frames) = (thread.tid, &walk.frames);
             thread.syscall = Some(asleep);
-            thread.system = Sleeper {
+            thread.system = BlockedThread {
                 pid,
                 tid,
                 asleep,
@@ -268,14 +272,14 @@ fn observe_system_waits(
 
 fn walk(process: &RankProcess, thread: &HeldThread, memory: &Pages) -> ThreadSample {
     let HeldThread { tid, asleep, .. } = *thread;
-    let walk = process.space.as_ref().and_then(|space| match thread.grip {
-        Grip::Stopped(registers) => Some(unwind(registers, space, memory)),
+    let walk = process.space.as_ref().and_then(|space| match thread.state {
+        ThreadState::Stopped(registers) => Some(unwind(registers, space, memory)),
         // Its stack is read only now, and is worth nothing if it has gone on meanwhile.
-        Grip::LeftAsleep(registers) | Grip::Uninterruptible(registers) => {
+        ThreadState::LeftAsleep(registers) | ThreadState::Uninterruptible(registers) => {
             Some(unwind(registers, space, memory))
                 .filter(|_| task::asleep(process.pid, tid).is_ok_and(|now| now == asleep))
         }
-        Grip::Asked | Grip::Missed | Grip::LeftRunning => None,
+        ThreadState::Asked | ThreadState::Missed | ThreadState::LeftRunning => None,
     });
     let stack_call = walk
         .as_ref()
@@ -287,7 +291,7 @@ fn walk(process: &RankProcess, thread: &HeldThread, memory: &Pages) -> ThreadSam
         tid,
         call: Call::named(&found.name),
         identity: None,
-        posture: Posture::Working,
+        activity: CallActivity::Working,
     });
     ThreadSample {
         tid,
@@ -299,7 +303,7 @@ fn walk(process: &RankProcess, thread: &HeldThread, memory: &Pages) -> ThreadSam
         underlying: None,
         system: None,
         syscall: None,
-        is_uninterruptible: matches!(thread.grip, Grip::Uninterruptible(_)),
+        is_uninterruptible: matches!(thread.state, ThreadState::Uninterruptible(_)),
         usage: None,
     }
 }

@@ -13,7 +13,7 @@ use crate::binary::Lines;
 use crate::context::{Surroundings, sources};
 use crate::discovery::FoundJob;
 use crate::permission::explain_refusal;
-use crate::process::{glimpse, hold::hold, task};
+use crate::process::{hold::hold, task, without_stopping};
 use crate::variables::VariableReader;
 
 /// How long to go on, past the interval, for ranks that an overloaded machine has not yet run.
@@ -120,7 +120,7 @@ impl Sampler {
         let outcomes = self.sample_once()?;
         let mut has_missed = false;
         for (process, outcome) in self.processes.iter_mut().zip(&outcomes) {
-            has_missed |= variables::rehearse(&mut self.variables, process, outcome);
+            has_missed |= variables::note_pages(&mut self.variables, process, outcome);
         }
         if has_missed {
             self.sample_once()
@@ -160,7 +160,10 @@ impl Sampler {
             SampleMode::Hold => hold(&pids, |index, held| sample::copy(&processes[index], held))?,
             SampleMode::Look => {
                 let copies = processes.iter().zip(&stats).map(|(process, stat)| {
-                    sample::copy(process, glimpse(process.pid, stat.as_ref()))
+                    sample::copy(
+                        process,
+                        without_stopping::read_threads(process.pid, stat.as_ref()),
+                    )
                 });
                 (copies.collect(), Duration::ZERO)
             }

@@ -10,7 +10,7 @@ use crate::memory::Address;
 use crate::mpi::Missing;
 use crate::process::{AddressSpace, Location};
 use crate::python::PythonFrames;
-use crate::unwind::{Cut, MachineFrame, Walk};
+use crate::unwind::{MachineFrame, Truncation, Walk};
 
 /// Of a runaway recursion, only the two ends say anything.
 const INNER_FRAMES_KEPT: usize = 384;
@@ -159,14 +159,16 @@ impl StackTable {
             }
         }
         let lineless = lineless.map(explain_lack_of_lines);
-        let cut = walk.cut.map(|cut| explain(cut, space, walk));
+        let truncation = walk
+            .truncation
+            .map(|truncation| explain(truncation, space, walk));
         let stack = Stack {
             frames: ids,
-            truncated: cut.is_some(),
+            truncated: truncation.is_some(),
         };
         AddedStack {
             id: builder.stack(stack),
-            missing: lineless.into_iter().chain(cut).collect(),
+            missing: lineless.into_iter().chain(truncation).collect(),
             users,
         }
     }
@@ -190,18 +192,18 @@ fn explain_lack_of_lines(binary: &Binary) -> Missing {
     }
 }
 
-fn explain(cut: Cut, space: &AddressSpace, walk: &Walk) -> Missing {
+fn explain(truncation: Truncation, space: &AddressSpace, walk: &Walk) -> Missing {
     let file = walk
         .frames
         .last()
         .and_then(|frame| space.path_at(frame.place));
-    match (cut, file.map(|path| path.display().to_string())) {
-        (Cut::UnknownCode | Cut::NoUnwindTable, None) => Missing::UnknownCode,
-        (Cut::UnknownCode, Some(file)) => Missing::UnreadableCode { file },
-        (Cut::NoUnwindTable, Some(file)) => Missing::NoUnwindTable { file },
-        (Cut::UnknownRegister, _) => Missing::UnknownRegister,
-        (Cut::Corrupt, _) => Missing::DamagedStack,
-        (Cut::TooDeep, _) => Missing::DeepStack {
+    match (truncation, file.map(|path| path.display().to_string())) {
+        (Truncation::UnknownCode | Truncation::NoUnwindTable, None) => Missing::UnknownCode,
+        (Truncation::UnknownCode, Some(file)) => Missing::UnreadableCode { file },
+        (Truncation::NoUnwindTable, Some(file)) => Missing::NoUnwindTable { file },
+        (Truncation::UnknownRegister, _) => Missing::UnknownRegister,
+        (Truncation::Corrupt, _) => Missing::DamagedStack,
+        (Truncation::TooDeep, _) => Missing::DeepStack {
             frames: walk.frames.len() as u64,
         },
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use snapshot::{Certainty, CommId, Communicator, Owner, SnapshotBuilder, Underlying};
 
 use super::sample::ThreadSample;
-use crate::mpi::{Posture, Reading};
+use crate::mpi::{CallActivity, Reading};
 use crate::unwind::MachineFrame;
 
 /// How many of the frames of a call are beneath the recorder. The library's own MPI calls pass
@@ -50,7 +50,7 @@ pub(super) fn add(
     let waits = threads.iter().filter_map(|thread| {
         let read = thread.underlying.as_ref()?;
         let mut call = read.call.clone();
-        (read.posture == Posture::Polling && call.certainty == Certainty::Exact).then(|| {
+        (read.activity == CallActivity::Polling && call.certainty == Certainty::Exact).then(|| {
             call.renumber_communicators(&mut renumber);
             (thread.tid, call.wait)
         })

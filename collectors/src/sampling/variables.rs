@@ -16,12 +16,12 @@ use crate::variables::VariableReader;
 const MOST_PAGES: usize = 256;
 
 /// Notes the pages that could be read.
-struct Noting<'a> {
+struct PageLog<'a> {
     memory: &'a Pages,
     pages: RefCell<BTreeSet<Address>>,
 }
 
-impl Memory for Noting<'_> {
+impl Memory for PageLog<'_> {
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
         self.memory.read(address, buffer)?;
         let mut pages = self.pages.borrow_mut();
@@ -34,7 +34,7 @@ impl Memory for Noting<'_> {
 }
 
 /// Notes what the next hold must copy, and tells whether this one missed any of it.
-pub(super) fn rehearse(
+pub(super) fn note_pages(
     reader: &mut VariableReader,
     process: &mut RankProcess,
     outcome: &Outcome,
@@ -45,7 +45,7 @@ pub(super) fn rehearse(
     let Some(memory) = &sample.memory else {
         return false;
     };
-    let noting = Noting {
+    let log = PageLog {
         memory,
         pages: RefCell::default(),
     };
@@ -56,9 +56,9 @@ pub(super) fn rehearse(
             .iter()
             .any(|it| it.owner() == snapshot::Owner::User)
     }) {
-        reader.read(walk, space, &noting);
+        reader.read(walk, space, &log);
     }
-    let pages = Vec::from_iter(noting.pages.into_inner());
+    let pages = Vec::from_iter(log.pages.into_inner());
     let was_missed = |&page: &Address| memory.as_held().read(page, &mut [0]).is_err();
     process.variable_pages.insert(pages).iter().any(was_missed)
 }

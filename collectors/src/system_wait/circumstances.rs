@@ -9,7 +9,7 @@ use crate::binary::{Binary, FileAddress};
 use crate::memory::Memory;
 use crate::process::{Location, Pages, task};
 use crate::unwind::MachineFrame;
-use crate::{arch, word_list};
+use crate::{arch, name_patterns};
 
 const FAULTS: [Signal; 5] = [
     Signal::SIGSEGV,
@@ -89,7 +89,7 @@ fn handled_signal(pid: Pid, tid: Tid, frame: &MachineFrame) -> Option<Signal> {
 fn told_by(frame: &MachineFrame, Location { binary, address }: Location) -> Option<Circumstance> {
     let symbol = frame.symbol().unwrap_or_default();
     let mut telling = TELLING_FUNCTIONS.into_iter();
-    if let Some((_, told)) = telling.find(|(names, _)| word_list::contains(names, symbol)) {
+    if let Some((_, told)) = telling.find(|(names, _)| name_patterns::matches(names, symbol)) {
         return Some(told);
     }
     if frame.owner() != Owner::User {

@@ -9,14 +9,14 @@ use itertools::Itertools;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use snapshot::{Access, Channel, Process, SystemWait};
 
-use super::{Host, Sleeper};
+use super::{BlockedThread, Host};
 use crate::memory::Address;
 
 /// A longer list of descriptors is an event loop's, with no one thing awaited.
 const MOST_POLLED: u64 = 64;
 
-impl Sleeper<'_> {
-    /// Costs more than [`Sleeper::observe`], so it is for the last sample only.
+impl BlockedThread<'_> {
+    /// Costs more than [`BlockedThread::observe`], so it is for the last sample only.
     pub fn explain(&self, host: &Host) -> Option<SystemWait> {
         let [first, second, ..] = self.asleep.arguments;
         let descriptor = first as i32;

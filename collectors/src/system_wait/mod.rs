@@ -15,29 +15,32 @@ pub(crate) use host::Host;
 
 /// One sample's view of a wait.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Observed {
+pub(crate) struct ObservedWait {
     pub wait: SystemWait,
     /// Given only if nothing but the thread that `wait` names can end it: not a time limit.
-    /// A thread is settled if two samples observe the same, with a tenure.
-    pub tenure: Option<Tenure>,
+    /// A thread is settled if two samples observe the same, with an acquisition.
+    pub acquisition: Option<Acquisition>,
 }
 
 /// Tells one spell of holding a lock from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Tenure {
+pub(crate) struct Acquisition {
     pub lock: Address,
     /// How often the lock has changed hands, or 0 if it keeps no count.
     pub handovers: u64,
 }
 
-impl From<SystemWait> for Observed {
+impl From<SystemWait> for ObservedWait {
     fn from(wait: SystemWait) -> Self {
-        Self { wait, tenure: None }
+        Self {
+            wait,
+            acquisition: None,
+        }
     }
 }
 
 /// A thread that was caught in a system call.
-pub(crate) struct Sleeper<'a> {
+pub(crate) struct BlockedThread<'a> {
     pub pid: Pid,
     pub tid: Tid,
     pub asleep: Asleep,
@@ -48,8 +51,8 @@ pub(crate) struct Sleeper<'a> {
     pub siblings: &'a [Tid],
 }
 
-impl Sleeper<'_> {
-    pub fn observe(&self) -> Option<Observed> {
+impl BlockedThread<'_> {
+    pub fn observe(&self) -> Option<ObservedWait> {
         let syscall = self.asleep.syscall?.name();
         let known = match syscall.as_str() {
             "nanosleep" | "clock_nanosleep" => Some(SystemWait::Sleep.into()),

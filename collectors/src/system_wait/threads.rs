@@ -2,7 +2,7 @@
 
 use snapshot::{Lock, SystemWait, Tid};
 
-use super::{Observed, Sleeper, Tenure, callee};
+use super::{Acquisition, BlockedThread, ObservedWait, callee};
 use crate::memory::Address;
 use crate::process::task;
 
@@ -10,8 +10,8 @@ use crate::process::task;
 /// initializers have made that part of its ABI.
 const MUTEX_OWNER: u64 = 8;
 
-impl Sleeper<'_> {
-    pub(super) fn futex(&self) -> Option<Observed> {
+impl BlockedThread<'_> {
+    pub(super) fn futex(&self) -> Option<ObservedWait> {
         let [word, _, expected, time_limit, ..] = self.asleep.arguments;
         let word = Address(word);
         let is_in_any = |parts: &[&str]| parts.iter().any(|part| self.is_in(part));
@@ -40,9 +40,9 @@ impl Sleeper<'_> {
             SystemWait::Lock { lock, holder: None }
         };
         let binding = time_limit == 0 && wait.awaited_thread().is_some();
-        Some(Observed {
+        Some(ObservedWait {
             wait,
-            tenure: binding.then_some(Tenure {
+            acquisition: binding.then_some(Acquisition {
                 lock: word,
                 handovers: 0,
             }),

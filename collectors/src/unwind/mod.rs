@@ -69,7 +69,7 @@ impl MachineFrame {
 
 /// Why a walk ended before the thread's first function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cut {
+pub(crate) enum Truncation {
     /// The code is in no file that we can read.
     UnknownCode,
     NoUnwindTable,
@@ -83,34 +83,34 @@ pub(crate) enum Cut {
 pub(crate) struct Walk {
     /// Innermost first.
     pub frames: Vec<MachineFrame>,
-    pub cut: Option<Cut>,
+    pub truncation: Option<Truncation>,
 }
 
 pub(crate) fn unwind(registers: Registers, space: &AddressSpace, memory: &dyn Memory) -> Walk {
     let mut frame = MachineFrame::new(registers, registers.pc, space);
     let mut frames = Vec::new();
-    let cut = loop {
+    let truncation = loop {
         frames.push(frame);
         if frames.len() == MOST_FRAMES {
-            break Some(Cut::TooDeep);
+            break Some(Truncation::TooDeep);
         }
         match caller_of(&frame, space, memory) {
             Ok(Some(caller)) => frame = caller,
             Ok(None) => break None,
-            Err(cut) => break Some(cut),
+            Err(reason) => break Some(reason),
         }
     };
-    Walk { frames, cut }
+    Walk { frames, truncation }
 }
 
 fn caller_of(
     frame: &MachineFrame,
     space: &AddressSpace,
     memory: &dyn Memory,
-) -> Result<Option<MachineFrame>, Cut> {
-    let location = frame.location.ok_or(Cut::UnknownCode)?;
+) -> Result<Option<MachineFrame>, Truncation> {
+    let location = frame.location.ok_or(Truncation::UnknownCode)?;
     let step = location.binary.unwind_step(location.address);
-    let step = step.ok_or(Cut::NoUnwindTable)?;
+    let step = step.ok_or(Truncation::NoUnwindTable)?;
     if matches!(step.return_address, Rule::Lost) {
         return Ok(None);
     }
@@ -122,11 +122,11 @@ fn caller_of(
         callee.set(FRAME_POINTER, pointer.map(|pointer| pointer.0));
     }
     let value = |rule, cfa| evaluate(rule, cfa, &callee, memory);
-    let cfa = value(step.cfa, None).ok_or(Cut::UnknownRegister)?;
-    let return_address = Address(value(step.return_address, Some(cfa)).ok_or(Cut::Corrupt)?);
+    let cfa = value(step.cfa, None).ok_or(Truncation::UnknownRegister)?;
+    let return_address = Address(value(step.return_address, Some(cfa)).ok_or(Truncation::Corrupt)?);
     // A signal handler may run on a stack of its own, anywhere in memory.
     if !step.is_signal_frame && cfa <= callee.sp.0 {
-        return Err(Cut::Corrupt);
+        return Err(Truncation::Corrupt);
     }
     if return_address.is_null() {
         // Some thread libraries end a stack so. In the program's own frame it is an overrun.
@@ -134,7 +134,7 @@ fn caller_of(
         return if is_start {
             Ok(None)
         } else {
-            Err(Cut::Corrupt)
+            Err(Truncation::Corrupt)
         };
     }
     let mut caller = Registers::new(return_address, Address(cfa));

@@ -10,7 +10,7 @@ use snapshot::{Library, Phase, Rank, Wait};
 
 use self::abi::Evidence;
 use self::calls::Interpreter;
-use super::{CallReading, Copied, Missing, Posture, Reader, Reading, Target, ThreadView};
+use super::{CallActivity, CallReading, Copied, Missing, Reader, Reading, Target, ThreadView};
 use crate::memory::Memory;
 
 /// A reader that relies on `own`, the library's own reader, and on arguments where that fails.
@@ -102,7 +102,7 @@ impl Copied for Held {
                     tid: thread.tid,
                     call: interpreter.call(name, &thread.arguments),
                     identity: None,
-                    posture: Posture::Unknown,
+                    activity: CallActivity::Unknown,
                 });
             }
         }

@@ -1,7 +1,7 @@
 use snapshot::{Certainty, CommId, Envelope, Operation, Peer, Rank, Tag, Tid, Wait};
 
 use crate::memory::{Address, Memory, Unreadable};
-use crate::mpi::{Arguments, Posture, Reading, Symbols, Target, ThreadView, Transfer};
+use crate::mpi::{Arguments, CallActivity, Reading, Symbols, Target, ThreadView, Transfer};
 
 const MPICH_WORLD: u64 = 0x4400_0000;
 const MPICH_DOUBLE: u64 = 0x4c00_080b;
@@ -118,7 +118,7 @@ fn either_half_of_an_exchange_may_be_over() {
 fn what_arguments_cannot_show_stays_unknown() {
     let reading = read(&["MPI_Init"], "MPI_Waitall", Arguments::default()).unwrap();
     assert_eq!(reading.calls[0].call.wait, Wait::Unknown);
-    assert_eq!(reading.calls[0].posture, Posture::Unknown);
+    assert_eq!(reading.calls[0].activity, CallActivity::Unknown);
     assert!(!reading.state.requests_complete && reading.state.unexpected.is_none());
     assert_eq!(reading.missing, [snapshot::Missing::UnknownLibrary]);
     assert!(reading.only_arguments);

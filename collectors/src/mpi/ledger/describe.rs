@@ -10,10 +10,10 @@ use snapshot::{
 };
 
 use super::communicators::Communicators;
-use super::posture::is_working;
 use super::text;
+use super::working::is_working;
 use crate::memory::{Address, Memory};
-use crate::mpi::{CallReading, Copied, Missing, Posture, Reading, ThreadView};
+use crate::mpi::{CallActivity, CallReading, Copied, Missing, Reading, ThreadView};
 
 impl Copied for Contents {
     fn describe(&self, memory: &dyn Memory, threads: &[ThreadView<'_>]) -> Reading {
@@ -243,11 +243,11 @@ impl<'a> Describer<'a> {
                 certainty: self.certainty(),
             },
             identity: Some(call.id.0.get()),
-            posture: match call.posture {
-                _ if works => Posture::Working,
-                ledger::Posture::Working => Posture::Working,
-                ledger::Posture::Polling => Posture::Polling,
-                ledger::Posture::Asleep(_) => Posture::Asleep,
+            activity: match call.posture {
+                _ if works => CallActivity::Working,
+                ledger::Posture::Working => CallActivity::Working,
+                ledger::Posture::Polling => CallActivity::Polling,
+                ledger::Posture::Asleep(_) => CallActivity::Asleep,
             },
         })
     }

@@ -3,9 +3,9 @@
 mod communicators;
 mod describe;
 mod history;
-mod posture;
 #[cfg(test)]
 mod tests;
+mod working;
 
 use ledger::Text;
 use ledger::read::{self, Error};

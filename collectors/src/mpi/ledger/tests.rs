@@ -143,7 +143,7 @@ fn a_stack_shows_file_io_inside_a_call() {
     let works = |call, symbol| {
         let mut thread = view(7, 0..1);
         thread.frames[0].symbol = Some(symbol);
-        super::posture::is_working(call, &thread)
+        super::working::is_working(call, &thread)
     };
     assert!(works("MPI_File_write_all", "pwrite64") && works("MPI_Reduce", "MPIR_Reduce_local"));
     assert!(!works("MPI_File_write_all", "opal_progress") && !works("MPI_Finalize", "read"));

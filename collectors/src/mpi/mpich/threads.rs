@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use snapshot::{Collective, Wait};
 
 use crate::memory::{Address, Memory};
-use crate::mpi::{CallReading, Posture, ThreadView, names};
-use crate::word_list::contains;
+use crate::mpi::{CallActivity, CallReading, ThreadView, names};
+use crate::name_patterns::matches;
 
 const WINDOW_COLLECTIVES: &str = "Win_fence Win_free Win_set_info";
 const FILE_COLLECTIVES: &str = "File_close File_preallocate File_read_all File_read_at_all \
@@ -45,7 +45,7 @@ pub enum Kind {
 
 impl Kind {
     pub fn of(call: &str) -> Self {
-        let among = |names| contains(names, call.strip_prefix("MPI_").unwrap_or(call));
+        let among = |names| matches(names, call.strip_prefix("MPI_").unwrap_or(call));
         let (sends, receives) = (among("Send Ssend Rsend Sendrecv*"), among("Recv Sendrecv*"));
         match () {
             () if sends || receives => Self::Transfer { sends, receives },
@@ -62,7 +62,7 @@ impl Kind {
 
 fn is_in(thread: &ThreadView<'_>, functions: &str) -> bool {
     let mut symbols = thread.frames.iter().filter_map(|frame| frame.symbol);
-    symbols.any(|symbol| contains(functions, symbol))
+    symbols.any(|symbol| matches(functions, symbol))
 }
 
 pub fn is_polling(thread: &ThreadView<'_>) -> bool {
@@ -97,7 +97,7 @@ pub fn finalize(thread: &ThreadView<'_>, name: &str) -> CallReading {
     // A process finalizes once.
     reading.identity = Some(0);
     if is_in(thread, FINAL_WAITS) || is_polling(thread) {
-        reading.posture = Posture::Polling;
+        reading.activity = CallActivity::Polling;
     }
     reading
 }

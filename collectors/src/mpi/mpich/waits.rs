@@ -13,7 +13,7 @@ use super::requests::{COUNTER, COUNTER_POINTER, Pending, Work, bytes_of};
 use super::threads::{self, Kind};
 use super::traffic::{comm_of_collective, comm_of_own_transfer, is_blocking_step};
 use crate::memory::Address;
-use crate::mpi::{CallReading, Posture, ThreadView, Transfer};
+use crate::mpi::{CallActivity, CallReading, ThreadView, Transfer};
 
 /// Longer arrays of requests are taken as unknown.
 const MOST_HANDLES: u32 = 1_000_000;
@@ -81,9 +81,9 @@ impl Waits<'_> {
                 wait,
                 ..Call::named(name)
             },
-            posture: match is_waiting && !is_working {
-                true => Posture::Polling,
-                false => Posture::Working,
+            activity: match is_waiting && !is_working {
+                true => CallActivity::Polling,
+                false => CallActivity::Working,
             },
         }
     }

@@ -9,7 +9,7 @@ use snapshot::{Operation, Peer, RequestId, Tag, Tid, Wait};
 use super::layout::{LAYOUTS, Text};
 use super::*;
 use crate::memory::Unreadable;
-use crate::mpi::{FrameView, Posture, Symbols};
+use crate::mpi::{CallActivity, FrameView, Symbols};
 
 const BASE: u64 = 0x10000;
 const BASE_REQUEST_SIZE: u64 = 496;
@@ -250,7 +250,10 @@ fn assert_gap(reason: &str, communicators: usize, change: impl Fn(&mut Process, 
             (call.call.name.as_str(), &call.call.wait),
             ("MPI_Waitall", &Wait::Unknown)
         );
-        assert_eq!((call.identity, call.posture), (None, Posture::Working));
+        assert_eq!(
+            (call.identity, call.activity),
+            (None, CallActivity::Working)
+        );
     }
 }
 
@@ -263,7 +266,7 @@ fn an_intact_process_is_read() {
             Some("MPI_COMM_WORLD")
         );
         assert_eq!(reading.calls[0].call.wait, Wait::All(vec![RequestId(0)]));
-        assert_eq!(reading.calls[0].posture, Posture::Polling);
+        assert_eq!(reading.calls[0].activity, CallActivity::Polling);
         let Operation::Receive(from) = reading.state.requests[0].operation else {
             panic!("{reading:?}");
         };
@@ -332,7 +335,7 @@ fn an_absurd_count_is_refused() {
 fn a_waitall_that_has_not_marked_all_its_requests_is_unknown() {
     for reading in readings(|process, _| process.set_int(process.places["sync"], 2)) {
         assert_eq!(reading.calls[0].call.wait, Wait::Unknown);
-        assert_eq!(reading.calls[0].posture, Posture::Working);
+        assert_eq!(reading.calls[0].activity, CallActivity::Working);
     }
 }
 

@@ -10,7 +10,7 @@ use super::objects::Objects;
 use super::pml::{Completion, Shown, Traffic, fingerprint};
 use super::requests::Requests;
 use crate::memory::Address;
-use crate::mpi::{CallReading, FrameView, Posture, ThreadView};
+use crate::mpi::{CallActivity, CallReading, FrameView, ThreadView};
 
 const WINDOW_COLLECTIVES: &str = "Win_fence Win_free Win_set_info";
 const FILE_COLLECTIVES: &str = "File_close File_preallocate File_read_all File_read_at_all \
@@ -98,7 +98,7 @@ pub fn finalize(thread: &ThreadView<'_>, name: &str, world: Option<CommId>) -> C
     // A process finalizes once.
     reading.identity = Some(0);
     if in_fence && !is_working(&thread.frames) {
-        reading.posture = Posture::Polling;
+        reading.activity = CallActivity::Polling;
     }
     reading
 }
@@ -154,7 +154,7 @@ impl Waits<'_> {
             (Kind::Requests, Some(operation)) if !has_request => {
                 reading.call.wait = Wait::All(vec![self.requests.add_passed(operation)]);
                 if is_polling(&thread.frames) && !is_working(&thread.frames) {
-                    reading.posture = Posture::Polling;
+                    reading.activity = CallActivity::Polling;
                 }
                 return reading;
             }
@@ -224,7 +224,7 @@ impl Waits<'_> {
             reading.identity = Some(fingerprint((name, self.traffic.activity, addresses)));
         }
         if is_waiting && !is_working(&thread.frames) {
-            reading.posture = Posture::Polling;
+            reading.activity = CallActivity::Polling;
         }
         reading
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use snapshot::Owner;
 
 use super::{AddressSpace, Location, Mapping, VDSO};
-use crate::binary::{self, Binary, Image, Origin, Source};
+use crate::binary::{self, Binary, InMemory, Origin, Source};
 use crate::memory::Memory;
 use crate::process::{Pages, task};
 
@@ -22,9 +22,9 @@ impl AddressSpace {
         } else if let Some(found) = self.open(mapping) {
             found
         } else {
-            let image = Image::find(memory, start, mapping.offset)?;
-            let source = Source::Memory(image.fingerprint());
-            (image.to_file(memory)?.leak(), source)
+            let found = InMemory::find(memory, start, mapping.offset)?;
+            let source = Source::Memory(found.fingerprint());
+            (found.to_file(memory)?.leak(), source)
         };
         let origin = Origin {
             path: mapping.path.clone(),
@@ -42,8 +42,8 @@ impl AddressSpace {
             Source::File(_, version) => !version.was_rewritten_at(&self.in_root(mapping)),
             Source::Memory(fingerprint) => {
                 let memory = &Pages::new(self.thread);
-                let image = Image::find(memory, mapping.range.start, mapping.offset);
-                image.is_some_and(|image| image.fingerprint() == *fingerprint)
+                let found = InMemory::find(memory, mapping.range.start, mapping.offset);
+                found.is_some_and(|found| found.fingerprint() == *fingerprint)
             }
         }
     }

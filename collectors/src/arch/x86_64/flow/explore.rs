@@ -11,7 +11,7 @@ use super::effects::Effects;
 use super::state::{ENTRY_SP, State, is_realigned};
 use super::{Flow, Origin, Program, Value, instructions, is_call};
 use crate::arch::{CallTarget, stub_slot};
-use crate::word_list;
+use crate::name_patterns;
 
 /// Instructions decoded for one entry, repeats included.
 const MOST_STEPS: usize = 400_000;
@@ -65,7 +65,7 @@ pub(super) fn pass(
     match instruction.flow_control() {
         _ if is_call(instruction) => {
             let callee = program.callee_before(instruction.next_ip());
-            let is_among = |list| callee.is_some_and(|name| word_list::contains(list, name));
+            let is_among = |list| callee.is_some_and(|name| name_patterns::matches(list, name));
             state.call();
             if is_among(RETURN_TWICE) {
                 state.forget_slots();

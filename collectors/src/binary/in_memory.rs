@@ -12,7 +12,7 @@ type Segment = elf::ProgramHeader64<LE>;
 type Section = elf::SectionHeader64<LE>;
 
 const PAGE: usize = 4096;
-const LARGEST_IMAGE: u64 = 256 << 20;
+const LARGEST_FILE: u64 = 256 << 20;
 
 /// Some linkers put code a few pages further into memory than into the file.
 const MOST_PAGES_OF_PADDING: u64 = 64;
@@ -21,22 +21,22 @@ const MOST_PAGES_OF_PADDING: u64 = 64;
 const STRINGS: u32 = 1;
 const SYMBOLS: u32 = 2;
 
-pub(crate) struct Image {
+pub(crate) struct InMemory {
     first_page: [u8; PAGE],
     segments: Vec<Segment>,
     /// What the loader added to the library's addresses.
     bias: Address,
 }
 
-impl Image {
+impl InMemory {
     /// The library whose bytes from `offset` on are mapped as code at `code`.
     pub fn find(memory: &dyn Memory, code: Address, offset: u64) -> Option<Self> {
         let starts = (0..MOST_PAGES_OF_PADDING).map(|pages| code - offset - pages * PAGE as u64);
         starts
             .filter_map(|start| Self::starting_at(start, memory))
-            .find(|image| {
-                let mut segments = image.segments_of(elf::PT_LOAD);
-                segments.any(|it| image.bias + it.p_vaddr(LE) - it.p_offset(LE) + offset == code)
+            .find(|found| {
+                let mut segments = found.segments_of(elf::PT_LOAD);
+                segments.any(|it| found.bias + it.p_vaddr(LE) - it.p_offset(LE) + offset == code)
             })
     }
 
@@ -62,7 +62,7 @@ impl Image {
         let mut file = Vec::new();
         for segment in self.segments_of(elf::PT_LOAD) {
             let (start, size) = segment.file_range(LE);
-            let end = start.checked_add(size).filter(|&it| it <= LARGEST_IMAGE)? as usize;
+            let end = start.checked_add(size).filter(|&it| it <= LARGEST_FILE)? as usize;
             file.resize(file.len().max(end.next_multiple_of(8)), 0);
             let address = self.bias + segment.p_vaddr(LE);
             memory.read(address, &mut file[start as usize..end]).ok()?;

@@ -5,21 +5,21 @@ use std::io::ErrorKind;
 use procfs::process::Stat;
 use snapshot::Pid;
 
-use super::hold::{Grip, HeldProcess, HeldThread};
+use super::hold::{HeldProcess, HeldThread, ThreadState};
 use super::task;
 use crate::arch::Registers;
 
 /// `stat` is the whole process's, just read.
-pub(crate) fn glimpse(pid: Pid, stat: Option<&Stat>) -> HeldProcess {
+pub(crate) fn read_threads(pid: Pid, stat: Option<&Stat>) -> HeldProcess {
     let mut process = HeldProcess::new(pid);
     for tid in task::threads(pid) {
-        let (asleep, grip) = match task::asleep(pid, tid) {
-            Ok(None) => (None, Grip::LeftRunning),
+        let (asleep, state) = match task::asleep(pid, tid) {
+            Ok(None) => (None, ThreadState::LeftRunning),
             // A thread that has exited shows no registers.
             Ok(Some(asleep)) if asleep.sp.is_null() => continue,
             Ok(Some(asleep)) => (
                 Some(asleep),
-                Grip::LeftAsleep(Registers::new(asleep.pc, asleep.sp)),
+                ThreadState::LeftAsleep(Registers::new(asleep.pc, asleep.sp)),
             ),
             Err(error) => {
                 process.was_refused |=
@@ -27,7 +27,7 @@ pub(crate) fn glimpse(pid: Pid, stat: Option<&Stat>) -> HeldProcess {
                 continue;
             }
         };
-        process.threads.push(HeldThread { tid, asleep, grip });
+        process.threads.push(HeldThread { tid, asleep, state });
     }
     let state = process.threads.first().and_then(|thread| match stat {
         Some(stat) if thread.tid == pid.main_thread() => Some(stat.state),

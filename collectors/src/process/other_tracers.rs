@@ -7,8 +7,8 @@ use snapshot::Pid;
 
 use super::task;
 
-/// More than the longest hold. Whoever keeps the turn beyond this has been suspended.
-const TURN_PATIENCE: Duration = Duration::from_secs(10);
+/// More than the longest hold. Whoever keeps the lock beyond this has been suspended.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A profiler is gone by then, and a debugger's user is not kept waiting for the message.
 const TRACER_PATIENCE: Duration = Duration::from_millis(300);
@@ -19,11 +19,11 @@ const POLL_PAUSE: Duration = Duration::from_millis(2);
 ///
 /// It is an advisory lock on a file in `/proc` that only the job's owner and root can open. The job
 /// cannot feel it, and it leaves nothing behind if we are killed.
-pub(super) struct Turn {
+pub(super) struct JobLock {
     _lock: File,
 }
 
-impl Turn {
+impl JobLock {
     /// `None` if it cannot be had. A hold is still safe then, but may be refused.
     pub fn take(job: &[Pid]) -> Option<Self> {
         let open = |pid| File::open(format!("/proc/{pid}/syscall")).ok();
@@ -32,7 +32,7 @@ impl Turn {
         loop {
             match lock.try_lock() {
                 Ok(()) => return Some(Self { _lock: lock }),
-                Err(TryLockError::WouldBlock) if start.elapsed() < TURN_PATIENCE => {
+                Err(TryLockError::WouldBlock) if start.elapsed() < LOCK_PATIENCE => {
                     std::thread::sleep(POLL_PAUSE);
                 }
                 Err(_) => return None,
@@ -42,7 +42,7 @@ impl Turn {
 }
 
 /// Waits briefly for the tracers of these processes to leave. Tells whether to try again.
-pub(super) fn outwait(refused: &[Pid]) -> bool {
+pub(super) fn wait_until_gone(refused: &[Pid]) -> bool {
     let start = Instant::now();
     while refused.iter().any(|&pid| is_traced(pid)) && start.elapsed() < TRACER_PATIENCE {
         std::thread::sleep(POLL_PAUSE);

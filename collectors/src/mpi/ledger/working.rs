@@ -1,7 +1,7 @@
 //! The recorder cannot tell whether a call waits or works. The thread's stack sometimes can.
 
 use crate::mpi::ThreadView;
-use crate::word_list;
+use crate::name_patterns;
 
 /// Functions that are on the stack only while data is copied or reduced.
 const COMPUTING: &str =
@@ -16,7 +16,7 @@ const FILE_IO: &str = "pread* pwrite* __pread* __pwrite* __libc_pread* __libc_pw
 pub(super) fn is_working(call: &str, thread: &ThreadView<'_>) -> bool {
     let shows = |list| {
         let mut symbols = thread.frames.iter().filter_map(|frame| frame.symbol);
-        symbols.any(|symbol| word_list::contains(list, symbol))
+        symbols.any(|symbol| name_patterns::matches(list, symbol))
     };
     shows(COMPUTING) || (call.starts_with("MPI_File_") && shows(FILE_IO))
 }

@@ -16,12 +16,12 @@ const ERRORS_RETURN: [&str; 4] = [
 ];
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Recovery {
+pub(super) struct ErrorHandling {
     handles_errors: bool,
     may_revoke: bool,
 }
 
-impl Recovery {
+impl ErrorHandling {
     pub fn of(space: &AddressSpace, memory: &dyn Memory) -> Self {
         let mut found = Self::default();
         for binary in space.binaries() {
