@@ -1,0 +1,9 @@
+pub mod absence;
+pub mod causes;
+pub mod components;
+pub mod culprits;
+pub mod cycles;
+pub mod launch;
+pub mod outside;
+pub mod rounds;
+pub mod strictness;

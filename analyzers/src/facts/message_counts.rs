@@ -1,0 +1,282 @@
+//! Joins the senders' counts with the receivers', which tells what was sent and not received.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use snapshot::{
+    CommId, Envelope, Flow, Message, Operation, Peer, Rank, RequestId, Snapshot, Sums, TAG_LANES,
+    Tag, Wait,
+};
+
+use crate::proof::recorded::restate::history;
+
+/// How many unreceived messages are spelled out, beyond the first of each kind.
+const MOST_MESSAGES: u64 = 1 << 18;
+
+/// A request, by its rank's place in the snapshot and its own in the rank.
+pub type Slot = (usize, usize);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Route {
+    to: Rank,
+    comm: CommId,
+    from: Rank,
+    lane: i32,
+}
+
+/// The messages on one route, and the pending requests that are about them.
+#[derive(Default)]
+struct Stream<'a> {
+    sent: Option<&'a Flow>,
+    received: Sums,
+    sends: Vec<(i32, Slot)>,
+    receives: Vec<(i32, Slot)>,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// Requests that have found their partners.
+    pub matched: Vec<Slot>,
+    /// Sends that no receive can have taken yet.
+    pub untaken: HashSet<Slot>,
+    /// By their receiver, messages that neither a pending send nor a matched receive stands for.
+    pub unreceived: Vec<(Rank, Message)>,
+    /// Communicators whose every member shows its counts. Freeing one takes them away.
+    counted: HashSet<CommId>,
+    counters: HashSet<(Rank, CommId)>,
+}
+
+pub fn join(snapshot: &Snapshot) -> Findings {
+    let mut counters: HashSet<(Rank, CommId)> = HashSet::new();
+    for state in &snapshot.ranks {
+        if history(state).is_some_and(|it| it.is_counted) {
+            let listed = state.mpi.iter().flat_map(|it| &it.collectives_entered);
+            counters.extend(listed.flatten().map(|&(comm, _)| (state.rank, comm)));
+        }
+    }
+    let mut found = Findings::default();
+    for (comm, it) in (0..).map(CommId).zip(&snapshot.communicators) {
+        if it
+            .members
+            .iter()
+            .all(|rank| counters.contains(&(rank, comm)))
+        {
+            found.counted.insert(comm);
+        }
+    }
+    let (streams, contested) = streams(snapshot);
+    for (route, stream) in streams {
+        let Route { to, comm, from, .. } = route;
+        if counters.contains(&(to, comm)) && counters.contains(&(from, comm)) {
+            let is_contested = [Some(comm), None].map(|comm| contested.contains(&(to, comm)));
+            found.add(snapshot, route, &stream, is_contested.contains(&true));
+        }
+    }
+    found.counters = counters;
+    found
+}
+
+/// Where a receive or a probe may go for any of several messages.
+type Contested = HashSet<(Rank, Option<CommId>)>;
+
+fn streams(snapshot: &Snapshot) -> (BTreeMap<Route, Stream<'_>>, Contested) {
+    let (mut all, mut contested) = (BTreeMap::<Route, Stream>::new(), Contested::new());
+    let route = |from, to, comm, tag: i32| Route {
+        to,
+        comm,
+        from,
+        lane: tag % TAG_LANES,
+    };
+    for (place, state) in snapshot.ranks.iter().enumerate() {
+        let (Some(mpi), Some(history), own) = (&state.mpi, history(state), state.rank) else {
+            continue;
+        };
+        for flow in &history.sent {
+            let route = route(own, flow.peer, flow.comm, flow.last_tag);
+            all.entry(route).or_default().sent = Some(flow);
+        }
+        for flow in &history.received {
+            let route = route(flow.peer, own, flow.comm, flow.last_tag);
+            all.entry(route).or_default().received = flow.sums;
+        }
+        for (index, request) in mpi.requests.iter().enumerate() {
+            let Some(&Envelope {
+                comm, peer, tag, ..
+            }) = request.operation.envelope()
+            else {
+                continue;
+            };
+            match (&request.operation, comm, peer, tag) {
+                (Operation::Send(..), Some(comm), Peer::Rank(peer), Tag::Value(tag)) => {
+                    let stream = all.entry(route(own, peer, comm, tag)).or_default();
+                    stream.sends.push((tag, (place, index)));
+                }
+                (Operation::Receive(_), Some(comm), Peer::Rank(peer), Tag::Value(tag))
+                    if !request.matched =>
+                {
+                    let stream = all.entry(route(peer, own, comm, tag)).or_default();
+                    stream.receives.push((tag, (place, index)));
+                }
+                (Operation::Send(..), ..) => {}
+                _ => _ = contested.insert((own, comm)),
+            }
+        }
+    }
+    (all, contested)
+}
+
+/// The tags that add up to these sums, if nothing else does.
+fn tags_of(
+    Sums {
+        count,
+        tags,
+        squares,
+    }: Sums,
+) -> Option<BTreeMap<i32, u64>> {
+    if count == 0 {
+        return (tags == 0).then(BTreeMap::new);
+    }
+    // No square exceeds the sum times the greatest tag, so below this the squares have not wrapped.
+    let is_exact = count < 1 << 32 && tags.checked_mul(tags.min(1 << 31)).is_some();
+    let variance = (u128::from(count) * u128::from(squares)).checked_sub(u128::from(tags).pow(2));
+    let tag = |value: u64| i32::try_from(value).ok();
+    match (count, variance.filter(|_| is_exact)?) {
+        (_, 0) => Some([(tag(tags / count)?, count)].into()),
+        (2, variance) => {
+            let low = tags.checked_sub(variance.isqrt() as u64)? / 2;
+            Some([(tag(low)?, 1), (tag(tags - low)?, 1)].into())
+        }
+        _ => None,
+    }
+}
+
+fn by_tag(requests: &[(i32, Slot)]) -> HashMap<i32, Vec<Slot>> {
+    itertools::Itertools::into_group_map(requests.iter().copied())
+}
+
+impl Findings {
+    /// Whether the counts would show any message that was sent for a receive or a probe.
+    pub fn covers(&self, receiver: Rank, envelope: &Envelope) -> bool {
+        envelope.comm.is_some_and(|comm| match envelope.peer {
+            Peer::Rank(sender) => [sender, receiver]
+                .iter()
+                .all(|&it| self.counters.contains(&(it, comm))),
+            _ => self.counted.contains(&comm),
+        })
+    }
+
+    fn add(&mut self, snapshot: &Snapshot, route: Route, stream: &Stream, is_contested: bool) {
+        let left = (stream.sent.map(|it| it.sums).unwrap_or_default()).less(stream.received);
+        let (mut sends, receives) = (by_tag(&stream.sends), by_tag(&stream.receives));
+        let as_pending = || {
+            let counts = sends.iter().map(|(&tag, all)| (tag, all.len() as u64));
+            (left == stream.sends.iter().map(|&(tag, _)| tag).collect()).then(|| counts.collect())
+        };
+        let Some(outstanding) = tags_of(left).or_else(as_pending) else {
+            // Ranks that were read while they ran may show more received than sent.
+            let count = i64::try_from(left.count).map_or(1, |_| left.count);
+            let blocking = stream.sends.iter().filter(|it| blocks(snapshot, it.1));
+            let unknown = count.saturating_sub(blocking.count() as u64);
+            return self.list(route, Tag::Unknown, None, unknown);
+        };
+        for (tag, count) in outstanding {
+            let sends = sends.remove(&tag).unwrap_or_default();
+            let receives = receives.get(&tag).filter(|_| !is_contested);
+            // Messages of one tag are taken in order, by receives in order.
+            let takers = receives.into_iter().flatten().take(count as usize);
+            let taken = takers.map(|&slot| self.matched.push(slot)).count();
+            let ends_with_a_blocking_send = sends
+                .last()
+                .is_some_and(|&it| is_the_last_call(snapshot, it));
+            let delivered = match taken {
+                0 => sends.len().saturating_sub(count as usize),
+                // Which sends were taken is unknown, except that the very last message was not.
+                _ if (taken as u64) < count && ends_with_a_blocking_send => sends.len() - 1,
+                _ => sends.len(),
+            };
+            let (delivered, pending) = sends.split_at(delivered);
+            self.matched.extend(delivered);
+            // Otherwise the outstanding messages may be later ones, whose sends have completed.
+            let latest = stream.sent.filter(|flow| flow.last_tag == tag);
+            if stream.received.count == 0 {
+                self.untaken.extend(pending);
+            } else if let (Some(flow), Some(&(place, index))) = (latest, pending.last()) {
+                let site = snapshot.ranks[place]
+                    .mpi
+                    .as_ref()
+                    .and_then(|it| it.requests[index].posted_at);
+                let is_latest = (site.is_some() && site == flow.last_site)
+                    || is_the_last_call(snapshot, (place, index));
+                self.untaken.extend(is_latest.then_some((place, index)));
+            }
+            let bytes = latest.and_then(|flow| flow.last_bytes);
+            let rest = count.saturating_sub((taken + pending.len()) as u64);
+            self.list(route, Tag::Value(tag), bytes.filter(|_| count == 1), rest);
+        }
+        self.matched.extend(sends.into_values().flatten());
+    }
+
+    fn list(&mut self, route: Route, tag: Tag, bytes: Option<u64>, count: u64) {
+        let envelope = Envelope {
+            comm: Some(route.comm),
+            peer: Peer::Rank(route.from),
+            tag,
+            bytes,
+        };
+        let message = Message {
+            envelope,
+            internal: false,
+            eager: false,
+        };
+        let room = MOST_MESSAGES
+            .saturating_sub(self.unreceived.len() as u64)
+            .max(1);
+        let copies = std::iter::repeat_n((route.to, message), count.min(room) as usize);
+        self.unreceived.extend(copies);
+    }
+}
+
+/// Whether a send is that of a blocking call, with no other thread that could have sent since.
+fn is_the_last_call(snapshot: &Snapshot, (place, index): Slot) -> bool {
+    let mut callers = crate::proof::waits::callers(&snapshot.ranks[place]);
+    let only = callers.next().filter(|_| callers.next().is_none());
+    let call = only.and_then(|(_, thread)| thread.activity.call());
+    call.is_some_and(|call| {
+        !call.name.starts_with("MPI_Wait")
+            && matches!(&call.wait, Wait::All(ids) if ids.contains(&RequestId(index as u32)))
+    })
+}
+
+/// Whether a call would have returned if this request had completed.
+fn blocks(snapshot: &Snapshot, (place, index): Slot) -> bool {
+    let threads = snapshot.ranks[place].threads.iter();
+    let mut calls = threads.filter_map(|thread| thread.activity.call());
+    calls.any(|call| matches!(&call.wait, Wait::All(ids) if ids[..] == [RequestId(index as u32)]))
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn tags_are_told_from_their_sums_rightly_or_not_at_all(
+            tags in prop::collection::vec(prop_oneof![0..4, i32::MAX - 2..=i32::MAX], 0..7),
+        ) {
+            let counts = tags.iter().copied().counts().into_iter();
+            let expected = counts.map(|(tag, count)| (tag, count as u64)).collect();
+            match tags_of(tags.iter().copied().collect()) {
+                Some(found) => prop_assert_eq!(found, expected),
+                None => prop_assert!(tags.len() > 2),
+            }
+        }
+    }
+}

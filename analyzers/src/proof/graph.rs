@@ -1,0 +1,81 @@
+//! The AND/OR wait-for graph, and the fixed point that proves a deadlock.
+
+use petgraph::Direction::Incoming;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::EdgeRef;
+use snapshot::{Rank, RankSet};
+
+use crate::facts::collectives::GatheringId;
+
+/// Something that waits or is waited for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Party {
+    /// A rank's ability to make another MPI call.
+    Rank(Rank),
+    /// A thread, by its place in the rank's list.
+    Thread(Rank, u32),
+    Gathering(GatheringId),
+    /// Whichever member of a communicator acts first.
+    AnyMember,
+    /// A thread's claim to a window's lock or epoch, by the thread's rank and place.
+    Window(Rank, u32),
+    /// Ranks of which nothing was read.
+    Unseen(Box<RankSet>),
+    /// A message that has found its partner, between two ranks that are both inside MPI.
+    Transfer(Rank, Rank),
+}
+
+/// How many of the parties that a node waits for must be released before it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    /// None. Its edges only tell where the wait seems to lead.
+    Open,
+    All,
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// The wait lasts until the target is released.
+    Firm,
+    /// The wait leads to the target, but might end without it.
+    Doubtful,
+    /// The target could end the wait, but is not to blame for it.
+    Incidental,
+}
+
+pub struct Node {
+    pub party: Party,
+    pub gate: Gate,
+}
+
+pub type Graph = DiGraph<Node, Link>;
+
+/// For each node, whether it is still waiting after everything that could be released has been.
+pub fn blocked(graph: &Graph) -> Vec<bool> {
+    let needs = |node: NodeIndex| {
+        let links = || graph.edges(node).map(|edge| *edge.weight());
+        let binding = links().filter(|&link| link != Link::Doubtful).count() as u32;
+        match graph[node].gate {
+            Gate::Open => 0,
+            Gate::All => binding,
+            Gate::Any if links().any(|link| link == Link::Doubtful) => 0,
+            Gate::Any => binding.min(1),
+        }
+    };
+    let mut missing: Vec<u32> = graph.node_indices().map(needs).collect();
+    let free = graph.node_indices().filter(|n| missing[n.index()] == 0);
+    let mut released: Vec<NodeIndex> = free.collect();
+    while let Some(node) = released.pop() {
+        for edge in graph.edges_directed(node, Incoming) {
+            let count = &mut missing[edge.source().index()];
+            if *edge.weight() != Link::Doubtful && *count > 0 {
+                *count -= 1;
+                if *count == 0 {
+                    released.push(edge.source());
+                }
+            }
+        }
+    }
+    missing.into_iter().map(|count| count > 0).collect()
+}

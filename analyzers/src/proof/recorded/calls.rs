@@ -1,0 +1,240 @@
+//! Works out which of the waits that recorders saw bind a thread: those that the standard makes
+//! wait, given the counts, and those that the library beneath shows to be waiting.
+
+use snapshot::{
+    Activity, Call, Certainty, Collective, Doubt, Envelope, EpochKind, Flow, Motion, MpiState,
+    Operation, Peer, RankState, Request, RequestId, SendMode, Snapshot, TAG_LANES, Tag, Wait,
+};
+
+use crate::facts::collectives::Gatherings;
+use crate::facts::matching::{Matcher, Outlook};
+use crate::facts::message_counts::Findings;
+use crate::proof::collectives::{is_empty, is_synchronizing};
+use crate::proof::recorded::library::Library;
+use crate::proof::recorded::restate::history;
+use crate::tables::HashSet;
+
+/// How one of the requests that a call needs stands.
+#[derive(Clone, Copy, PartialEq)]
+enum Prospect {
+    /// It cannot complete until another rank makes a call.
+    Lacking,
+    /// No partner is seen, but it may need none, or have had one.
+    Doubtful,
+    /// It may have completed, or be about to.
+    Hopeful,
+}
+
+/// Judges the requests of one rank.
+struct Judge<'a> {
+    snapshot: &'a Snapshot,
+    matcher: &'a Matcher<'a>,
+    found: &'a Findings,
+    library: Option<&'a Library<'a>>,
+    /// The ranks with a request of an unknown kind. It may be a receive whose cancel came too late.
+    opaque: &'a HashSet<Peer>,
+    place: usize,
+    state: &'a RankState,
+    mpi: &'a MpiState,
+    made_strict: HashSet<RequestId>,
+    started_collectives: usize,
+}
+
+impl Judge<'_> {
+    fn prospect(&self, id: RequestId) -> Option<Prospect> {
+        let (rank, request) = (self.state.rank, self.mpi.request(id)?);
+        if request.matched || self.matcher.outlook(rank, request) > Outlook::Unsure {
+            return Some(Prospect::Hopeful);
+        }
+        let is_lacking = match &request.operation {
+            Operation::Other | Operation::Send(_, SendMode::Buffered) => {
+                return Some(Prospect::Hopeful);
+            }
+            Operation::Receive(it) | Operation::Probe(it) => self.found.covers(rank, it),
+            Operation::Collective(name, part) => self.lacks_a_member(name.as_deref(), part),
+            Operation::Send(it, mode) => {
+                let is_synchronous =
+                    *mode == SendMode::Synchronous || self.made_strict.contains(&id);
+                let is_untaken = self.found.untaken.contains(&(self.place, id.0 as usize))
+                    && !self.opaque.contains(&it.peer);
+                is_synchronous && is_untaken
+            }
+        };
+        Some(if is_lacking || request.unmatched {
+            Prospect::Lacking
+        } else {
+            Prospect::Doubtful
+        })
+    }
+
+    fn lacks_a_member(&self, name: Option<&str>, part: &Collective) -> bool {
+        let Some(comm) = part.comm.and_then(|id| self.snapshot.communicator(id)) else {
+            return false;
+        };
+        let synchronizes = name.is_some_and(|it| is_synchronizing(it.trim_end_matches("_c")))
+            && comm.first_group.is_none()
+            && !is_empty(self.state, part.comm, part.sequence);
+        let is_held = |it: &Library| it.holds_started_collective(self.state.rank, &comm.members);
+        synchronizes || (self.started_collectives == 1 && self.library.is_some_and(is_held))
+    }
+
+    /// Whether a request that needs no further call may end in an error.
+    fn may_fail(&self, request: &Request) -> bool {
+        let Operation::Receive(envelope) = &request.operation else {
+            return request.operation == Operation::Other;
+        };
+        let shown = self.library.and_then(|it| it.is_receiving(self.state.rank));
+        shown.unwrap_or_else(|| !self.has_room(envelope))
+    }
+
+    /// Whether the counts show a receive's message to fit. Only the latest message's size is known,
+    /// so it must be the only one outstanding.
+    fn has_room(&self, receive: &Envelope) -> bool {
+        let Peer::Rank(sender) = receive.peer else {
+            return false;
+        };
+        let Some(sender) = self.snapshot.rank(sender) else {
+            return false;
+        };
+        let is_its = |flow: &Flow, peer| {
+            let is_in_lane = match receive.tag {
+                Tag::Value(tag) => flow.last_tag % TAG_LANES == tag % TAG_LANES,
+                _ => true,
+            };
+            (Some(flow.comm), flow.peer) == (receive.comm, peer) && is_in_lane
+        };
+        let sent = history(sender).into_iter().flat_map(|it| &it.sent);
+        let mut sent = sent.filter(|it| is_its(it, self.state.rank));
+        let received = history(self.state).into_iter().flat_map(|it| &it.received);
+        let received = received.filter(|it| is_its(it, sender.rank));
+        let count = |sum: u64, it: &Flow| sum.wrapping_add(it.sums.count);
+        let outstanding = sent
+            .clone()
+            .fold(0, count)
+            .wrapping_sub(received.fold(0, count));
+        let fits = |it: &Flow| {
+            it.last_bytes
+                .zip(receive.bytes)
+                .is_some_and(|(sent, room)| sent <= room)
+        };
+        outstanding == 1 && sent.all(fits)
+    }
+
+    /// The call with only the requests that may hold it up, and whether they are known to.
+    fn narrow(&self, call: &Call) -> Option<(Call, bool)> {
+        let (Wait::All(ids) | Wait::Any(ids)) = &call.wait else {
+            return None;
+        };
+        let prospects: Vec<_> = ids.iter().map(|&id| (id, self.prospect(id))).collect();
+        let those = |wanted| -> Vec<RequestId> {
+            let all = prospects.iter().filter(|(_, it)| *it == Some(wanted));
+            all.map(|&(id, _)| id).collect()
+        };
+        let (lacking, doubtful) = (those(Prospect::Lacking), those(Prospect::Doubtful));
+        let (mut call, mut binds) = (call.clone(), doubtful.is_empty());
+        if matches!(call.wait, Wait::Any(_)) {
+            return Some((call, binds));
+        }
+        if self.mpi.handles_errors && call.name == "MPI_Waitall" {
+            let requests =
+                |ids: Vec<RequestId>| ids.into_iter().filter_map(|id| self.mpi.request(id));
+            let is_receive = |it: &Request| matches!(it.operation, Operation::Receive(_));
+            if requests(those(Prospect::Hopeful)).any(|it| self.may_fail(it))
+                || requests(doubtful.clone()).any(is_receive)
+            {
+                call.certainty = Certainty::Inferred;
+            }
+        }
+        if !lacking.is_empty() {
+            (call.wait, binds) = (Wait::All(lacking), true);
+        } else if !doubtful.is_empty() && ids.len() > 1 {
+            if doubtful.len() < ids.len() {
+                call.certainty = Certainty::Inferred;
+            }
+            call.wait = Wait::Any(doubtful);
+        }
+        Some((call, binds))
+    }
+}
+
+/// A call that needs several requests shows only that one of them has not completed.
+pub fn narrow_waits(snapshot: &mut Snapshot, found: &Findings, library: Option<&Library>) {
+    let matcher = Matcher::new(snapshot);
+    let is_opaque = |state: &&RankState| {
+        let mut requests = state.mpi.iter().flat_map(|it| &it.requests);
+        requests.any(|it| it.operation == Operation::Other)
+    };
+    let opaque = snapshot.ranks.iter().filter(is_opaque);
+    let opaque = opaque.map(|state| Peer::Rank(state.rank)).collect();
+    let mut narrowed = Vec::new();
+    for (place, state) in snapshot.ranks.iter().enumerate() {
+        let (Some(mpi), Some(history)) = (&state.mpi, history(state)) else {
+            continue;
+        };
+        let is_started = |it: &&Request| matches!(it.operation, Operation::Collective(..));
+        let judge = Judge {
+            snapshot,
+            matcher: &matcher,
+            found,
+            library,
+            opaque: &opaque,
+            place,
+            state,
+            mpi,
+            made_strict: history.made_strict.iter().copied().collect(),
+            started_collectives: mpi.requests.iter().filter(is_started).count(),
+        };
+        for (index, thread) in state.threads.iter().enumerate() {
+            let call = thread.activity.call().and_then(|it| judge.narrow(it));
+            narrowed.extend(call.map(|call| (place, index, call)));
+        }
+    }
+    for (place, index, (call, binds)) in narrowed {
+        snapshot.ranks[place].threads[index].activity = Activity::Mpi(call.into());
+        if !binds && library.is_some() {
+            release(snapshot, place, index);
+        }
+    }
+}
+
+/// Releases the threads in collectives and window calls that need not wait, unless they do.
+pub fn doubt_unshown_waits(snapshot: &mut Snapshot, library: &Library) {
+    let matcher = Matcher::new(snapshot);
+    let gatherings = Gatherings::new(snapshot, &matcher);
+    let binds: Vec<bool> = (gatherings.iter())
+        .map(|it| {
+            it.must_wait || it.nonblocking || it.absent.is_empty() || library.holds_collective(it)
+        })
+        .collect();
+    let mut unshown = Vec::new();
+    for (place, state) in snapshot.ranks.iter().enumerate() {
+        let epochs = history(state).and_then(|it| it.epochs.as_deref());
+        for (index, thread) in state.threads.iter().enumerate() {
+            let Some(call) = thread.activity.call() else {
+                continue;
+            };
+            let is_bound = match (&call.wait, gatherings.of_call(call)) {
+                (_, Some(id)) => binds[id],
+                (&Wait::Epoch(index), _) => epochs
+                    .and_then(|it| it.get(index as usize))
+                    .is_some_and(|epoch| {
+                        let window = snapshot.communicator(epoch.window);
+                        matches!(epoch.kind, EpochKind::Exposure(_))
+                            || window.is_some_and(|it| library.is_idle_on(state.rank, &it.members))
+                    }),
+                _ => true,
+            };
+            unshown.extend((!is_bound).then_some((place, index)));
+        }
+    }
+    for (place, index) in unshown {
+        release(snapshot, place, index);
+    }
+}
+
+fn release(snapshot: &mut Snapshot, place: usize, index: usize) {
+    let motion = &mut snapshot.ranks[place].threads[index].motion;
+    if *motion == Motion::Settled {
+        *motion = Motion::Unproved(Doubt::NeedNotWait);
+    }
+}

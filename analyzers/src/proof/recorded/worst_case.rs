@@ -1,0 +1,55 @@
+//! Tells from recorders alone whether reading the libraries' queues might prove a deadlock.
+
+use std::sync::Arc;
+
+use snapshot::{Activity, Certainty, Motion, Operation, Peer, RankState, Snapshot, Tag, Wait};
+
+use crate::proof::recorded::restate::{history, restate};
+use crate::proof::waits::is_deadlocked;
+
+/// A recorder does not see which requests of a Waitall or Sendrecv have completed. This assumes the
+/// worst, so it must only ever lead to a closer look.
+pub fn may_be_deadlocked(snapshot: &Snapshot) -> bool {
+    let is_unclear = |state: &RankState| awaited_together(state).next().is_some();
+    if !snapshot.ranks.iter().any(is_unclear) {
+        return false;
+    }
+    // A wildcard that has had its message still seems to fit every other.
+    let is_wildcard = |it: &Operation| matches!(it, Operation::Receive(it) if it.peer == Peer::Any || it.tag == Tag::Any);
+    let has_wildcard = snapshot
+        .ranks
+        .iter()
+        .flat_map(awaited_together)
+        .any(is_wildcard);
+    let mut restated = restate(snapshot).into_owned();
+    for state in &mut restated.ranks {
+        let is_counted = history(state).is_some_and(|it| it.is_counted);
+        let Some(mpi) = state.mpi.as_mut().filter(|_| is_counted) else {
+            continue;
+        };
+        for request in &mut mpi.requests {
+            request.unmatched |= has_wildcard;
+        }
+        for thread in &mut state.threads {
+            if let Activity::Mpi(call) = &mut thread.activity {
+                Arc::make_mut(call).certainty = Certainty::Exact;
+            }
+        }
+    }
+    is_deadlocked(&restated)
+}
+
+/// The operations of a recorded rank's calls that need several, and have not returned for a while.
+fn awaited_together(state: &RankState) -> impl Iterator<Item = &Operation> {
+    let settled = state
+        .threads
+        .iter()
+        .filter(|it| it.motion == Motion::Settled);
+    let calls = settled.filter_map(|it| it.activity.call());
+    let ids = calls.flat_map(|call| match &call.wait {
+        Wait::All(ids) if ids.len() > 1 => &ids[..],
+        _ => &[],
+    });
+    let mpi = state.mpi.as_ref().filter(|it| it.history.is_some());
+    ids.filter_map(move |&id| Some(&mpi?.request(id)?.operation))
+}

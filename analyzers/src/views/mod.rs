@@ -1,0 +1,5 @@
+pub mod diagnosis;
+pub mod groups;
+pub mod overview;
+pub mod traffic;
+pub mod tree;
