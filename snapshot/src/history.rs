@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CommId, MpiState, Peer, Rank, RankSet, RequestId, StackId, Tag, Underlying, is_default,
+    CommId, MpiState, Peer, Rank, RankSet, RankState, RequestId, StackId, Tag, Underlying,
+    is_default,
 };
 
 /// Messages are counted by their tag modulo this, so that tags that grow for ever take no more room.
@@ -182,6 +183,34 @@ impl History {
             .chain(self.collectives.iter_mut().map(|it| &mut it.site))
             .chain(self.calls.iter_mut().map(|it| &mut it.site))
             .chain(self.epochs.iter_mut().flatten().map(|it| &mut it.site))
+    }
+}
+
+/// What a rank's source remembers. Each list is empty where there is no recorder.
+impl RankState {
+    pub fn history(&self) -> Option<&History> {
+        self.mpi.as_ref()?.history.as_deref()
+    }
+
+    pub fn past_collectives(&self) -> &[PastCollective] {
+        self.history().map_or(&[], |it| &it.collectives)
+    }
+
+    pub fn sent(&self) -> &[Flow] {
+        self.history().map_or(&[], |it| &it.sent)
+    }
+
+    pub fn received(&self) -> &[Flow] {
+        self.history().map_or(&[], |it| &it.received)
+    }
+
+    /// Whether `sent` and `received` lack no message on a communicator that the rank still has.
+    pub fn has_full_counts(&self) -> bool {
+        self.history().is_some_and(|it| it.is_counted)
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.history().is_some_and(|it| it.strict)
     }
 }
 

@@ -280,6 +280,32 @@ impl MpiState {
         self.requests.get(id.0 as usize)
     }
 
+    /// Whether its source sees a request complete. If not, a listed request may be over already.
+    pub fn sees_completions(&self) -> bool {
+        self.history.is_none()
+    }
+
+    /// Whether its source sees messages arrive and find their receives.
+    pub fn sees_arrivals(&self) -> bool {
+        self.history.is_none()
+    }
+
+    /// Whether its source sees the messages that the library sends for its own purposes.
+    pub fn sees_internal_traffic(&self) -> bool {
+        self.history.is_none()
+    }
+
+    /// Whether its source counts messages, which shows those that are on their way.
+    pub fn counts_messages(&self) -> bool {
+        self.history.is_some() || self.tallies.is_some()
+    }
+
+    /// The same for one communicator, which may be unknown.
+    pub fn counts_messages_on(&self, comm: Option<CommId>) -> bool {
+        let covers = |comm| self.tallied.is_empty() || self.tallied.contains(&comm);
+        self.history.is_some() || (self.tallies.is_some() && comm.is_some_and(covers))
+    }
+
     /// Rewrites every communicator index, as when the state moves to another table.
     pub fn renumber_communicators(&mut self, mut renumber: impl FnMut(CommId) -> CommId) {
         self.walk(&mut |reference| {

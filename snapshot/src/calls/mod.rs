@@ -220,6 +220,11 @@ impl Properties {
         self.has(table::SYNCHRONIZES_BY_CUSTOM)
     }
 
+    /// Whether that is all that it does, so that it has no transfer that could take long.
+    pub fn is_barrier(self) -> bool {
+        self.has(table::BARRIER)
+    }
+
     /// Whether members may pass different counts, so that some need no data from some others.
     pub fn has_varying_counts(self) -> bool {
         self.has(table::VARYING_COUNTS)

@@ -20,6 +20,7 @@ pub const CALLBACKS: u16 = 1 << 5;
 pub const FREES: u16 = 1 << 6;
 pub const FILE_IO: u16 = 1 << 7;
 pub const ENDS_ON_ERROR: u16 = 1 << 8;
+pub const BARRIER: u16 = 1 << 9;
 
 /// The names without `MPI_`, then the fields of [`Properties`](super::Properties).
 pub type Row = (&'static str, Timing, Kind, Scope, u16, &'static [Parameter]);
@@ -53,7 +54,7 @@ pub const TABLE: &[Row] = &[
     ("Request_get_status",         Polls,  Other,       Process, 0, &[]),
     ("Buffer_detach Buffer_flush", Blocks, Other,       Process, 0, &[]),
 
-    ("Barrier",              Blocks, Collective(NoData),   Communicator, FORMS | SYNCHRONIZES, &[Comm]),
+    ("Barrier",              Blocks, Collective(NoData),   Communicator, FORMS | SYNCHRONIZES | BARRIER, &[Comm]),
     ("Bcast",                Blocks, Collective(FromRoot), Communicator, FORMS, &[X, X, X, Root, Comm]),
     ("Scatter",              Blocks, Collective(FromRoot), Communicator, FORMS, &[X, X, X, X, X, X, Root, Comm]),
     ("Scatterv",             Blocks, Collective(FromRoot), Communicator, FORMS | VARYING_COUNTS, &[X, X, X, X, X, X, X, Root, Comm]),
