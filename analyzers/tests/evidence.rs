@@ -1,6 +1,6 @@
 //! Waits that bind only if the standard or the library's state says so.
 
-use mpiwhy_analyzers::{Cause, Hindrance, VerdictKind, diagnose};
+use mpiwhy_analyzers::{Cause, VerdictKind, WhyUnproved, diagnose};
 use snapshot::{Doubt, Rank};
 use testkit::sketch::sketch;
 
@@ -20,24 +20,20 @@ fn assert_stalled(job: &str) -> Vec<Cause> {
 }
 
 #[track_caller]
-fn assert_hindered(job: &str, hindrance: Hindrance) {
+fn assert_unproved(job: &str, why: WhyUnproved) {
     let causes = assert_stalled(job);
-    assert_eq!(
-        causes.last(),
-        Some(&Cause::UnprovedCycle(hindrance)),
-        "{job}"
-    );
+    assert_eq!(causes.last(), Some(&Cause::UnprovedCycle(why)), "{job}");
 }
 
-const BETWEEN_HOSTS: Hindrance = Hindrance::BetweenHosts(Rank(0), Rank(1));
-const NEED_NOT_WAIT: Hindrance = Hindrance::Unsettled(Rank(0), Doubt::NeedNotWait);
+const BETWEEN_HOSTS: WhyUnproved = WhyUnproved::BetweenHosts(Rank(0), Rank(1));
+const NEED_NOT_WAIT: WhyUnproved = WhyUnproved::Unsettled(Rank(0), Doubt::NeedNotWait);
 
 #[test]
 fn between_hosts_only_counts_show_that_nothing_is_on_its_way() {
     assert_proved("0: Recv from 1 | 1: Recv from 0; host far");
     assert_proved("0-1: Recv from +1; untallied");
     for peer in ["1", "any"] {
-        assert_hindered(
+        assert_unproved(
             &format!("0: Recv from {peer}; untallied | 1: Recv from 0; untallied; host far"),
             BETWEEN_HOSTS,
         );
@@ -51,15 +47,15 @@ fn between_hosts_only_counts_show_that_nothing_is_on_its_way() {
 #[test]
 fn between_hosts_a_collective_must_show_its_messages() {
     assert_proved("0: Barrier; posted from 1 internal | 1: Recv from 0; host far");
-    assert_hindered("0: Barrier | 1: Recv from 0; host far", BETWEEN_HOSTS);
+    assert_unproved("0: Barrier | 1: Recv from 0; host far", BETWEEN_HOSTS);
 }
 
 #[test]
 fn a_send_binds_only_once_its_receiver_has_heard_that_it_waits() {
-    let unannounced = Hindrance::Unannounced(Rank(0));
+    let unannounced = WhyUnproved::Unannounced(Rank(0));
     assert_proved("0: Send to 1 | 1: Finalize");
-    assert_hindered("0: Send to 1; unannounced | 1: Finalize", unannounced);
-    assert_hindered(
+    assert_unproved("0: Send to 1; unannounced | 1: Finalize", unannounced);
+    assert_unproved(
         "0: Send to 1 | 1: Finalize; holds from 0 eager",
         unannounced,
     );
@@ -70,7 +66,7 @@ fn members_whose_messages_are_hidden_may_be_moving_data() {
     let job = |call| format!("0-1: {call}; incomplete | 2: Finalize");
     assert_proved(&job("Barrier"));
     for call in ["Allreduce", "Bcast root 0"] {
-        assert_hindered(&job(call), Hindrance::HiddenSteps(Rank(0)));
+        assert_unproved(&job(call), WhyUnproved::HiddenSteps(Rank(0)));
     }
 }
 
@@ -98,18 +94,18 @@ fn beneath_a_library_that_cannot_be_read_only_the_standard_binds() {
         "Wait Ibcast root 0 number 1; entered 1",
         "Wait Iallreduce number 1; entered 1; did Iallreduce number 1 bytes 0",
     ] {
-        assert_hindered(&job(loose), NEED_NOT_WAIT);
+        assert_unproved(&job(loose), NEED_NOT_WAIT);
     }
 }
 
 #[test]
 fn counts_say_nothing_of_a_freed_communicator_or_a_cancelled_receive() {
-    assert_hindered(
+    assert_unproved(
         "comm c 0-1 | 0: Recv from 1 on c; entered 0; entered 0 on c; library_unread
          1: Recv from 0; entered 0; library_unread",
         NEED_NOT_WAIT,
     );
-    assert_hindered(
+    assert_unproved(
         "0: Send to 1; entered 0; sent to 1; strict; library_unread
          1: posted other; Recv from 0 tag 2; entered 0; library_unread",
         NEED_NOT_WAIT,
@@ -120,8 +116,8 @@ fn counts_say_nothing_of_a_freed_communicator_or_a_cancelled_receive() {
 fn a_rank_that_runs_or_is_far_away_may_revoke() {
     let job = |last| format!("0: Recv from 1; may_revoke | 1: Recv from 0 | 2: {last}");
     assert_proved(&job("Finalize"));
-    assert_hindered(&job("computing"), Hindrance::Revocation);
-    assert_hindered(&job("Finalize; host far"), Hindrance::Revocation);
+    assert_unproved(&job("computing"), WhyUnproved::Revocation);
+    assert_unproved(&job("Finalize; host far"), WhyUnproved::Revocation);
 }
 
 #[test]

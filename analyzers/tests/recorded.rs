@@ -1,7 +1,9 @@
 //! Verdicts on jobs that were seen through a recorder, without stacks.
 
 use itertools::Itertools;
-use mpiwhy_analyzers::{Cause, Diagnosis, Disagreement, Hindrance, Spread, VerdictKind, diagnose};
+use mpiwhy_analyzers::{
+    Cause, Diagnosis, Disagreement, Spread, VerdictKind, WhyUnproved, diagnose,
+};
 use snapshot::{Rank, Tag};
 use testkit::sketch::sketch;
 
@@ -97,7 +99,7 @@ fn a_member_that_has_freed_the_communicator_may_have_been_through() {
         "deadlock 2 already_in_finalize",
     );
     assert_eq!(
-        diagnosis.gatherings[0].lag,
+        diagnosis.collectives()[0].lag,
         Some(Spread { least: 2, most: 2 })
     );
 }
@@ -229,7 +231,7 @@ fn undelivered_bytes_may_let_a_member_leave_a_rooted_collective() {
         let slow = job(&format!("{root}; backlogged"), "recorded");
         let diagnosis = diagnose(&sketch(&slow));
         assert_eq!(diagnosis.kind, VerdictKind::Stalled);
-        let doubt = Cause::UnprovedCycle(Hindrance::Undelivered(Rank(0)));
+        let doubt = Cause::UnprovedCycle(WhyUnproved::Undelivered(Rank(0)));
         assert!(diagnosis.causes.contains(&doubt), "{:?}", diagnosis.causes);
         // Nothing that an absent member has sent belongs to it.
         let unrelated = job(&root, "recorded; backlogged");

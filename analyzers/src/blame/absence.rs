@@ -1,67 +1,122 @@
-//! Tells from a collective's own messages whose data it lacks. This only places the blame.
+//! Tells whether members that are absent from a collective may have been through it, and from its
+//! own messages whose data it lacks.
 
 use itertools::Itertools;
-use snapshot::{CommId, Envelope, Peer, RankSet, Snapshot, Tag};
+use snapshot::calls::DataFlow;
+use snapshot::{CommId, Envelope, Operation, Peer, RankSet, Tag};
 
-use crate::facts::collectives::Gathering;
+use crate::facts::collectives::CollectiveOp;
+use crate::facts::index::Facts;
+use crate::facts::matching::MatchState;
+use crate::facts::requests::unreceived_at;
+use crate::proof::collectives::CollectiveWait;
 use crate::tables::HashMap;
 
-/// Collectives in which a member with a count of zero sends nothing, and may leave at once.
-const COUNTED: &str = "Allgatherv Alltoallv Alltoallw Bcast Exscan Gather Gatherv Reduce \
-    Reduce_scatter Reduce_scatter_block Scan Scatter Scatterv";
-const TO_ROOT: [&str; 3] = ["Gather", "Gatherv", "Reduce"];
+/// What to make of the members that are absent from one collective operation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Absence {
+    /// No count rules out that one of them has been through it.
+    pub may_be_ahead: bool,
+    /// Such members whose data it lacks. They skipped it, or passed other counts.
+    pub sent_no_data: RankSet,
+    /// Another absent member has sent its data, so the call is not simply one too many.
+    pub(crate) only_those_skipped: bool,
+}
 
-/// Who has sent the library's own unreceived messages. Their tag tells the kind of collective.
-pub struct Leftovers(HashMap<(Option<CommId>, Tag), RankSet>);
+/// The communicator and tag of a library's own messages, which tell the kind of collective.
+type Channel = (Option<CommId>, Tag);
 
-impl Leftovers {
-    pub fn new(snapshot: &Snapshot) -> Self {
-        let mut senders: HashMap<_, RankSet> = HashMap::default();
-        let states = snapshot.ranks.iter().flat_map(|state| &state.mpi);
-        let messages = states.flat_map(|mpi| mpi.unexpected.iter().flatten());
-        for message in messages.filter(|message| message.internal) {
-            let Envelope { comm, tag, .. } = message.envelope;
-            if let Peer::Rank(sender) = message.envelope.peer {
-                senders.entry((comm, tag)).or_default().insert(sender);
+/// One for each operation.
+pub fn absences(facts: Facts, waits: &[CollectiveWait]) -> Vec<Absence> {
+    let operations = &facts.collectives.all;
+    let absence = |(op, wait)| Absence {
+        may_be_ahead: may_be_ahead(op, wait),
+        ..Absence::default()
+    };
+    let mut all = operations.iter().zip(waits).map(absence).collect_vec();
+    // In these, a member with a count of zero sends nothing, and may leave at once.
+    let may_be_skipped = |(op, absence): (&CollectiveOp, &Absence)| {
+        let call = op.properties();
+        absence.may_be_ahead && call.data_flow().is_some() && !call.synchronizes()
+    };
+    let is_asked = operations
+        .iter()
+        .zip(&all)
+        .map(may_be_skipped)
+        .collect_vec();
+    if !is_asked.contains(&true) {
+        return all;
+    }
+    let mut channels = vec![None; all.len()];
+    let members = facts.collectives.members(facts.snapshot);
+    for (id, member, is_first) in members.filter(|&(id, ..)| is_asked[id]) {
+        for step in member.steps(is_first) {
+            if let Operation::Receive(Envelope {
+                comm, peer, tag, ..
+            }) = step.operation
+                && facts.matcher.visible_state(member.state.rank, step) == MatchState::Unmatched
+            {
+                channels[id].get_or_insert((comm, tag));
+                if let Peer::Rank(peer) = peer
+                    && operations[id].absent.contains(peer)
+                {
+                    all[id].sent_no_data.insert(peer);
+                }
             }
         }
-        Self(senders)
     }
-
-    /// Fills in which absent members owe data, and whether others have sent theirs.
-    pub fn find_debtors(&self, gathering: &mut Gathering) {
-        let name = gathering.name.as_deref().unwrap_or_default();
-        let name = name.trim_start_matches("MPI_");
-        if !gathering.absent_may_be_ahead || !COUNTED.split_whitespace().any(|it| it == name) {
-            return;
-        }
-        let source = |receive: &Envelope| match receive.peer {
-            Peer::Rank(peer) => Some(peer),
-            _ => None,
+    let senders = senders_of_unreceived_steps(facts);
+    for ((op, absence), channel) in operations.iter().zip(&mut all).zip(channels) {
+        let lacking = &absence.sent_no_data;
+        let others_sent = |senders| {
+            !op.absent
+                .difference(lacking)
+                .intersection(senders)
+                .is_empty()
         };
-        let sources: RankSet = gathering.unmet.iter().filter_map(source).collect();
-        gathering.debtors = sources.intersection(&gathering.absent);
-        let others = gathering.absent.difference(&gathering.debtors);
-        let senders = (gathering.unmet.first()).and_then(|it| self.0.get(&(it.comm, it.tag)));
-        let others_sent = senders.is_some_and(|senders| !senders.intersection(&others).is_empty())
-            || (TO_ROOT.contains(&name) && has_got_going(gathering));
-        gathering.only_debtors_skipped = others_sent && !gathering.debtors.is_empty();
+        let is_to_root = op.properties().data_flow() == Some(DataFlow::ToRoot);
+        absence.only_those_skipped = !lacking.is_empty()
+            && (channel
+                .and_then(|it| senders.get(&it))
+                .is_some_and(others_sent)
+                || (is_to_root && others_took_part(op, lacking)));
     }
+    all
+}
+
+fn may_be_ahead(op: &CollectiveOp, wait: &CollectiveWait) -> bool {
+    let may_be_left = !op.properties().synchronizes() || op.calls_back;
+    let some_made_another_call = op.absent.len() > op.behind.len() + op.uncounted.len();
+    (op.comm.is_some() && may_be_left && !op.uncounted.is_empty())
+        || (wait.may_hide_a_member && !op.nonblocking && op.uncounted.len() > 1)
+        || some_made_another_call
+}
+
+fn senders_of_unreceived_steps(facts: Facts) -> HashMap<Channel, RankSet> {
+    let mut senders: HashMap<_, RankSet> = HashMap::default();
+    let messages = facts.snapshot.ranks.iter().flat_map(unreceived_at);
+    for message in messages.filter(|message| message.internal) {
+        let Envelope { comm, tag, .. } = message.envelope;
+        if let Peer::Rank(sender) = message.envelope.peer {
+            senders.entry((comm, tag)).or_default().insert(sender);
+        }
+    }
+    senders
 }
 
 /// Whether more members than the root have taken part. Chains, trees and loops alike start with a
 /// neighbour of the root, so a root that lacks the data of neither has had some.
-fn has_got_going(gathering: &Gathering) -> bool {
-    let Ok(alone) = gathering.present.iter().exactly_one() else {
+fn others_took_part(op: &CollectiveOp, lacking: &RankSet) -> bool {
+    let Ok(alone) = op.present.iter().exactly_one() else {
         return true;
     };
-    let absent = &gathering.absent;
-    let is_root = match gathering.roots.first() {
+    let absent = &op.absent;
+    let is_root = match op.roots.first() {
         Some(&(root, _)) => root == alone,
         None => absent.first() > Some(alone),
     };
     let next = absent.iter().find(|&rank| rank > alone).or(absent.first());
     let previous = absent.iter().take_while(|&rank| rank < alone).last();
     let mut neighbours = next.into_iter().chain(previous.or(absent.last()));
-    is_root && !neighbours.any(|rank| gathering.debtors.contains(rank))
+    is_root && !neighbours.any(|rank| lacking.contains(rank))
 }

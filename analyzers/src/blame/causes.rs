@@ -1,22 +1,29 @@
 //! Recognizes the usual mistakes in the cycles that hold a job up. A cause is a likely reading
 //! of the facts; no verdict depends on one.
+//!
+//! To add a cause, give it a variant and a name here, and recognize it in [`of_cycles`] if it shows
+//! in a cycle of waits, or else in [`of_culprits`].
 
 use std::cmp::Reverse;
 
 use itertools::Itertools;
 use petgraph::graph::NodeIndex;
-use snapshot::{Circumstance, Doubt, EpochKind, Lock, Motion, Peer, Rank, RankSet, Thread};
+use snapshot::calls::{DataFlow, Kind};
+use snapshot::{Circumstance, EpochKind, Lock, Peer, Rank, RankSet, RankState, Thread};
 
-use crate::blame::culprits::thread_ranks;
-use crate::blame::outside::{awaited_ranks, polling_call, possibly_tested};
-use crate::facts::collectives::GatheringId;
+use super::context::{Context, Cycles};
+use super::near_misses::{Difference, NearMiss, Pending};
+use crate::facts::collectives::{CollectiveId, CollectiveOp};
 use crate::facts::divergence::Divergence;
-use crate::facts::matching::{Difference, Direction, NearMiss, Outlook, Pending};
+use crate::facts::matching::{Direction, MatchState};
+use crate::facts::ranks::{ranks_with, states_of};
+use crate::facts::requests::{Awaited, possibly_tested};
 use crate::facts::stacks::Place;
-use crate::facts::threads::{holder, lock_held_in_mpi};
+use crate::facts::threads::{awaited_outside_mpi, holder, polls, telling_threads};
 use crate::facts::windows::WindowWait;
-use crate::proof::graph::{Graph, Party};
-use crate::proof::waits::{Facts, awaited, callers, is_in_a_call};
+use crate::proof::doubts::WhyUnproved;
+use crate::proof::graph::Party;
+use crate::tables::HashSet;
 
 /// How many operations a cause cites.
 const EXAMPLES: usize = 3;
@@ -35,10 +42,10 @@ pub enum Cause {
     /// At least one of these receives is owed a message.
     NeverSent(Vec<Pending>),
     NeverReceived(Pending),
-    MissingFromCollective(GatheringId),
-    DifferentCollectives(GatheringId, GatheringId),
-    CommunicatorOrder(Vec<GatheringId>),
-    AlreadyInFinalize(GatheringId),
+    MissingFromCollective(CollectiveId),
+    DifferentCollectives(CollectiveId, CollectiveId),
+    CommunicatorOrder(Vec<CollectiveId>),
+    AlreadyInFinalize(CollectiveId),
     Diverged(Divergence),
     /// This rank waits for a window's lock, or for its partners in an epoch.
     Window(Rank, WindowWait),
@@ -49,7 +56,7 @@ pub enum Cause {
         is_send: bool,
     },
     /// Every member has joined, yet it does not end.
-    UnfinishedCollective(GatheringId),
+    UnfinishedCollective(CollectiveId),
     /// Sends and receives match, yet they do not end.
     UnfinishedTransfer {
         ranks: RankSet,
@@ -77,31 +84,7 @@ pub enum Cause {
         awaited: RankSet,
     },
     /// The ranks seem to wait for each other, but that is not proved.
-    UnprovedCycle(Hindrance),
-}
-
-/// What keeps a cycle from being a proof.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hindrance {
-    Unsettled(Rank, Doubt),
-    /// This rank polls, and may give up or do something else in between.
-    Polling(Rank),
-    /// Another thread of this rank could still call MPI.
-    OtherThread(Rank),
-    /// This rank's call may be ended by a request of an unknown kind.
-    UnreadRequest(Rank),
-    /// This rank's TCP connection holds bytes whose delivery may end a wait.
-    Undelivered(Rank),
-    /// These ranks are on different hosts, and nothing shows what is on its way between them.
-    BetweenHosts(Rank, Rank),
-    /// Nothing shows that this rank's send waits for a receive, rather than for its transport.
-    Unannounced(Rank),
-    /// This rank may be exchanging data with the members that have joined its collective.
-    HiddenSteps(Rank),
-    /// A rank that is not waiting, or is on another host, may revoke a communicator.
-    Revocation,
-    /// Something that was not read, or a rank outside the cycle, could end one of the waits.
-    Unknowns,
+    UnprovedCycle(WhyUnproved),
 }
 
 impl Cause {
@@ -148,81 +131,104 @@ impl Cause {
     }
 }
 
-/// Each once: a thread has an edge for every request that it awaits.
-pub fn nodes_of(edges: &[(NodeIndex, NodeIndex)]) -> Vec<NodeIndex> {
-    let sources = edges.iter().map(|&(from, _)| from);
-    sources.sorted_unstable().dedup().collect()
+/// The likeliest first.
+pub fn of_cycles(cx: &Context, cycles: &Cycles) -> Vec<Cause> {
+    let mut causes = match of_other_waits(cx, cycles) {
+        Some(cause) => vec![cause],
+        None => of_calls(cx, cycles),
+    };
+    causes.extend(of_strict_mode(cx, cycles));
+    causes
 }
 
-pub fn of_cycles(facts: &Facts, graph: &Graph, edges: &[(NodeIndex, NodeIndex)]) -> Vec<Cause> {
-    let nodes = nodes_of(edges);
-    let ranks = thread_ranks(graph, nodes.iter().copied());
-    let mut threads = nodes
-        .iter()
-        .filter_map(|&node| facts.thread(&graph[node].party));
-    if threads.all(|(state, thread)| holder(state, thread).is_some()) {
-        return vec![Cause::LockCycle(ranks)];
+/// What the culprits themselves show, which goes before every other cause: the most telling way in
+/// which some of them left the program's plain flow.
+pub fn of_culprits(cx: &Context, culprits: &RankSet) -> Option<Cause> {
+    use Circumstance::{Destructor, ExitHandler, InterpreterShutdown, Polling};
+    let snapshot = cx.facts.snapshot;
+    let threads = states_of(snapshot, culprits).flat_map(telling_threads);
+    let all = threads.flat_map(|thread| &thread.circumstances);
+    let first = all
+        .filter(|it| !matches!(it, Destructor | Polling { .. }))
+        .min()?;
+    let has_it = |thread: &Thread| thread.circumstances.contains(first);
+    // Some programs always finalize at exit. It is a story only where ranks differ in it.
+    let is_routine = matches!(first, ExitHandler | InterpreterShutdown)
+        && (snapshot.ranks.iter()).all(|state| state.threads.iter().any(has_it));
+    (!is_routine).then(|| Cause::Detour(ranks_with(snapshot, culprits, has_it), first.clone()))
+}
+
+fn ranks_on(cx: &Context, cycles: &Cycles, holds: impl Fn(&RankState, &Thread) -> bool) -> RankSet {
+    let threads = cx.threads_on(cycles).filter(|(state, it)| holds(state, it));
+    threads.map(|(state, _)| state.rank).collect()
+}
+
+/// Cycles through waits for something other than messages and collectives.
+fn of_other_waits(cx: &Context, cycles: &Cycles) -> Option<Cause> {
+    if cx
+        .threads_on(cycles)
+        .all(|(state, it)| holder(state, it).is_some())
+    {
+        return Some(Cause::LockCycle(cycles.ranks.clone()));
     }
-    let is_outside = |node: &NodeIndex| {
-        let found = facts.thread(&graph[*node].party);
-        found.is_some_and(|(state, thread)| !awaited_ranks(state, thread).is_empty())
-    };
-    let outside = thread_ranks(graph, nodes.iter().copied().filter(is_outside));
+    let outside = ranks_on(cx, cycles, |state, it| {
+        !awaited_outside_mpi(state, it).is_empty()
+    });
     if !outside.is_empty() {
-        return vec![Cause::OutsideMpi(outside)];
+        return Some(Cause::OutsideMpi(outside));
     }
-    let on_window = |&node: &NodeIndex| facts.window_wait(&graph[node].party);
-    if let Some((rank, wait)) = nodes.iter().find_map(on_window) {
-        return vec![Cause::Window(rank, wait)];
+    cycles.nodes.iter().find_map(|&node| {
+        let (snapshot, &Party::Window(rank, index)) = (cx.facts.snapshot, cx.party(node)) else {
+            return None;
+        };
+        let (state, thread) = Party::Thread(rank, index).thread(snapshot)?;
+        let wait = cx
+            .facts
+            .windows
+            .wait(snapshot, state, thread.activity.call()?)?;
+        Some(Cause::Window(rank, wait))
+    })
+}
+
+fn of_calls(cx: &Context, cycles: &Cycles) -> Vec<Cause> {
+    let collective = |&node: &NodeIndex| match *cx.party(node) {
+        Party::Collective(id) => Some(id),
+        _ => None,
+    };
+    let collectives = cycles.nodes.iter().filter_map(collective).collect_vec();
+    let (mut needs, mut all_blocking) = (Vec::new(), true);
+    for (state, thread) in cx.threads_on(cycles).filter(|(it, _)| it.mpi.is_some()) {
+        let mut requests = possibly_tested(state, thread).collect_vec();
+        let call = thread.activity.call().map(|call| call.properties());
+        all_blocking &= requests.is_empty()
+            && call.is_none_or(|it| it.blocks() && matches!(it.kind, Kind::Receive | Kind::Probe));
+        requests.extend(Awaited::by(state, thread).requests());
+        let pending = (requests.iter()).filter_map(|it| cx.describer.pending(state.rank, it, true));
+        needs.extend(pending.filter(|need| {
+            let elsewhere =
+                matches!(need.envelope.peer, Peer::Rank(it) if !cycles.ranks.contains(it));
+            need.state <= MatchState::Unsure && !elsewhere
+        }));
     }
-    let (mut gatherings, mut needs) = (Vec::new(), Vec::new());
-    let mut all_blocking = true;
-    for &node in &nodes {
-        let party = &graph[node].party;
-        if let Party::Gathering(id) = party {
-            gatherings.push(*id);
-        } else if let Some((state, thread)) = facts.thread(party)
-            && let Some(mpi) = &state.mpi
-        {
-            let mut requests = possibly_tested(state, thread).collect_vec();
-            all_blocking &= requests.is_empty();
-            if let Some(call) = thread.activity.call() {
-                all_blocking &= matches!(&*call.name, "MPI_Recv" | "MPI_Probe" | "MPI_Mprobe");
-                let (ids, _) = awaited(mpi, call);
-                requests.extend(ids.iter().filter_map(|&id| mpi.request(id)));
-            }
-            let pending =
-                (requests.iter()).filter_map(|r| facts.matcher.pending(state.rank, r, true));
-            needs.extend(pending.filter(|need| {
-                let elsewhere = matches!(need.envelope.peer, Peer::Rank(p) if !ranks.contains(p));
-                need.outlook <= Outlook::Unsure && !elsewhere
-            }));
-        }
+    let pollers = ranks_on(cx, cycles, |_, thread| polls(thread));
+    if needs.is_empty() && !pollers.is_empty() {
+        return vec![Cause::Polling(pollers)];
     }
-    let of_messages = of_messages(facts, &needs, gatherings.is_empty(), all_blocking);
-    let of_collectives = of_collectives(facts, gatherings);
-    let of_calls = match (of_messages, of_collectives) {
+    let of_messages = of_messages(cx, &needs, collectives.is_empty(), all_blocking);
+    let causes = match (of_messages, of_collectives(cx, collectives)) {
         // A rank that is stuck on a message misses the next collective as a matter of course.
         (Some(cause), Some(Cause::MissingFromCollective(_))) => vec![cause],
         (Some(cause @ Cause::NearMiss(..)), _) => vec![cause],
         (Some(cause), Some(finalize @ Cause::AlreadyInFinalize(_))) => vec![cause, finalize],
         (of_messages, of_collectives) => of_collectives.or(of_messages).into_iter().collect(),
     };
-    let polls = |node: &NodeIndex| {
-        let found = facts.thread(&graph[*node].party);
-        found.is_some_and(|(_, thread)| polling_call(thread).is_some())
-    };
-    let pollers = thread_ranks(graph, nodes.iter().copied().filter(polls));
-    if needs.is_empty() && !pollers.is_empty() {
-        return vec![Cause::Polling(pollers)];
-    }
-    let of_locks = lock_held_in_mpi(facts.snapshot, &ranks);
+    let of_locks = cx.lock_held_in_mpi(&cycles.ranks);
     let of_locks = of_locks.map(|(ranks, lock)| Cause::LockHeldInMpi(ranks, lock));
-    of_locks.into_iter().chain(of_calls).collect()
+    of_locks.into_iter().chain(causes).collect()
 }
 
 fn of_messages(
-    facts: &Facts,
+    cx: &Context,
     needs: &[Pending],
     messages_only: bool,
     all_blocking: bool,
@@ -253,76 +259,76 @@ fn of_messages(
         (_, [_, _, ..]) if all_blocking => Cause::ReceivesFirst,
         _ => {
             // The ranks that are held up in turn all lack the same sort of message.
-            let rarity = |need: &&Pending| facts.matcher.receives_lacking(&need.envelope);
+            let rarity = |need: &&Pending| cx.describer.receives_lacking(&need.envelope);
             let rarest = receives.into_iter().min_set_by_key(rarity);
             Cause::NeverSent(rarest.into_iter().take(EXAMPLES).copied().collect())
         }
     })
 }
 
-fn of_collectives(facts: &Facts, mut ids: Vec<GatheringId>) -> Option<Cause> {
-    let get = |id: GatheringId| facts.gatherings.get(id);
+fn of_collectives(cx: &Context, mut ids: Vec<CollectiveId>) -> Option<Cause> {
+    let get = |id: CollectiveId| &cx.facts.collectives[id];
     ids.sort_by_key(|&id| Reverse(get(id).present.len()));
     let &largest = ids.first()?;
-    if let Some(&id) = ids.iter().find(|&&id| get(id).only_debtors_skipped) {
+    if let Some(&id) = ids.iter().find(|&&id| cx.absences[id].only_those_skipped) {
         return Some(Cause::MissingFromCollective(id));
     }
     if let Some(&id) = ids.iter().find(|&&id| get(id).is_finalize()) {
         return Some(Cause::AlreadyInFinalize(id));
     }
-    let rival = ids[1..]
+    let other = ids[1..]
         .iter()
         .find(|&&id| get(id).comm == get(largest).comm);
     let one_call = ids.iter().map(|&id| &get(id).name).all_equal();
-    Some(match rival {
+    Some(match other {
         // The members of the other may have been through this one, with other counts.
-        Some(&rival) => match [largest, rival].map(|id| get(id).debtors.is_empty()) {
+        Some(&other) => match [largest, other].map(|id| cx.absences[id].sent_no_data.is_empty()) {
             [false, true] => Cause::MissingFromCollective(largest),
-            [true, false] => Cause::MissingFromCollective(rival),
-            _ => Cause::DifferentCollectives(largest, rival),
+            [true, false] => Cause::MissingFromCollective(other),
+            _ => Cause::DifferentCollectives(largest, other),
         },
         None if ids.len() > 2 || (ids.len() == 2 && one_call) => Cause::CommunicatorOrder(ids),
         None => Cause::MissingFromCollective(largest),
     })
 }
 
-pub fn of_doubt(facts: &Facts, graph: &Graph, edges: &[(NodeIndex, NodeIndex)]) -> Cause {
-    let hindrance = |node: NodeIndex| {
-        let (state, thread) = facts.thread(&graph[node].party)?;
-        if polling_call(thread).is_some() {
-            return Some(Hindrance::Polling(state.rank));
-        }
-        if crate::proof::waits::may_end_unseen(state, thread) {
-            return Some(Hindrance::UnreadRequest(state.rank));
-        }
-        if let Motion::Unproved(doubt) = thread.motion {
-            return Some(Hindrance::Unsettled(state.rank, doubt));
-        }
-        let is_free = |it: &Thread| !is_in_a_call(it) && it.motion != Motion::Settled;
-        let other = callers(state).any(|(_, thread)| is_free(thread));
-        other.then_some(Hindrance::OtherThread(state.rank))
-    };
-    let backlogged = |node: NodeIndex| match graph[node].party {
-        Party::Gathering(id) => facts.gatherings.get(id).backlogged,
-        Party::Thread(rank, _) => facts.matcher.backlogged.contains(rank).then_some(rank),
-        _ => None,
-    };
-    let nodes = nodes_of(edges);
-    if let Some(rank) = nodes.iter().copied().find_map(backlogged) {
-        return Cause::UnprovedCycle(Hindrance::Undelivered(rank));
+/// A call on the cycles that only strict mode made wait.
+fn of_strict_mode(cx: &Context, cycles: &Cycles) -> Option<Cause> {
+    // A thread has an edge for every request that it awaits.
+    let mut asked = HashSet::default();
+    cycles.edges.iter().find_map(|&(from, to)| {
+        let (state, thread) = cx.thread(from).filter(|(state, _)| state.is_strict())?;
+        let (rank, call) = (state.rank, thread.activity.call()?);
+        let is_send = match *cx.party(to) {
+            Party::Collective(id) if may_return_early(&cx.facts.collectives[id], rank) => false,
+            Party::Rank(_) if asked.insert(from) && awaits_only_strict_sends(state, thread) => true,
+            _ => return None,
+        };
+        let call = call.name.clone();
+        Some(Cause::ExposedByStrict {
+            rank,
+            call,
+            is_send,
+        })
+    })
+}
+
+/// Whether a library may let `rank` leave although the absent members have not come.
+fn may_return_early(op: &CollectiveOp, rank: Rank) -> bool {
+    match (op.properties().data_flow(), &op.roots[..]) {
+        (Some(DataFlow::FromRoot), &[(root, _)]) => !op.absent.contains(root),
+        (Some(DataFlow::ToRoot), &[(root, _)]) => rank != root,
+        (Some(DataFlow::Prefix), _) => op.absent.first() > Some(rank),
+        _ => false,
     }
-    let unshown = |node: NodeIndex| {
-        if let Party::Gathering(id) = graph[node].party {
-            return facts.gatherings.get(id).doubt;
-        }
-        let (state, thread) = facts.thread(&graph[node].party)?;
-        let mpi = state.mpi.as_ref()?;
-        let (ids, _) = awaited(mpi, thread.activity.call()?);
-        let mut requests = ids.iter().filter_map(|&id| mpi.request(id));
-        requests.find_map(|request| facts.doubt(state.rank, request))
-    };
-    let found = (nodes.iter().copied().find_map(hindrance))
-        .or_else(|| nodes.iter().copied().find_map(unshown))
-        .or_else(|| facts.may_revoke().then_some(Hindrance::Revocation));
-    Cause::UnprovedCycle(found.unwrap_or(Hindrance::Unknowns))
+}
+
+fn awaits_only_strict_sends(state: &RankState, thread: &Thread) -> bool {
+    let ids = Awaited::by(state, thread).ids;
+    let made_strict: HashSet<_> = state
+        .history()
+        .iter()
+        .flat_map(|it| &it.made_strict)
+        .collect();
+    !ids.is_empty() && ids.iter().all(|id| made_strict.contains(id))
 }

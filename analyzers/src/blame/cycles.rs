@@ -8,7 +8,7 @@ use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::{DiGraph, EdgeIndex, NodeIndex};
 use petgraph::visit::EdgeRef;
 
-use crate::blame::components::components;
+use super::components::components;
 use crate::proof::graph::{Graph, Link, Party};
 use crate::tables::IndexMap;
 

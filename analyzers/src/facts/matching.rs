@@ -1,16 +1,13 @@
-//! Whether each send and receive has a partner, by MPI's rules, and what nearly fits if not.
-
-use std::cell::OnceCell;
+//! Whether each send and receive has a partner, by MPI's rules.
 
 use snapshot::{
-    Certainty, CommId, Envelope, Message, Operation, Peer, Rank, RankSet, Request, SendMode,
-    Snapshot, StackId, Tag,
+    Certainty, CommId, Envelope, Message, MpiState, Operation, Peer, Rank, RankSet, Request,
+    SendMode, Snapshot, Tag,
 };
 
-use crate::blame::rounds::Rings;
-use crate::facts::patterns::{COMM, FROM, Pattern, PatternIndex, TAG, TO};
-use crate::proof::doubts::Evidence;
-use crate::proof::recorded::restate::Senders;
+use super::patterns::{COMM, FROM, Pattern, PatternIndex, TAG, TO};
+use super::ranks::ranks_where;
+use super::requests::{requests_of, unreceived_at};
 use crate::tables::HashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,7 +21,7 @@ pub enum Direction {
 
 /// Whether an operation can complete without a further MPI call by its peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Outlook {
+pub enum MatchState {
     /// Nothing that is posted or under way fits it.
     Unmatched,
     /// Something that could not be read might fit it.
@@ -34,73 +31,26 @@ pub enum Outlook {
     Matched,
 }
 
-/// The one field in which a near miss differs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Difference {
-    Tag,
-    Communicator,
-    Source,
-    Destination,
-}
-
-/// An operation without a partner that would fit but for one field.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct NearMiss {
-    pub difference: Difference,
-    /// The rank that posted it or, for an unreceived message, holds it.
-    pub rank: Rank,
-    pub direction: Direction,
-    pub envelope: Envelope,
-    /// Its sender awaits just such a message in return, so it looks like the next round of an
-    /// exchange rather than a mistake.
-    pub later_round: bool,
-    /// Where an unreceived message was sent.
-    pub sent_at: Option<StackId>,
-}
-
-/// One rank's point-to-point operation or unreceived message, and how it stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pending {
-    pub rank: Rank,
-    pub direction: Direction,
-    pub envelope: Envelope,
-    pub outlook: Outlook,
-    pub near_miss: Option<NearMiss>,
-    /// A call of the rank is waiting for it.
-    pub awaited: bool,
-    pub synchronous: bool,
-    pub inferred: bool,
-    pub posted_at: Option<StackId>,
-}
-
-impl Pending {
-    pub(crate) fn unreceived(rank: Rank, message: &Message) -> Self {
-        Self {
-            rank,
-            direction: Direction::Unreceived,
-            envelope: message.envelope,
-            outlook: Outlook::Unmatched,
-            near_miss: None,
-            awaited: false,
-            synchronous: false,
-            inferred: false,
-            posted_at: None,
-        }
-    }
-}
-
+/// One end of a message: a send, a receive, a probe, or the message as it lies unreceived.
 #[derive(Clone, Copy)]
-struct Sighting<'a> {
-    rank: Rank,
-    direction: Direction,
-    envelope: &'a Envelope,
-    internal: bool,
-    inferred: bool,
-    matched: bool,
+pub struct Endpoint<'a> {
+    pub rank: Rank,
+    pub direction: Direction,
+    pub envelope: &'a Envelope,
+    pub internal: bool,
+    pub inferred: bool,
+    pub matched: bool,
 }
 
-impl<'a> Sighting<'a> {
-    fn of_request(rank: Rank, request: &'a Request) -> Option<Self> {
+/// Where an [`Endpoint`] is in its rank's lists.
+#[derive(Clone, Copy)]
+pub enum Slot {
+    Request(Rank, u32),
+    Message(Rank, u32),
+}
+
+impl<'a> Endpoint<'a> {
+    pub fn of_request(rank: Rank, request: &'a Request) -> Option<Self> {
         let (direction, envelope) = match &request.operation {
             Operation::Send(envelope, _) => (Direction::Send, envelope),
             Operation::Receive(envelope) => (Direction::Receive, envelope),
@@ -117,7 +67,7 @@ impl<'a> Sighting<'a> {
         })
     }
 
-    fn of_message(rank: Rank, message: &'a Message) -> Self {
+    pub fn of_message(rank: Rank, message: &'a Message) -> Self {
         Self {
             rank,
             direction: Direction::Unreceived,
@@ -128,7 +78,16 @@ impl<'a> Sighting<'a> {
         }
     }
 
-    fn pattern(&self) -> Pattern {
+    pub fn at(snapshot: &'a Snapshot, slot: Slot) -> Option<Self> {
+        let (Slot::Request(rank, index) | Slot::Message(rank, index)) = slot;
+        let (state, index) = (snapshot.rank(rank)?, index as usize);
+        match slot {
+            Slot::Request(..) => Self::of_request(rank, requests_of(state).get(index)?),
+            Slot::Message(..) => Some(Self::of_message(rank, unreceived_at(state).get(index)?)),
+        }
+    }
+
+    pub fn pattern(&self) -> Pattern {
         let mut pattern = Pattern::inbound(self.rank, self.envelope, self.internal);
         if self.inferred {
             pattern = pattern.ignoring(FROM | COMM | TAG);
@@ -139,112 +98,120 @@ impl<'a> Sighting<'a> {
         }
     }
 
-    /// The sender and the receiver of a send or an unreceived message.
-    fn route(&self) -> Option<(Rank, Rank)> {
-        match (self.envelope.peer, self.direction) {
-            (Peer::Rank(peer), Direction::Send) => Some((self.rank, peer)),
-            (Peer::Rank(peer), _) => Some((peer, self.rank)),
-            _ => None,
+    pub fn is_certain(&self) -> bool {
+        let Envelope { peer, tag, .. } = *self.envelope;
+        let is_named = peer != Peer::Unknown && tag != Tag::Unknown;
+        !self.inferred && self.envelope.comm.is_some() && is_named
+    }
+}
+
+/// The job's sends or receives that may be looking for a partner.
+pub fn posted(
+    snapshot: &Snapshot,
+    direction: Direction,
+) -> impl Iterator<Item = (Slot, Endpoint<'_>)> {
+    let all = snapshot.ranks.iter().flat_map(|state| {
+        // Where a library marks a match, the partner may not have heard of it yet.
+        let keeps_matched = state.mpi.as_ref().is_some_and(MpiState::sees_arrivals);
+        let requests = (0..).zip(requests_of(state));
+        let open = requests.filter(move |(_, it)| keeps_matched || !it.matched);
+        open.filter_map(|(index, request)| {
+            let endpoint = Endpoint::of_request(state.rank, request)?;
+            Some((Slot::Request(state.rank, index), endpoint))
+        })
+    });
+    all.filter(move |(_, endpoint)| endpoint.direction == direction)
+}
+
+/// What a receive could take: pending sends, then unreceived messages.
+pub fn offers(snapshot: &Snapshot) -> impl Iterator<Item = (Slot, Endpoint<'_>)> {
+    posted(snapshot, Direction::Send).chain(snapshot.ranks.iter().flat_map(|state| {
+        (0..).zip(unreceived_at(state)).map(|(index, message)| {
+            let endpoint = Endpoint::of_message(state.rank, message);
+            (Slot::Message(state.rank, index), endpoint)
+        })
+    }))
+}
+
+/// What must be known of an endpoint that fits another.
+pub struct Partner {
+    direction: Direction,
+    is_certain: bool,
+}
+
+pub struct Matcher {
+    offers: PatternIndex<Partner>,
+    receives: PatternIndex<Partner>,
+    /// With the sender.
+    in_transit: PatternIndex<Rank>,
+    /// The ranks whose requests were all read.
+    pub fully_read: RankSet,
+    /// The ranks whose library holds back what it should send, until a receiver frees its buffers.
+    pub congested: RankSet,
+    /// The ranks whose TCP connections hold undelivered bytes that may be the library's own
+    /// traffic, which their source does not count.
+    pub backlogged: RankSet,
+}
+
+impl Matcher {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let entry = |(_, it): (Slot, Endpoint)| {
+            let partner = Partner {
+                direction: it.direction,
+                is_certain: it.is_certain(),
+            };
+            (it.pattern(), partner)
+        };
+        let ranks = |holds: fn(&MpiState) -> bool| {
+            ranks_where(snapshot, |state| state.mpi.as_ref().is_some_and(holds))
+        };
+        let backlogged = snapshot.backlogs.iter().map(|it| it.rank);
+        Self {
+            offers: offers(snapshot).map(entry).collect(),
+            receives: posted(snapshot, Direction::Receive).map(entry).collect(),
+            in_transit: in_transit(snapshot),
+            fully_read: ranks(|mpi| mpi.requests_complete),
+            congested: ranks(|mpi| mpi.congested),
+            backlogged: ranks(|mpi| !mpi.sees_internal_traffic())
+                .intersection(&backlogged.collect()),
         }
     }
 
-    fn is_certain(&self) -> bool {
-        let Envelope {
-            comm, peer, tag, ..
-        } = *self.envelope;
-        !self.inferred && comm.is_some() && peer != Peer::Unknown && tag != Tag::Unknown
-    }
-}
-
-type Sightings<'a> = PatternIndex<Sighting<'a>>;
-
-pub struct Matcher<'a> {
-    snapshot: &'a Snapshot,
-    /// Pending sends, then unreceived messages.
-    offers: Sightings<'a>,
-    receives: Sightings<'a>,
-    stray_offers: Sightings<'a>,
-    stray_receives: Sightings<'a>,
-    /// With the sender.
-    in_transit: PatternIndex<Rank>,
-    stray_receives_by_tag: OnceCell<HashMap<(Option<CommId>, Tag), usize>>,
-    rings: OnceCell<Rings>,
-    senders: Senders,
-    pub(crate) evidence: Evidence<'a>,
-    pub(crate) congested: RankSet,
-    pub(crate) backlogged: RankSet,
-}
-
-impl<'a> Matcher<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        let states = || {
-            let ranks = snapshot.ranks.iter();
-            ranks.filter_map(|state| Some((state.rank, state.mpi.as_ref()?)))
-        };
-        let posted = |direction| {
-            let all = states().flat_map(|(rank, mpi)| {
-                // Between recorded ranks, both sides of a match are marked.
-                let is_open = |it: &&Request| !it.matched || mpi.history.is_none();
-                let requests = mpi.requests.iter().filter(is_open);
-                requests.filter_map(move |request| Sighting::of_request(rank, request))
-            });
-            all.filter(move |sighting| sighting.direction == direction)
-        };
-        let arrived = states().flat_map(|(rank, mpi)| {
-            let messages = mpi.unexpected.iter().flatten();
-            messages.map(move |message| Sighting::of_message(rank, message))
-        });
-        let keyed = |sighting: Sighting<'a>| (sighting.pattern(), sighting);
-        // A matched request stays in: its partner may not have heard of the match yet.
-        let offers = posted(Direction::Send).chain(arrived).map(keyed).collect();
-        let receives = posted(Direction::Receive).map(keyed).collect();
-        Self {
-            snapshot,
-            stray_offers: strays(&offers, &receives),
-            stray_receives: strays(&receives, &offers),
-            offers,
-            receives,
-            in_transit: in_transit(snapshot),
-            stray_receives_by_tag: OnceCell::new(),
-            rings: OnceCell::new(),
-            senders: Senders::new(snapshot),
-            evidence: Evidence::new(snapshot),
-            congested: crate::proof::congestion::congested(snapshot),
-            backlogged: crate::proof::recorded::restate::backlogged(snapshot),
+    /// The first endpoint that could fit `own`.
+    pub fn partner(&self, own: &Endpoint) -> Option<&Partner> {
+        match own.direction {
+            Direction::Send | Direction::Unreceived => self.receives.find(own.pattern()),
+            Direction::Receive | Direction::Probe => self.offers.find(own.pattern()),
         }
     }
 
     /// What the queues and counts that were read say about a request.
-    pub fn visible_outlook(&self, rank: Rank, request: &Request) -> Outlook {
-        let Some(own) = Sighting::of_request(rank, request) else {
-            return Outlook::Unsure;
-        };
-        let partners = match own.direction {
-            Direction::Send => &self.receives,
-            _ => &self.offers,
+    pub fn visible_state(&self, rank: Rank, request: &Request) -> MatchState {
+        let Some(own) = Endpoint::of_request(rank, request) else {
+            return MatchState::Unsure;
         };
         let travelling = || self.in_transit.find(own.pattern().external()).is_some();
-        match partners.find(own.pattern()) {
-            _ if own.matched => Outlook::Matched,
-            _ if request.unmatched => Outlook::Unmatched,
-            Some(partner) if partner.is_certain() && own.is_certain() => Outlook::Matched,
-            Some(_) => Outlook::Unsure,
-            None if own.inferred || self.is_held_back(&own) => Outlook::Unsure,
-            None if travelling() => Outlook::InTransit,
-            None => Outlook::Unmatched,
+        match self.partner(&own) {
+            _ if own.matched => MatchState::Matched,
+            _ if request.unmatched => MatchState::Unmatched,
+            Some(partner) if partner.is_certain && own.is_certain() => MatchState::Matched,
+            Some(_) => MatchState::Unsure,
+            None if own.inferred || self.is_held_back(&own) => MatchState::Unsure,
+            None if travelling() => MatchState::InTransit,
+            None => MatchState::Unmatched,
         }
     }
 
     /// Whether its partner, or the answer that would end it, may lie in a congested library.
-    fn is_held_back(&self, own: &Sighting) -> bool {
+    pub fn is_held_back(&self, own: &Endpoint) -> bool {
         self.congested.contains(own.rank)
             || matches!(own.envelope.peer, Peer::Rank(peer) if self.congested.contains(peer))
     }
 
-    /// As [`Self::visible_outlook`], allowing for what a named peer may hide.
-    pub fn outlook(&self, rank: Rank, request: &Request) -> Outlook {
+    /// As [`Self::visible_state`], allowing for what a named peer may hide.
+    pub fn state(&self, rank: Rank, request: &Request) -> MatchState {
         let hidden = match request.operation.envelope().map(|envelope| envelope.peer) {
-            Some(Peer::Rank(peer)) => !self.shows_all_requests(peer),
+            Some(Peer::Rank(peer)) => !self.fully_read.contains(peer),
             Some(Peer::Any | Peer::Unknown) => false,
             Some(Peer::Outsider) | None => true,
         };
@@ -255,134 +222,41 @@ impl<'a> Matcher<'a> {
             Operation::Send(..) => self.backlogged.contains(rank),
             _ => false,
         };
-        match self.visible_outlook(rank, request) {
-            Outlook::Unmatched if (hidden || buffered) && !request.unmatched => Outlook::Unsure,
-            outlook => outlook,
+        match self.visible_state(rank, request) {
+            MatchState::Unmatched if (hidden || buffered) && !request.unmatched => {
+                MatchState::Unsure
+            }
+            state => state,
         }
-    }
-
-    pub fn shows_all_requests(&self, rank: Rank) -> bool {
-        let mpi = self.snapshot.rank(rank).and_then(|s| s.mpi.as_ref());
-        mpi.is_some_and(|mpi| mpi.requests_complete)
     }
 
     /// The sender of a message that is on its way to `rank`.
     pub fn sender_in_transit(&self, rank: Rank, comm: CommId) -> Option<Rank> {
-        let pattern = Pattern::inbound(rank, &any_tag(comm, Peer::Any), false);
+        let pattern = any_tag(rank, comm, Peer::Any);
         self.in_transit.find(pattern).copied()
     }
 
-    /// Whether an unreceived message only announces a send that is still pending at its source.
-    pub fn is_announcement(&self, pending: &Pending) -> bool {
-        let pattern = Pattern::inbound(pending.rank, &pending.envelope, false);
-        let is_send = |offer: &Sighting| offer.direction == Direction::Send && offer.is_certain();
-        pending.direction == Direction::Unreceived && self.offers.find(pattern).is_some_and(is_send)
-    }
-
-    /// How many receives in the whole job lack a message of this tag and communicator.
-    pub fn receives_lacking(&self, envelope: &Envelope) -> usize {
-        let counts = self.stray_receives_by_tag.get_or_init(|| {
-            let mut counts = HashMap::default();
-            for (_, Sighting { envelope, .. }) in self.stray_receives.entries() {
-                *counts.entry((envelope.comm, envelope.tag)).or_default() += 1;
-            }
-            counts
-        });
-        *counts.get(&(envelope.comm, envelope.tag)).unwrap_or(&0)
-    }
-
-    /// Describes a point-to-point request.
-    pub fn pending(&self, rank: Rank, request: &Request, awaited: bool) -> Option<Pending> {
-        let own = Sighting::of_request(rank, request)?;
-        let outlook = self.outlook(rank, request);
-        let lonely = outlook <= Outlook::Unsure && own.is_certain() && !self.is_held_back(&own);
-        Some(Pending {
-            rank,
-            direction: own.direction,
-            envelope: *own.envelope,
-            outlook,
-            near_miss: lonely.then(|| self.near_miss(&own)).flatten(),
-            awaited,
-            synchronous: matches!(request.operation, Operation::Send(_, SendMode::Synchronous)),
-            inferred: own.inferred,
-            posted_at: request.posted_at,
-        })
-    }
-
-    fn is_of_later_round(&self, offer: &Sighting) -> bool {
-        let awaits_reply = |offer: &&Sighting| {
-            let reply = offer.pattern().reversed();
-            self.stray_receives.find(reply).is_some()
-                && self.stray_offers.find(reply.ignoring(TAG | COMM)).is_none()
-        };
-        let rings = self.rings.get_or_init(|| {
-            let offers = self.stray_offers.entries().map(|(_, offer)| offer);
-            Rings::new(
-                self.snapshot,
-                offers.filter(awaits_reply).filter_map(Sighting::route),
-            )
-        });
-        awaits_reply(&offer)
-            && !offer
-                .route()
-                .is_some_and(|route| rings.join(self.snapshot, route))
-    }
-
-    fn near_miss(&self, own: &Sighting) -> Option<NearMiss> {
-        const FIELDS: [(Difference, u8); 4] = [
-            (Difference::Tag, TAG),
-            (Difference::Communicator, COMM),
-            (Difference::Source, FROM),
-            (Difference::Destination, TO),
-        ];
-        // A wrong peer is told from the receiver's side only, so that it is told once.
-        let (strays, fields) = match (own.direction, own.envelope.peer) {
-            (Direction::Send, _) => (&self.stray_receives, &FIELDS[..2]),
-            (_, Peer::Rank(_)) => (&self.stray_offers, &FIELDS[..]),
-            _ => (&self.stray_offers, &FIELDS[..2]),
-        };
-        // A probe takes no message, so a stray may fit it exactly.
-        if strays.find(own.pattern()).is_some() {
-            return None;
-        }
-        fields.iter().find_map(|&(difference, field)| {
-            let stray = strays.find(own.pattern().ignoring(field))?;
-            let later_round = own.direction != Direction::Send && self.is_of_later_round(stray);
-            // In a stalled exchange, every rank holds the next message of its other neighbours.
-            (!later_round || field & (FROM | TO) == 0).then_some(NearMiss {
-                difference,
-                rank: stray.rank,
-                direction: stray.direction,
-                envelope: *stray.envelope,
-                later_round,
-                sent_at: (stray.direction == Direction::Unreceived)
-                    .then(|| self.senders.site(stray.rank, stray.envelope))
-                    .flatten(),
-            })
-        })
+    /// Whether a message at `rank` only announces a send that is still pending at its source.
+    pub fn is_announcement(&self, rank: Rank, message: &Envelope) -> bool {
+        let offer = self.offers.find(Pattern::inbound(rank, message, false));
+        offer.is_some_and(|it| it.direction == Direction::Send && it.is_certain)
     }
 }
 
-/// The program's own operations on one side that nothing on the other side could fit.
-fn strays<'a>(side: &Sightings<'a>, other: &Sightings<'a>) -> Sightings<'a> {
-    let stray = |(pattern, own): &&(Pattern, Sighting)| {
-        !own.internal && !own.matched && own.is_certain() && other.find(*pattern).is_none()
-    };
-    side.entries().filter(stray).copied().collect()
-}
-
-fn any_tag(comm: CommId, peer: Peer) -> Envelope {
-    Envelope {
+fn any_tag(to: Rank, comm: CommId, peer: Peer) -> Pattern {
+    let envelope = Envelope {
         comm: Some(comm),
         peer,
         tag: Tag::Any,
         bytes: None,
-    }
+    };
+    Pattern::inbound(to, &envelope, false)
 }
 
 /// The channels on which the sender's count differs from the receiver's.
 fn in_transit(snapshot: &Snapshot) -> PatternIndex<Rank> {
-    let tallies_of = |rank| snapshot.rank(rank)?.mpi.as_ref()?.tallies.as_ref();
+    let mpi_of = |rank| snapshot.rank(rank)?.mpi.as_ref();
+    let has_tallies = |rank| mpi_of(rank).is_some_and(|mpi| mpi.tallies.is_some());
     let all = || {
         snapshot.ranks.iter().flat_map(|state| {
             let tallies = state.mpi.iter().flat_map(|m| m.tallies.iter().flatten());
@@ -393,10 +267,10 @@ fn in_transit(snapshot: &Snapshot) -> PatternIndex<Rank> {
         .map(|(rank, t)| ((t.comm, rank, t.peer), (t.sent, t.arrived)))
         .collect();
     let mut channels = Vec::new();
-    for (rank, tally) in all().filter(|(_, tally)| tallies_of(tally.peer).is_some()) {
+    for (rank, tally) in all().filter(|(_, tally)| has_tallies(tally.peer)) {
         let theirs = counts.get(&(tally.comm, tally.peer, rank));
         let (sent, arrived) = theirs.copied().unwrap_or_default();
-        let inbound = Pattern::inbound(rank, &any_tag(tally.comm, Peer::Rank(tally.peer)), false);
+        let inbound = any_tag(rank, tally.comm, Peer::Rank(tally.peer));
         if sent != tally.arrived {
             channels.push((inbound, tally.peer));
         }
@@ -406,13 +280,9 @@ fn in_transit(snapshot: &Snapshot) -> PatternIndex<Rank> {
     }
     // Where nothing counts a rank's messages, undelivered bytes may be any message of its.
     for sender in snapshot.backlogs.iter().map(|backlog| backlog.rank) {
-        let mpi = snapshot.rank(sender).and_then(|state| state.mpi.as_ref());
-        if mpi.is_none_or(|mpi| mpi.tallies.is_none() && mpi.history.is_none()) {
-            let from_it = Pattern::inbound(sender, &any_tag(CommId(0), Peer::Rank(sender)), false);
-            channels.push((
-                from_it.ignoring(crate::facts::patterns::TO | crate::facts::patterns::COMM),
-                sender,
-            ));
+        if !mpi_of(sender).is_some_and(MpiState::counts_messages) {
+            let from_it = any_tag(sender, CommId(0), Peer::Rank(sender));
+            channels.push((from_it.ignoring(TO | COMM), sender));
         }
     }
     channels.into_iter().collect()

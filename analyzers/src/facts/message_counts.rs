@@ -7,13 +7,14 @@ use snapshot::{
     Tag, Wait,
 };
 
-use crate::proof::recorded::restate::history;
+use super::requests::requests_of;
+use super::threads::callers;
 
 /// How many unreceived messages are spelled out, beyond the first of each kind.
 const MOST_MESSAGES: u64 = 1 << 18;
 
 /// A request, by its rank's place in the snapshot and its own in the rank.
-pub type Slot = (usize, usize);
+pub type RequestAt = (usize, usize);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Route {
@@ -28,16 +29,17 @@ struct Route {
 struct Stream<'a> {
     sent: Option<&'a Flow>,
     received: Sums,
-    sends: Vec<(i32, Slot)>,
-    receives: Vec<(i32, Slot)>,
+    sends: Vec<(i32, RequestAt)>,
+    receives: Vec<(i32, RequestAt)>,
 }
 
+/// What the counts show of the pending requests, and of the messages that none stands for.
 #[derive(Default)]
-pub struct Findings {
+pub struct MessageCounts {
     /// Requests that have found their partners.
-    pub matched: Vec<Slot>,
+    pub matched: Vec<RequestAt>,
     /// Sends that no receive can have taken yet.
-    pub untaken: HashSet<Slot>,
+    pub untaken: HashSet<RequestAt>,
     /// By their receiver, messages that neither a pending send nor a matched receive stands for.
     pub unreceived: Vec<(Rank, Message)>,
     /// Communicators whose every member shows its counts. Freeing one takes them away.
@@ -45,21 +47,18 @@ pub struct Findings {
     counters: HashSet<(Rank, CommId)>,
 }
 
-pub fn join(snapshot: &Snapshot) -> Findings {
+pub fn join(snapshot: &Snapshot) -> MessageCounts {
     let mut counters: HashSet<(Rank, CommId)> = HashSet::new();
     for state in &snapshot.ranks {
-        if history(state).is_some_and(|it| it.is_counted) {
+        if state.has_full_counts() {
             let listed = state.mpi.iter().flat_map(|it| &it.collectives_entered);
             counters.extend(listed.flatten().map(|&(comm, _)| (state.rank, comm)));
         }
     }
-    let mut found = Findings::default();
+    let mut found = MessageCounts::default();
     for (comm, it) in (0..).map(CommId).zip(&snapshot.communicators) {
-        if it
-            .members
-            .iter()
-            .all(|rank| counters.contains(&(rank, comm)))
-        {
+        let counts = |rank| counters.contains(&(rank, comm));
+        if it.members.iter().all(counts) {
             found.counted.insert(comm);
         }
     }
@@ -87,7 +86,7 @@ fn streams(snapshot: &Snapshot) -> (BTreeMap<Route, Stream<'_>>, Contested) {
         lane: tag % TAG_LANES,
     };
     for (place, state) in snapshot.ranks.iter().enumerate() {
-        let (Some(mpi), Some(history), own) = (&state.mpi, history(state), state.rank) else {
+        let (Some(mpi), Some(history), own) = (&state.mpi, state.history(), state.rank) else {
             continue;
         };
         for flow in &history.sent {
@@ -99,13 +98,15 @@ fn streams(snapshot: &Snapshot) -> (BTreeMap<Route, Stream<'_>>, Contested) {
             all.entry(route).or_default().received = flow.sums;
         }
         for (index, request) in mpi.requests.iter().enumerate() {
-            let Some(&Envelope {
-                comm, peer, tag, ..
-            }) = request.operation.envelope()
-            else {
+            let Some(envelope) = request.operation.envelope() else {
                 continue;
             };
-            match (&request.operation, comm, peer, tag) {
+            match (
+                &request.operation,
+                envelope.comm,
+                envelope.peer,
+                envelope.tag,
+            ) {
                 (Operation::Send(..), Some(comm), Peer::Rank(peer), Tag::Value(tag)) => {
                     let stream = all.entry(route(own, peer, comm, tag)).or_default();
                     stream.sends.push((tag, (place, index)));
@@ -117,7 +118,7 @@ fn streams(snapshot: &Snapshot) -> (BTreeMap<Route, Stream<'_>>, Contested) {
                     stream.receives.push((tag, (place, index)));
                 }
                 (Operation::Send(..), ..) => {}
-                _ => _ = contested.insert((own, comm)),
+                _ => _ = contested.insert((own, envelope.comm)),
             }
         }
     }
@@ -125,13 +126,8 @@ fn streams(snapshot: &Snapshot) -> (BTreeMap<Route, Stream<'_>>, Contested) {
 }
 
 /// The tags that add up to these sums, if nothing else does.
-fn tags_of(
-    Sums {
-        count,
-        tags,
-        squares,
-    }: Sums,
-) -> Option<BTreeMap<i32, u64>> {
+fn tags_of(sums: Sums) -> Option<BTreeMap<i32, u64>> {
+    let (count, tags, squares) = (sums.count, sums.tags, sums.squares);
     if count == 0 {
         return (tags == 0).then(BTreeMap::new);
     }
@@ -149,11 +145,11 @@ fn tags_of(
     }
 }
 
-fn by_tag(requests: &[(i32, Slot)]) -> HashMap<i32, Vec<Slot>> {
+fn by_tag(requests: &[(i32, RequestAt)]) -> HashMap<i32, Vec<RequestAt>> {
     itertools::Itertools::into_group_map(requests.iter().copied())
 }
 
-impl Findings {
+impl MessageCounts {
     /// Whether the counts would show any message that was sent for a receive or a probe.
     pub fn covers(&self, receiver: Rank, envelope: &Envelope) -> bool {
         envelope.comm.is_some_and(|comm| match envelope.peer {
@@ -200,10 +196,7 @@ impl Findings {
             if stream.received.count == 0 {
                 self.untaken.extend(pending);
             } else if let (Some(flow), Some(&(place, index))) = (latest, pending.last()) {
-                let site = snapshot.ranks[place]
-                    .mpi
-                    .as_ref()
-                    .and_then(|it| it.requests[index].posted_at);
+                let site = requests_of(&snapshot.ranks[place])[index].posted_at;
                 let is_latest = (site.is_some() && site == flow.last_site)
                     || is_the_last_call(snapshot, (place, index));
                 self.untaken.extend(is_latest.then_some((place, index)));
@@ -236,18 +229,18 @@ impl Findings {
 }
 
 /// Whether a send is that of a blocking call, with no other thread that could have sent since.
-fn is_the_last_call(snapshot: &Snapshot, (place, index): Slot) -> bool {
-    let mut callers = crate::proof::waits::callers(&snapshot.ranks[place]);
+fn is_the_last_call(snapshot: &Snapshot, (place, index): RequestAt) -> bool {
+    let mut callers = callers(&snapshot.ranks[place]);
     let only = callers.next().filter(|_| callers.next().is_none());
     let call = only.and_then(|(_, thread)| thread.activity.call());
     call.is_some_and(|call| {
-        !call.name.starts_with("MPI_Wait")
+        !(call.properties().blocks() && call.properties().completes_requests())
             && matches!(&call.wait, Wait::All(ids) if ids.contains(&RequestId(index as u32)))
     })
 }
 
 /// Whether a call would have returned if this request had completed.
-fn blocks(snapshot: &Snapshot, (place, index): Slot) -> bool {
+fn blocks(snapshot: &Snapshot, (place, index): RequestAt) -> bool {
     let threads = snapshot.ranks[place].threads.iter();
     let mut calls = threads.filter_map(|thread| thread.activity.call());
     calls.any(|call| matches!(&call.wait, Wait::All(ids) if ids[..] == [RequestId(index as u32)]))

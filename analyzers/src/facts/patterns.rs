@@ -1,6 +1,6 @@
 //! Finds a message that fits an envelope without a search through all, with wildcards on either side.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use snapshot::{Envelope, Peer, Rank, Tag};
 
@@ -84,7 +84,7 @@ pub struct PatternIndex<T> {
     /// Each combination of open fields that some entry has.
     shapes: Vec<Fields>,
     /// For each combination that a query leaves open, the entries by their other fields.
-    views: [OnceCell<View>; 16],
+    views: [OnceLock<View>; 16],
 }
 
 struct View {
@@ -132,8 +132,8 @@ impl<T> PatternIndex<T> {
         first.min().map(|index| &self.entries[index as usize].1)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = &(Pattern, T)> {
-        self.entries.iter()
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.entries.iter().map(|(_, value)| value)
     }
 }
 

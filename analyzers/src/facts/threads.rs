@@ -1,30 +1,67 @@
-//! Waits of one thread for another of its rank: for a lock that it holds, or for its end.
+//! Which threads could call MPI, and whom a thread waits for outside it.
 
-use snapshot::{Activity, Lock, RankSet, RankState, Role, Snapshot, SystemWait, Thread};
+use snapshot::{Circumstance, Lock, RankSet, RankState, Role, SystemWait, Thread, ThreadLevel};
 
-use crate::facts::collectives::states_of;
-use crate::proof::waits::is_in_a_call;
+pub fn is_in_a_call(thread: &Thread) -> bool {
+    thread.role != Role::Helper && thread.activity.call().is_some()
+}
 
-/// The thread that `thread` waits for, with its place in the rank's list.
-pub fn holder<'a>(state: &'a RankState, thread: &Thread) -> Option<(u32, &'a Thread)> {
-    let Activity::System(wait) = &thread.activity else {
-        return None;
+/// The threads that could make the rank's next MPI call, with their places in its list.
+pub fn callers(state: &RankState) -> impl Iterator<Item = (u32, &Thread)> {
+    let level = state.mpi.as_ref().and_then(|mpi| mpi.thread_level);
+    // A worker inside MPI shows that it initialized MPI, or that the program ignores its level.
+    let worker_calls = |t: &Thread| t.role == Role::Worker && is_in_a_call(t);
+    let main_only = level.is_some_and(|level| level <= ThreadLevel::Funneled)
+        && !state.threads.iter().any(worker_calls);
+    (0..)
+        .zip(&state.threads)
+        .filter(move |(_, t)| match t.role {
+            Role::Main => true,
+            Role::Worker => !main_only,
+            Role::Helper => false,
+        })
+}
+
+/// The call with which the thread polls.
+pub fn polling_call(thread: &Thread) -> Option<&str> {
+    thread.circumstances.iter().find_map(|it| match it {
+        Circumstance::Polling { call } => Some(call.as_str()),
+        _ => None,
+    })
+}
+
+pub fn polls(thread: &Thread) -> bool {
+    polling_call(thread).is_some()
+}
+
+pub fn has_crashed(thread: &Thread) -> bool {
+    let mut circumstances = thread.circumstances.iter();
+    circumstances.any(|it| matches!(it, Circumstance::Crash { .. }))
+}
+
+/// The other ranks that hold the file lock or the far end that a thread waits on. Empty if any
+/// other process could end the wait too.
+pub fn awaited_outside_mpi(state: &RankState, thread: &Thread) -> RankSet {
+    let Some(wait) = thread.activity.system_wait() else {
+        return RankSet::new();
     };
-    let tid = wait.awaited_thread()?;
+    let ranks: Option<RankSet> = wait.awaited_processes().iter().map(|it| it.rank).collect();
+    let mut ranks = ranks.unwrap_or_default();
+    ranks.remove(state.rank);
+    ranks
+}
+
+/// The thread whose lock or end `thread` waits for, with its place in the rank's list.
+pub fn holder<'a>(state: &'a RankState, thread: &Thread) -> Option<(u32, &'a Thread)> {
+    let tid = thread.activity.system_wait()?.awaited_thread()?;
     (0..).zip(&state.threads).find(|(_, it)| it.tid == tid)
 }
 
 /// Whether a third thread may unlock the mutex that `thread` waits for, as some programs do to give
 /// a signal. One that sleeps wakes by itself, and any may be meant to if the holder joins the waiter.
-pub fn may_be_a_gate(state: &RankState, thread: &Thread) -> bool {
+pub fn may_be_unlocked_by_another(state: &RankState, thread: &Thread) -> bool {
     let wait = thread.activity.system_wait();
-    let is_mutex = matches!(
-        wait,
-        Some(SystemWait::Lock {
-            lock: Lock::Mutex,
-            ..
-        })
-    );
+    let is_mutex = matches!(wait, Some(SystemWait::Lock { lock, .. }) if *lock == Lock::Mutex);
     let Some((_, owner)) = holder(state, thread).filter(|_| is_mutex) else {
         return false;
     };
@@ -55,22 +92,4 @@ pub fn telling_threads(state: &RankState) -> impl Iterator<Item = &Thread> {
         speaks(thread) || awaited.contains(index) || held_up_by_mpi
     };
     (0..).zip(&state.threads).filter(tells).map(|(_, it)| it)
-}
-
-/// Those of `ranks` in which a thread waits for a lock whose holder is in MPI, and such a lock.
-pub fn lock_held_in_mpi(snapshot: &Snapshot, ranks: &RankSet) -> Option<(RankSet, Lock)> {
-    let lock_in = |state: &RankState| {
-        state
-            .threads
-            .iter()
-            .find_map(|thread| match *thread.activity.system_wait()? {
-                SystemWait::Lock { lock, .. } => {
-                    is_in_a_call(holder(state, thread)?.1).then_some((state.rank, lock))
-                }
-                _ => None,
-            })
-    };
-    let found: Vec<_> = states_of(snapshot, ranks).filter_map(lock_in).collect();
-    let &(_, lock) = found.first()?;
-    Some((found.iter().map(|&(rank, _)| rank).collect(), lock))
 }

@@ -1,13 +1,11 @@
 //! Whom a call that opens or closes an epoch of a window waits for.
 
-use std::collections::HashMap;
-
 use snapshot::{
     Call, CommId, Epoch, EpochKind, Flow, Rank, RankSet, RankState, Snapshot, StackId, Stage, Wait,
 };
 
-use crate::facts::collectives::states_of;
-use crate::proof::recorded::restate::history;
+use super::ranks::states_of;
+use crate::tables::HashMap;
 
 /// How many claims on a window's locks are gone through for one wait. More prove nothing.
 const MOST_CLAIMS: usize = 256;
@@ -22,88 +20,93 @@ pub struct WindowWait {
     /// Where the first of them took its lock.
     pub taken_at: Option<StackId>,
     /// Others that have asked for a conflicting lock, and may have got it just now.
-    pub(crate) rivals: RankSet,
-    /// The wait lasts until one of `awaited` or `rivals` acts, provided that the target's library runs.
+    pub(crate) contenders: RankSet,
+    /// The wait lasts until one of `awaited` or `contenders` acts, provided that the target's library runs.
     pub(crate) is_certain: bool,
 }
 
-type Claims<'a> = Vec<(Rank, &'a Epoch)>;
+/// A lock that a rank has asked for.
+#[derive(Clone, Copy)]
+struct Claim {
+    rank: Rank,
+    exclusive: bool,
+    stage: Stage,
+    site: Option<StackId>,
+}
 
-pub struct Windows<'a> {
-    snapshot: &'a Snapshot,
+#[derive(Default)]
+pub struct Windows {
     /// By window and target, which is `None` for a lock on all.
-    claims: HashMap<(CommId, Option<Rank>), Claims<'a>>,
-    exclusive_claims: HashMap<CommId, Claims<'a>>,
+    claims: HashMap<(CommId, Option<Rank>), Vec<Claim>>,
+    exclusive_claims: HashMap<CommId, Vec<Claim>>,
     /// The ranks of which every epoch is known.
     listed: RankSet,
 }
 
 fn epochs(state: &RankState) -> Option<&[Epoch]> {
-    history(state).filter(|it| it.is_counted)?.epochs.as_deref()
+    state
+        .history()
+        .filter(|it| it.is_counted)?
+        .epochs
+        .as_deref()
 }
 
-impl<'a> Windows<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        let mut found = Self {
-            snapshot,
-            claims: HashMap::new(),
-            exclusive_claims: HashMap::new(),
-            listed: RankSet::new(),
-        };
+impl Windows {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let mut found = Self::default();
         for state in &snapshot.ranks {
-            let Some(epochs) = epochs(state) else {
-                continue;
-            };
-            found.listed.insert(state.rank);
-            for epoch in epochs {
-                let (target, exclusive) = match epoch.kind {
-                    EpochKind::Lock { target, exclusive } => (Some(target), exclusive),
-                    EpochKind::LockAll => (None, false),
-                    EpochKind::Access(_) | EpochKind::Exposure(_) => continue,
-                };
-                let (window, claim) = (epoch.window, (state.rank, epoch));
-                found
-                    .claims
-                    .entry((window, target))
-                    .or_default()
-                    .push(claim);
-                if exclusive {
-                    found
-                        .exclusive_claims
-                        .entry(window)
-                        .or_default()
-                        .push(claim);
-                }
+            if let Some(epochs) = epochs(state) {
+                found.listed.insert(state.rank);
+                epochs.iter().for_each(|it| found.add(state.rank, it));
             }
         }
         found
     }
 
-    pub fn wait(&self, state: &RankState, call: &Call) -> Option<WindowWait> {
+    fn add(&mut self, rank: Rank, epoch: &Epoch) {
+        let (target, exclusive) = match epoch.kind {
+            EpochKind::Lock { target, exclusive } => (Some(target), exclusive),
+            EpochKind::LockAll => (None, false),
+            EpochKind::Access(_) | EpochKind::Exposure(_) => return,
+        };
+        let claim = Claim {
+            rank,
+            exclusive,
+            stage: epoch.stage,
+            site: epoch.site,
+        };
+        let window = epoch.window;
+        self.claims.entry((window, target)).or_default().push(claim);
+        if exclusive {
+            self.exclusive_claims.entry(window).or_default().push(claim);
+        }
+    }
+
+    pub fn wait(&self, snapshot: &Snapshot, state: &RankState, call: &Call) -> Option<WindowWait> {
         let Wait::Epoch(index) = call.wait else {
             return None;
         };
         let epoch = epochs(state)?.get(index as usize)?;
-        let window = self.snapshot.communicator(epoch.window)?;
+        let window = snapshot.communicator(epoch.window)?;
         let mut wait = WindowWait {
             window: epoch.window,
             kind: epoch.kind.clone(),
             awaited: RankSet::new(),
             taken_at: None,
-            rivals: RankSet::new(),
+            contenders: RankSet::new(),
             is_certain: !window.has_outsiders && window.members.is_subset(&self.listed),
         };
         match &epoch.kind {
             EpochKind::Exposure(origins) => {
                 let count = |flows: &[Flow], peer| {
-                    let flow = flows
-                        .iter()
-                        .find(|it| (it.comm, it.peer) == (epoch.window, peer));
-                    flow.map_or(0, |it| it.sums.count)
+                    let is_its = |it: &&Flow| (it.comm, it.peer) == (epoch.window, peer);
+                    flows.iter().find(is_its).map_or(0, |it| it.sums.count)
                 };
-                let seen = &history(state)?.completions_seen;
-                let done = states_of(self.snapshot, origins).filter(|origin| {
-                    let made = history(origin).map(|it| count(&it.completions_made, state.rank));
+                let seen = &state.history()?.completions_seen;
+                let done = states_of(snapshot, origins).filter(|origin| {
+                    let made = origin
+                        .history()
+                        .map(|it| count(&it.completions_made, state.rank));
                     made > Some(count(seen, origin.rank))
                 });
                 wait.awaited = origins.difference(&done.map(|it| it.rank).collect());
@@ -113,7 +116,7 @@ impl<'a> Windows<'a> {
                     it.window == epoch.window
                         && matches!(&it.kind, EpochKind::Exposure(to) if to.contains(state.rank))
                 };
-                let posted = states_of(self.snapshot, targets)
+                let posted = states_of(snapshot, targets)
                     .filter(|target| epochs(target).is_some_and(|all| all.iter().any(is_posted)));
                 wait.awaited = targets.difference(&posted.map(|it| it.rank).collect());
                 // Closing the epoch may be a long transfer to a target that has posted.
@@ -137,22 +140,15 @@ impl<'a> Windows<'a> {
         };
         let mut claims = lists.into_iter().flatten().flatten();
         let mut is_surely_held = false;
-        for &(other, claim) in claims.by_ref().take(MOST_CLAIMS) {
-            let excludes = matches!(
-                claim.kind,
-                EpochKind::Lock {
-                    exclusive: true,
-                    ..
-                }
-            );
-            if other == rank || !(exclusive || excludes) {
+        for claim in claims.by_ref().take(MOST_CLAIMS) {
+            if claim.rank == rank || !(exclusive || claim.exclusive) {
                 continue;
             } else if matches!(claim.stage, Stage::Open | Stage::Held) {
-                wait.awaited.insert(other);
+                wait.awaited.insert(claim.rank);
                 wait.taken_at = wait.taken_at.or(claim.site);
                 is_surely_held |= claim.stage == Stage::Held;
             } else {
-                wait.rivals.insert(other);
+                wait.contenders.insert(claim.rank);
             }
         }
         // A flush or an unlock may be a long transfer under a lock that the others only asked for.

@@ -1,190 +1,171 @@
-//! Finds who is missing from a collective operation, and whom it cannot do without.
+//! Whether a collective operation holds its members until the absent ones come.
 
-use snapshot::{Certainty, CommId, Operation, Rank, RankSet, RankState, Request, Snapshot};
+use snapshot::calls::{DataFlow, Kind};
+use snapshot::{
+    Certainty, CommId, Condition, Operation, Peer, Rank, RankSet, RankState, Request, Snapshot,
+};
 
-use crate::facts::collectives::{FINALIZE, Gathering, INIT, Key, states_of};
-use crate::proof::hidden_members::Presence;
-use crate::proof::recorded::restate::history;
-use crate::tables::{HashMap, HashSet};
-use crate::views::traffic::Spread;
+use super::doubts::{Doubts, WhyUnproved};
+use super::hidden_members::Visibility;
+use crate::facts::collectives::CollectiveOp;
+use crate::facts::index::Facts;
+use crate::facts::matching::{MatchState, Matcher};
+use crate::facts::members::Member;
+use crate::facts::ranks::states_of;
 
-/// Collectives that no member can leave before every member has entered.
-const SYNCHRONIZING: &[&str] = &[
-    "MPI_Allgather",
-    "MPI_Allreduce",
-    "MPI_Alltoall",
-    "MPI_Barrier",
-    "MPI_Comm_dup",
-    "MPI_Comm_dup_with_info",
-    "MPI_Comm_split",
-    "MPI_Finalize",
-    "MPI_Iallgather",
-    "MPI_Iallreduce",
-    "MPI_Ialltoall",
-    "MPI_Ibarrier",
-];
-const FROM_ROOT: &[&str] = &["MPI_Bcast", "MPI_Scatter"];
-const TO_ROOT: &[&str] = &["MPI_Gather", "MPI_Reduce"];
-/// These synchronize in the libraries that we know, though the standard does not ask them to.
-const BY_CUSTOM: &[&str] = &["MPI_Comm_dup", "MPI_Comm_dup_with_info"];
-/// Strict mode puts a barrier before each of these, and before their `v` and `w` forms.
-const MADE_STRICT: &str = "Allgather Allreduce Alltoall Bcast Exscan Gather Reduce Reduce_scatter \
-    Reduce_scatter_block Scan Scatter";
-
-/// Whether a recorder saw a collective that moves no data, and so needs no other member.
-pub fn is_empty(state: &RankState, comm: Option<CommId>, sequence: Option<u64>) -> bool {
-    let mut past = history(state).into_iter().flat_map(|it| &it.collectives);
-    past.any(|it| (Some(it.comm), Some(it.sequence), it.bytes) == (comm, sequence, Some(0)))
+/// How firmly one operation holds its members.
+#[derive(Clone, Default)]
+pub struct CollectiveWait {
+    /// It might advance although no absent member acts.
+    pub may_advance: bool,
+    /// The standard keeps its members from leaving, whatever the library does.
+    pub must_wait: bool,
+    /// Otherwise, why the library's state does not show that they wait for the absent ones.
+    pub doubt: Option<WhyUnproved>,
+    /// Absent members without each of which it cannot end. If there is none, any might do.
+    pub essential: RankSet,
+    /// It synchronizes, but a member that seems absent may be inside it unseen.
+    pub may_hide_a_member: bool,
+    /// A member whose undelivered bytes may let another leave without the absent ones.
+    pub backlogged: Option<Rank>,
+    /// Pairs of ranks between which one of its messages is matched or travelling.
+    pub transfers: Vec<(Rank, Rank)>,
+    /// A member whose requests were not all read.
+    partly_read: Option<Rank>,
+    /// Some member shows none of its messages, as when hardware or shared memory carries it out.
+    lacks_steps: bool,
 }
 
-pub fn is_synchronizing(name: &str) -> bool {
-    SYNCHRONIZING.contains(&name)
-}
-
-/// Whether a library may let `rank` leave although the absent members have not come.
-pub fn may_return_early(gathering: &Gathering, rank: Rank) -> bool {
-    let name = gathering.name.as_deref().unwrap_or_default();
-    let rooted = name.strip_suffix('v').unwrap_or(name);
-    match gathering.roots[..] {
-        [(root, _)] if FROM_ROOT.contains(&rooted) => !gathering.absent.contains(root),
-        [(root, _)] if TO_ROOT.contains(&rooted) => rank != root,
-        _ => matches!(name, "MPI_Scan" | "MPI_Exscan") && gathering.absent.first() > Some(rank),
+/// One for each operation.
+pub fn waits(facts: Facts, doubts: &Doubts) -> Vec<CollectiveWait> {
+    let (snapshot, operations) = (facts.snapshot, &facts.collectives.all);
+    let mut waits = vec![CollectiveWait::default(); operations.len()];
+    for (id, member, is_first) in facts.collectives.members(snapshot) {
+        waits[id].add_member(&member, is_first, &facts.matcher, doubts);
     }
-}
-
-/// What the ranks' counts of collectives say.
-pub struct Counts {
-    /// Sorted.
-    entered: Vec<((Rank, CommId), u64)>,
-    /// Who is inside some collective at each place of a communicator's sequence.
-    at_place: HashMap<(CommId, u64), RankSet>,
-}
-
-impl Counts {
-    pub fn new(snapshot: &Snapshot, at_place: HashMap<(CommId, u64), RankSet>) -> Self {
-        let in_use: HashSet<CommId> = at_place.keys().map(|&(comm, _)| comm).collect();
-        let mut entered = Vec::new();
-        for state in &snapshot.ranks {
-            let counts = state.mpi.iter().flat_map(|m| &m.collectives_entered);
-            let wanted = counts.flatten().filter(|(comm, _)| in_use.contains(comm));
-            entered.extend(wanted.map(|&(comm, count)| ((state.rank, comm), count)));
+    let visibility = Visibility::new(snapshot);
+    for (wait, op) in waits.iter_mut().zip(operations) {
+        wait.may_advance |= may_advance_unseen(op, snapshot);
+        wait.apply_the_standard(op, snapshot, &visibility);
+        if wait.essential.is_empty() {
+            let entered = op.present.union(&op.ahead);
+            wait.backlogged = entered.intersection(&facts.matcher.backlogged).first();
+            wait.may_advance |= wait.backlogged.is_some();
         }
-        entered.sort_by_key(|&(key, _)| key);
-        Self { entered, at_place }
+        wait.doubt = wait.find_doubt(op, snapshot, doubts);
     }
-
-    fn entered(&self, rank: Rank, comm: CommId) -> Option<u64> {
-        let end = self
-            .entered
-            .partition_point(|&(key, _)| key <= (rank, comm));
-        let &(key, count) = self.entered[..end].last()?;
-        (key == (rank, comm)).then_some(count)
-    }
-
-    fn lag(&self, ranks: &RankSet, (comm, sequence): (CommId, u64)) -> Option<Spread<u64>> {
-        let mut lags = ranks.iter().map(|rank| {
-            let entered = self.entered(rank, comm)?;
-            sequence.checked_sub(entered).filter(|&lag| lag > 0)
-        });
-        let mut spread = Spread::of(lags.next()??);
-        for lag in lags {
-            spread.include(lag?);
-        }
-        Some(spread)
-    }
-
-    fn has_passed(&self, rank: Rank, place: (CommId, u64)) -> Option<bool> {
-        if self.at_place.get(&place)?.contains(rank) {
-            return Some(false);
-        }
-        Some(self.entered(rank, place.0)? >= place.1)
-    }
+    waits
 }
 
-/// Fills in who is missing, and which of them the gathering cannot do without.
-pub fn take_roll(
-    gathering: &mut Gathering,
-    key: &Key,
-    snapshot: &Snapshot,
-    counts: &Counts,
-    presence: &Presence,
-) {
-    let comm = key.comm.and_then(|id| snapshot.communicator(id));
-    let members = match (key.comm, comm) {
-        (None, _) => &RankSet::world(snapshot.job.size),
-        (_, Some(comm)) => &comm.members,
-        (Some(_), None) => &RankSet::new(),
-    };
-    let missing = members.difference(&gathering.present);
-    let mut behind = RankSet::new();
-    if let Some(place) = key.comm.zip(key.sequence) {
-        for state in states_of(snapshot, &missing) {
-            match counts.has_passed(state.rank, place) {
-                Some(true) => gathering.ahead.insert(state.rank),
-                Some(false) => behind.insert(state.rank),
-                None => false,
-            };
+impl CollectiveWait {
+    /// Whether nothing but an absent member can end it.
+    pub fn binds(&self) -> bool {
+        !self.may_advance && self.doubt.is_none()
+    }
+
+    fn add_member(&mut self, member: &Member, is_first: bool, matcher: &Matcher, doubts: &Doubts) {
+        let (state, rank) = (member.state, member.state.rank);
+        self.may_advance |=
+            member.is_active || state.progressed || state.condition != Condition::Alive;
+        if !matcher.fully_read.contains(rank) {
+            self.partly_read.get_or_insert(rank);
+        }
+        if state.mpi.is_none() {
+            return;
+        }
+        let mut steps = member.steps(is_first).peekable();
+        self.lacks_steps |= is_first && steps.peek().is_none();
+        for step in steps {
+            let found = matcher.visible_state(rank, step);
+            if found == MatchState::Unmatched && self.doubt.is_none() {
+                self.doubt = doubts.of_request(rank, step);
+            }
+            self.may_advance |= found != MatchState::Unmatched;
+            if found >= MatchState::InTransit
+                && let Some(Peer::Rank(peer)) = step.operation.envelope().map(|it| it.peer)
+            {
+                self.transfers.push((rank, peer));
+            }
+        }
+        if let Some(sender) = (member.key.comm).and_then(|it| matcher.sender_in_transit(rank, it)) {
+            self.may_advance = true;
+            self.transfers.push((rank, sender));
         }
     }
-    gathering.absent = missing.difference(&gathering.ahead);
-    gathering.lag = (key.comm.zip(key.sequence)).and_then(|at| counts.lag(&gathering.absent, at));
-    gathering.live |= key.name == Some(INIT) || comm.is_some_and(|comm| comm.has_outsiders);
-    let uncounted = gathering.absent.difference(&behind);
-    // Without a count, nothing tells a recorder's last members from those still passing data on.
-    gathering.live |=
-        key.comm.is_some() && states_of(snapshot, &uncounted).any(|it| history(it).is_some());
-    if key.nonblocking {
-        // A member whose requests were not all read may have started it unseen.
-        gathering.live |= states_of(snapshot, &uncounted).any(may_hide_a_collective);
-    }
 
-    let is_one_of = |names: &[&str]| key.name.is_some_and(|name| names.contains(&name));
-    let may_be_left = !is_one_of(SYNCHRONIZING) || gathering.calls_back;
-    gathering.absent_may_be_ahead = key.comm.is_some() && may_be_left && !uncounted.is_empty();
-    let root = match gathering.roots.as_slice() {
-        [(root, _)] => RankSet::from(*root),
-        _ => RankSet::new(),
-    };
-    let present = || states_of(snapshot, &gathering.present);
-    let is_strict = present().all(|it| history(it).is_some_and(|it| it.strict))
-        && key
-            .name
-            .and_then(|it| it.strip_prefix("MPI_"))
-            .is_some_and(|name| {
-                let plain = name.trim_end_matches(['v', 'w']);
-                MADE_STRICT.split_whitespace().any(|it| it == plain)
-            });
-    let is_inter = comm.is_some_and(|comm| comm.first_group.is_some());
-    let counted_absent = behind.clone();
-    // One group of an intercommunicator need not wait for its own members.
-    gathering.essential = if is_inter || present().any(|it| is_empty(it, key.comm, key.sequence)) {
-        RankSet::new()
-    } else if is_one_of(SYNCHRONIZING) {
-        let none_is_inside = match key.name {
-            // A rank that has left Finalize waits for no other.
-            Some(FINALIZE) => true,
-            Some(name) if !key.nonblocking => presence.shows_call(name, &uncounted),
-            _ => presence.shows_rounds(members),
+    /// Finds the absent members that the operation cannot do without.
+    fn apply_the_standard(&mut self, op: &CollectiveOp, snapshot: &Snapshot, seen: &Visibility) {
+        let (call, present) = (op.properties(), || states_of(snapshot, &op.present));
+        let comm = op.comm.and_then(|id| snapshot.communicator(id));
+        // One group of an intercommunicator need not wait for its own members.
+        let is_inter = comm.is_some_and(|comm| comm.first_group.is_some());
+        let root = match op.roots[..] {
+            [(root, _)] if !call.has_varying_counts() => RankSet::from(root),
+            _ => RankSet::new(),
         };
-        gathering.absent_may_be_ahead |= !none_is_inside && !key.nonblocking && uncounted.len() > 1;
-        if none_is_inside {
-            gathering.absent.clone()
-        } else {
-            behind
+        self.essential = match call.data_flow() {
+            _ if is_inter || present().any(|it| is_empty(it, op.comm, op.sequence)) => {
+                RankSet::new()
+            }
+            _ if call.synchronizes() => {
+                // A rank that has left Finalize waits for no other.
+                self.may_hide_a_member = !op.is_finalize() && seen.may_hide_a_member(op, comm);
+                match self.may_hide_a_member {
+                    true => op.behind.clone(),
+                    false => op.behind.union(&op.uncounted),
+                }
+            }
+            Some(DataFlow::FromRoot) => op.behind.intersection(&root),
+            Some(DataFlow::ToRoot) if op.present == root => op.behind.clone(),
+            _ => RankSet::new(),
+        };
+        // Without counts, an absent member may have been through, with its data still on the way.
+        let needs_a_latecomer = !self.essential.is_empty() && self.essential.is_subset(&op.behind);
+        self.must_wait = op.is_finalize()
+            || (needs_a_latecomer && !call.synchronizes_by_custom())
+            || (call.gets_strict_barrier() && present().all(RankState::is_strict) && !is_inter);
+    }
+
+    /// The members that have joined may still be passing data, to each other or from one that has
+    /// left. Where that is not seen, [`super::recorded`] has asked the library already.
+    fn find_doubt(
+        &self,
+        op: &CollectiveOp,
+        snapshot: &Snapshot,
+        doubts: &Doubts,
+    ) -> Option<WhyUnproved> {
+        if self.must_wait || hides_internal_traffic(snapshot.rank(op.present.first()?)?) {
+            return None;
         }
-    } else if is_one_of(FROM_ROOT) {
-        behind.intersection(&root)
-    } else if is_one_of(TO_ROOT) && gathering.present == root {
-        behind
-    } else {
-        RankSet::new()
-    };
-    // Without counts, an absent member may have been through, with its data still on the way.
-    let essential = &gathering.essential;
-    let needs_a_latecomer = !essential.is_empty() && essential.is_subset(&counted_absent);
-    gathering.must_wait = key.name == Some(FINALIZE)
-        || (needs_a_latecomer && !is_one_of(BY_CUSTOM))
-        || (is_strict && !is_inter);
+        let (members, call) = (&snapshot.communicator(op.comm?)?.members, op.properties());
+        let has_no_transfer = call.is_barrier() || (op.present.len() == 1 && call.synchronizes());
+        let hidden = self.partly_read.filter(|_| !has_no_transfer);
+        let unseen = match self.lacks_steps {
+            true => doubts.between_hosts(members),
+            false => doubts.on_communicator(op.comm),
+        };
+        (unseen.or(hidden.map(WhyUnproved::HiddenSteps))).or(self.doubt)
+    }
+}
+
+/// Whether something that the members' messages do not show may end the operation.
+fn may_advance_unseen(op: &CollectiveOp, snapshot: &Snapshot) -> bool {
+    let comm = op.comm.and_then(|id| snapshot.communicator(id));
+    let uncounted = || states_of(snapshot, &op.uncounted);
+    op.inferred
+        || op.calls_back
+        || op.may_be_split
+        || !op.at_the_disk.is_empty()
+        || op.properties().kind == Kind::Init
+        || comm.is_some_and(|comm| comm.has_outsiders)
+        // Without a count, nothing tells such a source's last members from those still passing data on.
+        || (op.comm.is_some() && uncounted().any(hides_internal_traffic))
+        // A member whose requests were not all read may have started it unseen.
+        || (op.nonblocking && uncounted().any(may_hide_a_collective))
+}
+
+fn hides_internal_traffic(state: &RankState) -> bool {
+    (state.mpi.as_ref()).is_some_and(|mpi| !mpi.sees_internal_traffic())
 }
 
 fn may_hide_a_collective(state: &RankState) -> bool {
@@ -196,4 +177,10 @@ fn may_hide_a_collective(state: &RankState) -> bool {
     };
     let mpi = state.mpi.as_ref();
     mpi.is_none_or(|mpi| !mpi.requests_complete || mpi.requests.iter().any(vague))
+}
+
+/// Whether the rank's past shows a collective to move no data, and so to need no other member.
+pub fn is_empty(state: &RankState, comm: Option<CommId>, sequence: Option<u64>) -> bool {
+    let mut past = state.past_collectives().iter();
+    past.any(|it| (Some(it.comm), Some(it.sequence), it.bytes) == (comm, sequence, Some(0)))
 }

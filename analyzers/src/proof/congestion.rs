@@ -1,22 +1,17 @@
 //! Ranks whose library holds back what it should send, until a receiver frees its buffers.
 
 use petgraph::graph::NodeIndex;
-use snapshot::{RankSet, Snapshot};
+use snapshot::RankSet;
 
-use crate::facts::collectives::states_of;
-use crate::proof::graph::{Gate, Graph, Link, Node, Party};
-use crate::proof::waits::{Facts, is_in_a_call};
+use super::graph::{Gate, Graph, Link, Node, Party};
+use crate::facts::index::Facts;
+use crate::facts::ranks::states_of;
+use crate::facts::threads::is_in_a_call;
 use crate::tables::HashMap;
-
-pub fn congested(snapshot: &Snapshot) -> RankSet {
-    let states = snapshot.ranks.iter();
-    let states = states.filter(|state| state.mpi.as_ref().is_some_and(|mpi| mpi.congested));
-    states.map(|state| state.rank).collect()
-}
 
 /// Takes every wait of, or for, a congested rank out of the proof, and leads it on to the ranks of
 /// that host that are outside MPI. Only those leave buffers unemptied.
-pub fn allow_for(facts: &Facts, graph: &mut Graph) {
+pub fn allow_for(facts: Facts, graph: &mut Graph) {
     let (snapshot, congested) = (facts.snapshot, &facts.matcher.congested);
     if congested.is_empty() {
         return;
@@ -36,11 +31,11 @@ pub fn allow_for(facts: &Facts, graph: &mut Graph) {
         let (involved, is_in_mpi): (RankSet, _) = match *party {
             Party::Rank(rank) => (rank.into(), false),
             Party::Thread(rank, _) => {
-                let thread = facts.thread(party);
+                let thread = party.thread(snapshot);
                 (rank.into(), thread.is_some_and(|(_, it)| is_in_a_call(it)))
             }
             Party::Transfer(one, other) => ([one, other].into_iter().collect(), true),
-            Party::Gathering(id) => (facts.gatherings.get(id).present.clone(), true),
+            Party::Collective(id) => (facts.collectives[id].present.clone(), true),
             Party::AnyMember | Party::Window(..) | Party::Unseen(_) => continue,
         };
         for state in states_of(snapshot, &involved).filter(|it| congested.contains(it.rank)) {

@@ -5,41 +5,66 @@
 use std::cell::{OnceCell, RefCell};
 
 use snapshot::{
-    CommId, Envelope, Motion, MpiState, Operation, Peer, Phase, Rank, RankSet, RankState, Request,
-    Snapshot, Tag, Thread,
+    CommId, Doubt, Envelope, Motion, MpiState, Operation, Peer, Phase, Rank, RankSet, RankState,
+    Request, Snapshot, Tag, Thread,
 };
 
-use crate::blame::causes::Hindrance;
-use crate::facts::collectives::states_of;
+use crate::facts::ranks::states_of;
+use crate::facts::requests::unreceived_at;
 use crate::tables::HashMap;
 
-/// The receiver, and the envelope with the sender as its peer and with no size.
-type Announcement = (Rank, Envelope, bool);
+/// What keeps a cycle from being a proof.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhyUnproved {
+    Unsettled(Rank, Doubt),
+    /// This rank polls, and may give up or do something else in between.
+    Polling(Rank),
+    /// Another thread of this rank could still call MPI.
+    OtherThread(Rank),
+    /// This rank's call may be ended by a request of an unknown kind.
+    UnreadRequest(Rank),
+    /// This rank's TCP connection holds bytes whose delivery may end a wait.
+    Undelivered(Rank),
+    /// These ranks are on different hosts, and nothing shows what is on its way between them.
+    BetweenHosts(Rank, Rank),
+    /// Nothing shows that this rank's send waits for a receive, rather than for its transport.
+    Unannounced(Rank),
+    /// This rank may be exchanging data with the members that have joined its collective.
+    HiddenSteps(Rank),
+    /// A rank that is not waiting, or is on another host, may revoke a communicator.
+    Revocation,
+    /// Something that was not read, or a rank outside the cycle, could end one of the waits.
+    Unknowns,
+}
 
-pub struct Evidence<'a> {
+/// The receiver, the sender, and the rest of what a message is matched by.
+type Announcement = (Rank, Peer, Option<CommId>, Tag, bool);
+
+/// Each of its tables is filled when it is first needed.
+pub struct Doubts<'a> {
     snapshot: &'a Snapshot,
     /// With the sizes announced.
     announcements: OnceCell<HashMap<Announcement, Vec<Option<u64>>>>,
     is_at_rest: OnceCell<bool>,
-    doubts_among: RefCell<HashMap<Option<CommId>, Option<Hindrance>>>,
+    on_communicators: RefCell<HashMap<Option<CommId>, Option<WhyUnproved>>>,
 }
 
-impl<'a> Evidence<'a> {
+impl<'a> Doubts<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         Self {
             snapshot,
             announcements: OnceCell::new(),
             is_at_rest: OnceCell::new(),
-            doubts_among: RefCell::default(),
+            on_communicators: RefCell::default(),
         }
     }
 
-    /// Why a request that nothing fits may complete all the same. Requests that a recorder saw are
-    /// judged by [`crate::proof::recorded::calls`].
-    pub fn doubt(&self, rank: Rank, request: &Request) -> Option<Hindrance> {
+    /// Why a request that nothing fits may complete all the same. Where no arrivals are seen,
+    /// [`super::recorded`] has judged that already.
+    pub fn of_request(&self, rank: Rank, request: &Request) -> Option<WhyUnproved> {
         let own = self.snapshot.rank(rank)?;
         let envelope = request.operation.envelope()?;
-        if own.mpi.as_ref()?.history.is_some() {
+        if !own.mpi.as_ref()?.sees_arrivals() {
             return None;
         }
         let peer = match envelope.peer {
@@ -54,47 +79,28 @@ impl<'a> Evidence<'a> {
                 || (own.host == peer.host && peer.mpi.as_ref().is_some_and(has_shut_down))
                 || (has_freed(peer, envelope.comm) && self.is_at_rest())
         });
-        (!is_shown).then_some(Hindrance::Unannounced(rank))
+        (!is_shown).then_some(WhyUnproved::Unannounced(rank))
     }
 
     /// Whether the receiver holds a note that this send waits for a receive.
     fn is_announced(&self, from: Rank, to: Rank, envelope: &Envelope, internal: bool) -> bool {
-        let key = |to, envelope: &Envelope, peer, internal| {
-            let bytes = None;
-            (
-                to,
-                Envelope {
-                    peer,
-                    bytes,
-                    ..*envelope
-                },
-                internal,
-            )
-        };
         let all = self.announcements.get_or_init(|| {
             let mut all: HashMap<_, Vec<_>> = HashMap::default();
             for state in &self.snapshot.ranks {
-                let messages = state
-                    .mpi
-                    .iter()
-                    .flat_map(|it| it.unexpected.iter().flatten());
-                for message in messages.filter(|it| !it.eager) {
-                    let envelope = &message.envelope;
-                    let key = key(state.rank, envelope, envelope.peer, message.internal);
+                for message in unreceived_at(state).iter().filter(|it| !it.eager) {
+                    let it = &message.envelope;
+                    let key = (state.rank, it.peer, it.comm, it.tag, message.internal);
                     let sizes = all.entry(key).or_default();
-                    if sizes.last() != Some(&envelope.bytes) {
-                        sizes.push(envelope.bytes);
+                    if sizes.last() != Some(&it.bytes) {
+                        sizes.push(it.bytes);
                     }
                 }
             }
             all
         });
         // A receiver that has freed the communicator may still list the notice.
-        let nameless = Envelope {
-            comm: None,
-            ..*envelope
-        };
-        let keys = [envelope, &nameless].map(|it| key(to, it, Peer::Rank(from), internal));
+        let key = |comm| (to, Peer::Rank(from), comm, envelope.tag, internal);
+        let keys = [envelope.comm, None].map(key);
         let mut sizes = keys.iter().filter_map(|key| all.get(key)).flatten();
         envelope.tag != Tag::Unknown && sizes.any(|&it| may_be_equal(it, envelope.bytes))
     }
@@ -116,25 +122,27 @@ impl<'a> Evidence<'a> {
         })
     }
 
-    /// Whether a message on a communicator could be on its way with nothing to show it.
-    pub fn doubt_among(&self, members: &RankSet, comm: Option<CommId>) -> Option<Hindrance> {
-        let states = || states_of(self.snapshot, members);
-        *self
-            .doubts_among
-            .borrow_mut()
-            .entry(comm)
-            .or_insert_with(|| {
-                let uncounted = states().find(|it| !counts(it, comm))?;
-                states().find_map(|other| unseen_between([uncounted, other], comm))
-            })
+    /// Whether a message on a communicator could be on its way with nothing to show it. An unknown
+    /// communicator may hold any rank.
+    pub fn on_communicator(&self, comm: Option<CommId>) -> Option<WhyUnproved> {
+        let mut known = self.on_communicators.borrow_mut();
+        *known.entry(comm).or_insert_with(|| {
+            let members = match comm.and_then(|id| self.snapshot.communicator(id)) {
+                Some(comm) => &comm.members,
+                None => &RankSet::world(self.snapshot.job.size),
+            };
+            let states = || states_of(self.snapshot, members);
+            let uncounted = states().find(|it| !counts(it, comm))?;
+            states().find_map(|other| unseen_between([uncounted, other], comm))
+        })
     }
 
     /// Two of `members` that run on different hosts.
-    pub fn spread(&self, members: &RankSet) -> Option<Hindrance> {
+    pub fn between_hosts(&self, members: &RankSet) -> Option<WhyUnproved> {
         let mut states = states_of(self.snapshot, members);
         let first = states.next()?;
         let other = states.find(|it| it.host != first.host)?;
-        Some(Hindrance::BetweenHosts(first.rank, other.rank))
+        Some(WhyUnproved::BetweenHosts(first.rank, other.rank))
     }
 }
 
@@ -155,15 +163,12 @@ pub fn may_be_equal(one: Option<u64>, other: Option<u64>) -> bool {
 }
 
 /// Within a host, a message is in its sender's requests or within its receiver's reach.
-fn unseen_between(ends: [&RankState; 2], comm: Option<CommId>) -> Option<Hindrance> {
+fn unseen_between(ends: [&RankState; 2], comm: Option<CommId>) -> Option<WhyUnproved> {
     let [one, other] = ends;
     (one.host != other.host && !ends.iter().all(|end| counts(end, comm)))
-        .then_some(Hindrance::BetweenHosts(one.rank, other.rank))
+        .then_some(WhyUnproved::BetweenHosts(one.rank, other.rank))
 }
 
 fn counts(state: &RankState, comm: Option<CommId>) -> bool {
-    state.mpi.as_ref().is_some_and(|mpi| {
-        let covers = |comm| mpi.tallied.is_empty() || mpi.tallied.contains(&comm);
-        mpi.history.is_some() || (mpi.tallies.is_some() && comm.is_some_and(covers))
-    })
+    (state.mpi.as_ref()).is_some_and(|mpi| mpi.counts_messages_on(comm))
 }

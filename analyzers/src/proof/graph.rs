@@ -3,9 +3,9 @@
 use petgraph::Direction::Incoming;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
-use snapshot::{Rank, RankSet};
+use snapshot::{Rank, RankSet, RankState, Snapshot, Thread};
 
-use crate::facts::collectives::GatheringId;
+use crate::facts::collectives::CollectiveId;
 
 /// Something that waits or is waited for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,7 +14,7 @@ pub enum Party {
     Rank(Rank),
     /// A thread, by its place in the rank's list.
     Thread(Rank, u32),
-    Gathering(GatheringId),
+    Collective(CollectiveId),
     /// Whichever member of a communicator acts first.
     AnyMember,
     /// A thread's claim to a window's lock or epoch, by the thread's rank and place.
@@ -23,6 +23,16 @@ pub enum Party {
     Unseen(Box<RankSet>),
     /// A message that has found its partner, between two ranks that are both inside MPI.
     Transfer(Rank, Rank),
+}
+
+impl Party {
+    pub fn thread<'a>(&self, snapshot: &'a Snapshot) -> Option<(&'a RankState, &'a Thread)> {
+        let Self::Thread(rank, index) = *self else {
+            return None;
+        };
+        let state = snapshot.rank(rank)?;
+        Some((state, state.threads.get(index as usize)?))
+    }
 }
 
 /// How many of the parties that a node waits for must be released before it is.

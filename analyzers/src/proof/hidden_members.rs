@@ -4,15 +4,18 @@
 //! The rest may be waiting for a member that is inside unseen, and for nobody else.
 
 use snapshot::{
-    Activity, Call, Certainty, Condition, Motion, RankSet, Role, Snapshot, Thread, Wait,
+    Activity, Call, Certainty, Communicator, Condition, Motion, RankSet, Role, Snapshot, Thread,
+    Wait, calls,
 };
 
+use crate::facts::collectives::CollectiveOp;
 use crate::facts::stacks::may_hide_a_call;
-use crate::proof::waits::is_in_a_call;
+use crate::facts::threads::is_in_a_call;
 use crate::tables::HashMap;
 
+/// How clearly each rank shows which collective it is in.
 #[derive(Default)]
-pub struct Presence<'a> {
+pub struct Visibility<'a> {
     /// Ranks of which every MPI call is known by name.
     plain: RankSet,
     /// By name, who is in a call whose communicator is in doubt.
@@ -21,7 +24,7 @@ pub struct Presence<'a> {
     polling: RankSet,
 }
 
-impl<'a> Presence<'a> {
+impl<'a> Visibility<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut found = Self::default();
         let is_plain = |thread: &Thread| {
@@ -38,27 +41,24 @@ impl<'a> Presence<'a> {
             }
             let calls = threads().filter_map(|thread| thread.activity.call());
             for Call { name, .. } in calls.filter(|call| !names_its_communicator(call)) {
-                let name = name.strip_suffix("_c").unwrap_or(name);
+                let name = calls::plain(name);
                 found.vague.entry(name).or_default().insert(state.rank);
             }
         }
         found
     }
 
-    /// Whether none of `ranks` can be in the blocking call `name` without being seen there.
-    pub fn shows_call(&self, name: &str, ranks: &RankSet) -> bool {
-        let vague = self.vague.get(name);
+    /// Whether an absent member of an operation on `comm` could be inside it without being seen.
+    pub fn may_hide_a_member(&self, op: &CollectiveOp, comm: Option<&Communicator>) -> bool {
+        if op.nonblocking {
+            // Between two rounds, a member that does not drive it may leave no trace in the queues.
+            let mut members = comm.into_iter().flat_map(|it| it.members.iter());
+            return !members.all(|rank| self.polling.contains(rank));
+        }
+        let vague = op.name.as_deref().and_then(|name| self.vague.get(name));
         // Set operations would go through the whole job's ranges, once for each communicator.
         let is_vague = |rank| vague.is_some_and(|it| it.contains(rank));
-        ranks
-            .iter()
-            .all(|rank| self.plain.contains(rank) && !is_vague(rank))
-    }
-
-    /// Whether all of `ranks` drive their nonblocking collectives. Between two rounds, one may
-    /// leave no trace in the queues.
-    pub fn shows_rounds(&self, ranks: &RankSet) -> bool {
-        ranks.iter().all(|rank| self.polling.contains(rank))
+        (op.uncounted.iter()).any(|rank| !self.plain.contains(rank) || is_vague(rank))
     }
 }
 

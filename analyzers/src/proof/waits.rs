@@ -1,158 +1,33 @@
 //! Turns what each thread waits for into the graph. Every doubt is resolved for the job here.
 
-use std::borrow::Cow;
-
 use petgraph::graph::NodeIndex;
 use snapshot::{
-    Activity, Call, Certainty, CommId, Condition, EpochKind, Motion, MpiState, Operation, Peer,
-    Rank, RankSet, RankState, Request, RequestId, Role, Snapshot, Thread, ThreadLevel, Wait,
+    Activity, Call, CommId, Condition, EpochKind, Motion, Peer, Rank, RankSet, RankState, Request,
+    Role, Thread,
 };
 
-use crate::blame::causes::Hindrance;
-use crate::blame::outside::{awaited_ranks, has_crashed, polling_call, possibly_tested};
-use crate::facts::collectives::{Gathering, Gatherings, states_of};
-use crate::facts::matching::{Matcher, Outlook};
+use super::collectives::CollectiveWait;
+use super::congestion;
+use super::doubts::Doubts;
+use super::graph::{Gate, Graph, Link, Node, Party};
+use crate::facts::collectives::{CollectiveId, CollectiveOp};
+use crate::facts::index::Facts;
+use crate::facts::matching::MatchState;
+use crate::facts::ranks::states_of;
+use crate::facts::requests::{Awaited, Needs, possibly_tested, requests_of};
 use crate::facts::stacks::callback;
-use crate::facts::threads::{holder, may_be_a_gate};
-use crate::facts::windows::{WindowWait, Windows};
-use crate::proof::graph::{Gate, Graph, Link, Node, Party};
+use crate::facts::threads::{
+    awaited_outside_mpi, callers, has_crashed, holder, may_be_unlocked_by_another, polls,
+};
+use crate::facts::windows::WindowWait;
 use crate::tables::HashMap;
 
-/// The snapshot, with its messages matched and its collectives sorted out.
-pub struct Facts<'a> {
-    pub snapshot: &'a Snapshot,
-    pub matcher: Matcher<'a>,
-    pub gatherings: Gatherings<'a>,
-    pub windows: Windows<'a>,
-    /// The ranks that were read.
-    pub seen: RankSet,
-}
-
-impl<'a> Facts<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        let matcher = Matcher::new(snapshot);
-        Self {
-            snapshot,
-            gatherings: Gatherings::new(snapshot, &matcher),
-            matcher,
-            windows: Windows::new(snapshot),
-            seen: snapshot.ranks.iter().map(|state| state.rank).collect(),
-        }
-    }
-
-    pub fn unseen(&self) -> RankSet {
-        RankSet::world(self.snapshot.job.size).difference(&self.seen)
-    }
-
-    pub fn thread(&self, party: &Party) -> Option<(&'a RankState, &'a Thread)> {
-        let Party::Thread(rank, index) = *party else {
-            return None;
-        };
-        let state = self.snapshot.rank(rank)?;
-        Some((state, state.threads.get(index as usize)?))
-    }
-
-    pub fn window_wait(&self, party: &Party) -> Option<(Rank, WindowWait)> {
-        let Party::Window(rank, index) = *party else {
-            return None;
-        };
-        let (state, thread) = self.thread(&Party::Thread(rank, index))?;
-        Some((rank, self.windows.wait(state, thread.activity.call()?)?))
-    }
-
-    /// Why a request that nothing fits may complete all the same.
-    pub fn doubt(&self, rank: Rank, request: &Request) -> Option<Hindrance> {
-        let (envelope, evidence) = (request.operation.envelope()?, &self.matcher.evidence);
-        let comm = envelope.comm.and_then(|id| self.snapshot.communicator(id));
-        match envelope.peer {
-            _ if self.matcher.outlook(rank, request) != Outlook::Unmatched => None,
-            Peer::Any => evidence.doubt_among(&comm?.members, envelope.comm),
-            _ => evidence.doubt(rank, request),
-        }
-    }
-
-    pub fn may_revoke(&self) -> bool {
-        let mut states = self.snapshot.ranks.iter().flat_map(|it| &it.mpi);
-        states.any(|mpi| mpi.may_revoke)
-    }
-
-    /// Whether the rank's library is running, as it must be for a transfer to advance.
-    pub fn is_inside_mpi(&self, rank: Rank) -> bool {
-        self.snapshot.rank(rank).is_some_and(|state| {
-            let drives = |it: &Thread| is_in_a_call(it) && callback(self.snapshot, it).is_none();
-            state.condition == Condition::Alive && state.threads.iter().any(drives)
-        })
-    }
-}
-
-pub fn is_in_a_call(thread: &Thread) -> bool {
-    thread.role != Role::Helper && thread.activity.call().is_some()
-}
-
-/// The threads that could make the rank's next MPI call, with their places in its list.
-pub fn callers(state: &RankState) -> impl Iterator<Item = (u32, &Thread)> {
-    let level = state.mpi.as_ref().and_then(|mpi| mpi.thread_level);
-    // A worker inside MPI shows that it initialized MPI, or that the program ignores its level.
-    let worker_calls = |t: &Thread| t.role == Role::Worker && is_in_a_call(t);
-    let main_only = level.is_some_and(|level| level <= ThreadLevel::Funneled)
-        && !state.threads.iter().any(worker_calls);
-    (0..)
-        .zip(&state.threads)
-        .filter(move |(_, t)| match t.role {
-            Role::Main => true,
-            Role::Worker => !main_only,
-            Role::Helper => false,
-        })
-}
-
-/// The requests that a call waits for, and how they bind it.
-pub fn awaited<'a>(mpi: &MpiState, call: &'a Call) -> (Cow<'a, [RequestId]>, Gate) {
-    let (listed, gate): (&[RequestId], _) = match &call.wait {
-        // It may return as soon as one of them fails.
-        Wait::All(ids) if mpi.handles_errors && call.name == "MPI_Waitall" => (ids, Gate::Any),
-        Wait::All(ids) => (ids, Gate::All),
-        Wait::Any(ids) => (ids, Gate::Any),
-        Wait::Collective(_) | Wait::Epoch(_) | Wait::Unknown => (&[], Gate::Open),
-    };
-    if gate != Gate::Open && call.certainty == Certainty::Exact {
-        return (listed.into(), gate);
-    }
-    // A blocking send or receive is one of the rank's requests, even if we cannot tell which.
-    let (sends, receives) = match call.name.as_str() {
-        "MPI_Send" | "MPI_Ssend" | "MPI_Rsend" => (true, false),
-        "MPI_Recv" => (false, true),
-        "MPI_Sendrecv" | "MPI_Sendrecv_replace" => (true, true),
-        _ => (false, false),
-    };
-    if !mpi.requests_complete || mpi.history.is_some() || !(sends || receives) {
-        return (listed.into(), Gate::Open);
-    }
-    let fits = |request: &Request| match request.operation {
-        _ if request.internal => false,
-        Operation::Send(..) => sends,
-        Operation::Receive(_) => receives,
-        Operation::Other => true,
-        Operation::Probe(_) | Operation::Collective(..) => false,
-    };
-    let candidates = (0..).zip(&mpi.requests).filter(|(_, r)| fits(r));
-    (candidates.map(|(id, _)| RequestId(id)).collect(), Gate::Any)
-}
-
-/// Whether a request of an unknown kind could end the thread's call.
-pub fn may_end_unseen(state: &RankState, thread: &Thread) -> bool {
-    let call = state.mpi.as_ref().zip(thread.activity.call());
-    call.is_some_and(|(mpi, call)| {
-        let (ids, gate) = awaited(mpi, call);
-        let mut requests = ids.iter().filter_map(|&id| mpi.request(id));
-        gate == Gate::Any && requests.any(|it| it.operation == Operation::Other)
-    })
-}
-
-pub fn build(facts: &Facts) -> Graph {
+pub fn build(facts: Facts, doubts: &Doubts, collectives: &[CollectiveWait]) -> Graph {
     let mut builder = Builder {
         facts,
+        doubts,
         graph: Graph::new(),
-        gatherings: Vec::new(),
+        collectives: Vec::new(),
         any_member: HashMap::default(),
         idle_members: HashMap::default(),
     };
@@ -160,50 +35,29 @@ pub fn build(facts: &Facts) -> Graph {
     for state in &facts.snapshot.ranks {
         builder.add(Party::Rank(state.rank), Gate::Any);
     }
-    for (id, gathering) in facts.gatherings.iter().enumerate() {
-        let node = builder.add(Party::Gathering(id), Gate::Open);
-        builder.gatherings.push(node);
-        builder.link_gathering(node, gathering);
+    for (id, wait) in collectives.iter().enumerate() {
+        builder.add_collective(id, &facts.collectives[id], wait);
     }
     for (index, state) in facts.snapshot.ranks.iter().enumerate() {
         if state.condition == Condition::Alive {
             builder.add_threads(NodeIndex::new(index), state);
         }
     }
-    crate::proof::congestion::allow_for(facts, &mut builder.graph);
+    congestion::allow_for(facts, &mut builder.graph);
     builder.graph
 }
 
-/// If some rank can never go on, tells for each node whether it is blocked.
-pub fn prove(facts: &Facts, graph: &Graph) -> Option<Vec<bool>> {
-    let blocked = crate::proof::graph::blocked(graph);
-    // Threads may block each other for ever in a rank that goes on to finish without them.
-    let is_rank = |node: &NodeIndex| matches!(graph[*node].party, Party::Rank(_));
-    let ranks = graph.node_indices().filter(is_rank);
-    let stuck = ranks.filter(|rank| blocked[rank.index()]).count();
-    // Any rank that runs can revoke a communicator, and nothing shows a revocation on its way.
-    let is_safe_from_revocation = || {
-        stuck == facts.snapshot.job.size as usize
-            && facts.matcher.evidence.spread(&facts.seen).is_none()
-    };
-    (stuck > 0 && (!facts.may_revoke() || is_safe_from_revocation())).then_some(blocked)
-}
-
-pub fn is_deadlocked(snapshot: &Snapshot) -> bool {
-    let facts = Facts::new(snapshot);
-    prove(&facts, &build(&facts)).is_some()
-}
-
-struct Builder<'a> {
-    facts: &'a Facts<'a>,
+struct Builder<'a, 'b> {
+    facts: Facts<'a>,
+    doubts: &'a Doubts<'b>,
     graph: Graph,
-    gatherings: Vec<NodeIndex>,
+    collectives: Vec<NodeIndex>,
     any_member: HashMap<Option<CommId>, NodeIndex>,
     /// By window, the members whose library is not running.
     idle_members: HashMap<CommId, RankSet>,
 }
 
-impl<'a> Builder<'a> {
+impl Builder<'_, '_> {
     fn add(&mut self, party: Party, gate: Gate) -> NodeIndex {
         self.graph.add_node(Node { party, gate })
     }
@@ -228,35 +82,36 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn link_gathering(&mut self, node: NodeIndex, gathering: &Gathering) {
-        if !gathering.at_the_disk.is_empty() {
+    fn add_collective(&mut self, id: CollectiveId, op: &CollectiveOp, wait: &CollectiveWait) {
+        let (facts, node) = (self.facts, self.add(Party::Collective(id), Gate::Open));
+        self.collectives.push(node);
+        if !op.at_the_disk.is_empty() {
             return;
         }
-        let facts = self.facts;
-        let (gate, awaited) = match &gathering.essential {
-            none if none.is_empty() => (Gate::Any, &gathering.absent),
+        let (gate, awaited) = match &wait.essential {
+            none if none.is_empty() => (Gate::Any, &op.absent),
             essential => (Gate::All, essential),
         };
         self.link_ranks(node, awaited, Link::Firm);
-        if !gathering.live && gathering.doubt.is_none() && !awaited.is_empty() {
+        if wait.binds() && !awaited.is_empty() {
             self.graph[node].gate = gate;
         }
-        if gate == Gate::Any && !awaited.is_empty() && gathering.nonblocking {
+        if gate == Gate::Any && !awaited.is_empty() && op.nonblocking {
             // A member that has started it may still have data to pass on.
-            self.link_ranks(node, &gathering.present, Link::Incidental);
+            self.link_ranks(node, &op.present, Link::Incidental);
         }
-        for &(rank, peer) in &gathering.transfers {
+        for &(rank, peer) in &wait.transfers {
             if facts.is_inside_mpi(rank) && facts.is_inside_mpi(peer) {
                 let transfer = self.add(Party::Transfer(rank, peer), Gate::Open);
                 self.graph.add_edge(node, transfer, Link::Doubtful);
             }
         }
-        let idle = gathering.present.iter();
+        let idle = op.present.iter();
         let idle: RankSet = idle.filter(|&rank| !facts.is_inside_mpi(rank)).collect();
         self.link_ranks(node, &idle, Link::Doubtful);
     }
 
-    fn add_threads(&mut self, rank: NodeIndex, state: &'a RankState) {
+    fn add_threads(&mut self, rank: NodeIndex, state: &RankState) {
         let mut nodes = HashMap::default();
         let mut unlinked = Vec::new();
         for (index, thread) in callers(state) {
@@ -276,7 +131,7 @@ impl<'a> Builder<'a> {
             let gate = if has_crashed(thread) || callback(self.facts.snapshot, thread).is_some() {
                 Gate::Open
             } else if let Some(call) = thread.activity.call() {
-                self.link_call(node, state, call)
+                self.link_call(node, state, call, &Awaited::by(state, thread))
             } else if let Some((index, holder)) = holder(state, thread) {
                 // A thread that may not call MPI is in the graph only for what it holds.
                 let to = *nodes.entry(index).or_insert_with(|| {
@@ -290,12 +145,12 @@ impl<'a> Builder<'a> {
                 self.graph
                     .add_edge(node, if relocks { rank } else { to }, Link::Firm);
                 let may_open = relocks && state.threads.iter().any(is_other);
-                match may_open || may_be_a_gate(state, thread) {
+                match may_open || may_be_unlocked_by_another(state, thread) {
                     true => Gate::Open,
                     false => Gate::All,
                 }
             } else {
-                self.link_ranks(node, &awaited_ranks(state, thread), Link::Doubtful);
+                self.link_ranks(node, &awaited_outside_mpi(state, thread), Link::Doubtful);
                 Gate::Open
             };
             for request in possibly_tested(state, thread) {
@@ -303,26 +158,34 @@ impl<'a> Builder<'a> {
                     self.graph.add_edge(node, to, Link::Doubtful);
                 }
             }
-            if thread.motion == Motion::Settled && polling_call(thread).is_none() {
+            if thread.motion == Motion::Settled && !polls(thread) {
                 self.graph[node].gate = gate;
             }
         }
     }
 
-    fn link_call(&mut self, node: NodeIndex, state: &'a RankState, call: &'a Call) -> Gate {
-        if let Some(id) = self.facts.gatherings.of_call(call) {
-            self.graph.add_edge(node, self.gatherings[id], Link::Firm);
+    fn link_call(
+        &mut self,
+        node: NodeIndex,
+        state: &RankState,
+        call: &Call,
+        awaited: &Awaited,
+    ) -> Gate {
+        if let Some(id) = self.facts.collectives.of_call(call) {
+            self.graph.add_edge(node, self.collectives[id], Link::Firm);
             return Gate::All;
         }
-        if let Some(wait) = self.facts.windows.wait(state, call) {
+        if let Some(wait) = self.facts.windows.wait(self.facts.snapshot, state, call) {
             return self.link_window(node, &wait);
         }
-        let Some(mpi) = &state.mpi else {
-            return Gate::Open;
+        let mut gate = match awaited.needs {
+            Needs::All => Gate::All,
+            Needs::One => Gate::Any,
+            Needs::Unknown => Gate::Open,
         };
-        let (ids, mut gate) = awaited(mpi, call);
-        for &id in ids.iter() {
-            match mpi.request(id).and_then(|r| self.target(state.rank, r)) {
+        for id in awaited.ids.iter() {
+            let request = requests_of(state).get(id.0 as usize);
+            match request.and_then(|it| self.target(state.rank, it)) {
                 Some((to, link)) => _ = self.graph.add_edge(node, to, link),
                 None if gate == Gate::Any => gate = Gate::Open,
                 None => {}
@@ -357,19 +220,19 @@ impl<'a> Builder<'a> {
         let node = self.add(Party::Window(rank, index), gate);
         self.graph.add_edge(thread, node, Link::Firm);
         self.link_ranks(node, awaited, Link::Firm);
-        self.link_ranks(node, &wait.rivals.union(&idle), Link::Incidental);
+        self.link_ranks(node, &wait.contenders.union(&idle), Link::Incidental);
         Gate::All
     }
 
     /// What a request waits for, or `None` if it may complete by means that we cannot see.
-    fn target(&mut self, rank: Rank, request: &'a Request) -> Option<(NodeIndex, Link)> {
+    fn target(&mut self, rank: Rank, request: &Request) -> Option<(NodeIndex, Link)> {
         let facts = self.facts;
-        if let Some(id) = facts.gatherings.of_request(request) {
-            return Some((self.gatherings[id], Link::Firm));
+        if let Some(id) = facts.collectives.of_request(request) {
+            return Some((self.collectives[id], Link::Firm));
         }
         let envelope = request.operation.envelope()?;
-        let outlook = facts.matcher.outlook(rank, request);
-        let under_way = outlook >= Outlook::InTransit;
+        let found = facts.matcher.state(rank, request);
+        let under_way = found >= MatchState::InTransit;
         let to = match envelope.peer {
             Peer::Outsider => return None,
             Peer::Rank(peer) if under_way && facts.is_inside_mpi(peer) => {
@@ -380,7 +243,7 @@ impl<'a> Builder<'a> {
             Peer::Any | Peer::Unknown => self.any_member(envelope.comm),
         };
         let is_firm =
-            outlook == Outlook::Unmatched && facts.matcher.evidence.doubt(rank, request).is_none();
+            found == MatchState::Unmatched && self.doubts.of_request(rank, request).is_none();
         Some((to, if is_firm { Link::Firm } else { Link::Doubtful }))
     }
 
@@ -388,9 +251,7 @@ impl<'a> Builder<'a> {
         if let Some(&node) = self.any_member.get(&id) {
             return node;
         }
-        let Facts {
-            snapshot, matcher, ..
-        } = self.facts;
+        let snapshot = self.facts.snapshot;
         let (members, outsiders) = match id.and_then(|id| snapshot.communicator(id)) {
             Some(comm) => (&comm.members, comm.has_outsiders),
             None => (
@@ -399,8 +260,10 @@ impl<'a> Builder<'a> {
             ),
         };
         let known = !outsiders
-            && members.iter().all(|r| matcher.shows_all_requests(r))
-            && matcher.evidence.doubt_among(members, id).is_none();
+            && members
+                .iter()
+                .all(|it| self.facts.matcher.fully_read.contains(it))
+            && self.doubts.on_communicator(id).is_none();
         let node = self.add(Party::AnyMember, if known { Gate::Any } else { Gate::Open });
         self.link_ranks(node, members, Link::Firm);
         self.any_member.insert(id, node);

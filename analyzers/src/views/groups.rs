@@ -1,28 +1,39 @@
 //! Puts ranks that are doing the same thing at the same place together.
 
-use indexmap::IndexSet;
+use std::iter::once;
+
+use schemars::JsonSchema;
+use serde::Serialize;
 use snapshot::{
-    Activity, Call, Circumstance, Condition, Motion, RankSet, RankState, StackId, SystemWait,
-    Thread, Tid,
+    Activity, Circumstance, Condition, Motion, MpiState, Pid, Process, RankSet, RankState,
+    Snapshot, StackId, SystemWait, Thread, Tid,
 };
 
-use crate::blame::outside::{anonymous, polling_call};
-use crate::facts::collectives::GatheringId;
-use crate::facts::matching::{Direction, Outlook, Pending};
-use crate::facts::stacks::{Place, UserPath, user_path};
-use crate::facts::threads::{holder, telling_threads};
+use super::traffic::{Entry, Traffic, all_of, condense};
+use crate::blame::near_misses::{Describer, Pending};
+use crate::facts::collectives::CollectiveId;
+use crate::facts::index::Facts;
+use crate::facts::matching::{Direction, MatchState};
+use crate::facts::ranks::states_of;
+use crate::facts::requests::Awaited;
+use crate::facts::stacks::{Place, user_path};
+use crate::facts::threads::{holder, polls, telling_threads};
 use crate::facts::windows::WindowWait;
-use crate::proof::graph::Gate;
-use crate::proof::recorded::restate::history;
-use crate::proof::waits::{Facts, awaited};
-use crate::tables::{HashMap, IndexMap};
-use crate::views::diagnosis::{Diagnosis, Standing};
-use crate::views::traffic::{Entry, Traffic, all_of, condense};
+use crate::tables::{HashMap, IndexMap, IndexSet};
 
 /// How many lines a group's awaited operations may take before their details are blurred.
 const NEEDS: usize = 6;
 /// The same for its other operations.
 const OTHERS: usize = 3;
+
+/// A rank's part in the trouble.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    Culprit,
+    Victim,
+    Bystander,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Situation {
@@ -57,7 +68,8 @@ pub struct Group {
     /// It also waits for a request of an unknown kind.
     pub needs_unread: bool,
     /// The collectives that the call waits for, with the ranks of this group in each.
-    pub gatherings: Vec<(GatheringId, RankSet)>,
+    pub collectives: Vec<(CollectiveId, RankSet)>,
+    pub gatherings: Vec<(CollectiveId, RankSet)>, // SHIM: use `collectives`
     /// The locks and epochs that the call waits for, with the ranks of this group that do.
     pub windows: Vec<(WindowWait, RankSet)>,
     /// What else the ranks have posted, and what lies unreceived there.
@@ -73,6 +85,7 @@ pub struct Holder {
     pub site: Option<Place>,
 }
 
+/// What the ranks of a group have in common. A path is an index into [`Paths::all`].
 #[derive(PartialEq, Eq, Hash)]
 struct Key<'a> {
     standing: Standing,
@@ -89,93 +102,78 @@ struct Key<'a> {
 #[derive(PartialEq, Eq, Hash)]
 enum Doing<'a> {
     Mpi(&'a str),
-    Computing,
-    System(SystemWait),
-    Unknown,
-    Unseen,
+    Other(Situation),
 }
 
 #[derive(Default)]
 struct Members<'a> {
     ranks: RankSet,
     holder: Option<Tid>,
-    system_wait: Option<SystemWait>,
+    system_wait: Option<&'a SystemWait>,
     needs_only_one: bool,
     needs: Vec<Entry<'a>>,
     needs_unread: bool,
-    gatherings: IndexMap<GatheringId, RankSet>,
+    collectives: IndexMap<CollectiveId, RankSet>,
     windows: IndexMap<WindowWait, RankSet>,
     others: Vec<Entry<'a>>,
 }
 
-pub(crate) fn group<'a>(
-    facts: &Facts<'a>,
-    diagnosis: &Diagnosis,
+/// The user's frames of the stacks met so far.
+#[derive(Default)]
+struct Paths<'a> {
+    all: IndexSet<Vec<Place>>,
+    known: HashMap<(StackId, Option<&'a str>), usize>,
+}
+
+/// The groups of the whole job, or of `only` some of its ranks.
+pub fn group(
+    describer: Describer,
+    culprits: &RankSet,
+    victims: &RankSet,
     only: Option<&RankSet>,
 ) -> Vec<Group> {
-    let snapshot = facts.snapshot;
-    let mut paths: IndexSet<Vec<Place>> = IndexSet::new();
-    let mut known: HashMap<(StackId, Option<&str>), usize> = HashMap::default();
-    let mut path_of = |thread: &'a Thread| {
-        let (stack, call) = (thread.stack?, thread.activity.call());
-        let name = call.map(|call| call.name.as_str());
-        Some(*known.entry((stack, name)).or_insert_with(|| {
-            let UserPath { places, .. } = user_path(snapshot, stack, name);
-            paths.insert_full(places).0
-        }))
-    };
-    let mut groups: IndexMap<Key<'a>, Members> = IndexMap::default();
-    let is_wanted = |state: &&RankState| only.is_none_or(|ranks| ranks.contains(state.rank));
-    for state in snapshot.ranks.iter().filter(is_wanted) {
-        for (index, thread) in representatives(state).enumerate() {
-            let call = thread.and_then(|thread| thread.activity.call());
-            let holder = thread
-                .and_then(|thread| holder(state, thread))
-                .map(|(_, it)| it);
+    let (facts, snapshot) = (describer.facts, describer.facts.snapshot);
+    let mut paths = Paths::default();
+    let mut groups: IndexMap<Key, Members> = IndexMap::default();
+    for state in states_of(snapshot, only.unwrap_or(&facts.seen)) {
+        let standing = match state.rank {
+            rank if culprits.contains(rank) => Standing::Culprit,
+            rank if victims.contains(rank) => Standing::Victim,
+            _ => Standing::Bystander,
+        };
+        // A rank that shows no thread is in a group too.
+        let mut threads = telling_threads(state);
+        for (index, thread) in once(threads.next()).chain(threads.map(Some)).enumerate() {
+            let holder = thread.and_then(|it| holder(state, it)).map(|(_, it)| it);
             let is_the_waiter = holder.map(|it| it.tid) == thread.map(|it| it.tid);
             let settled = thread.is_some_and(|thread| thread.motion == Motion::Settled);
             let key = Key {
-                standing: diagnosis.standing(state.rank),
-                doing: thread.map_or(Doing::Unknown, Doing::of),
+                standing,
+                doing: thread.map_or(Doing::Other(Situation::Unknown), Doing::of),
                 circumstances: thread.map_or(&[], |thread| &thread.circumstances),
-                holder: holder.map(|it| (Doing::of(it), path_of(it), is_the_waiter)),
+                holder: holder.map(|it| (Doing::of(it), paths.of(snapshot, it), is_the_waiter)),
                 condition: state.condition,
-                moving: !settled && diagnosis.moving.contains(state.rank),
-                path: thread.and_then(&mut path_of),
+                moving: !settled && facts.moving.contains(state.rank),
+                path: thread.and_then(|it| paths.of(snapshot, it)),
             };
             let members = groups.entry(key).or_default();
             members.ranks.insert(state.rank);
             members.holder = members.holder.or(holder.map(|it| it.tid));
-            if let Some(wait) = thread.and_then(|thread| thread.activity.system_wait()) {
-                members.system_wait.get_or_insert_with(|| wait.clone());
-            }
-            if let Some(call) = call {
-                members.add_call(facts, state, call);
+            if let Some(thread) = thread {
+                members.add_waits(facts, state, thread);
             }
             if index == 0 {
-                let all = all_of(state).filter(|it| !matches!(it, Entry::Awaited(..)));
-                let is_news = |p: &Pending| !facts.matcher.is_announcement(p);
-                // A recorder lists a transfer until the program sees it end, and a probe until the next call.
-                let may_be_over = |p: &Pending| {
-                    let is_stale =
-                        p.direction == Direction::Probe && thread.and_then(polling_call).is_none();
-                    history(state).is_some() && (p.outlook == Outlook::Matched || is_stale)
-                };
-                members.others.extend(all.filter(|entry| {
-                    let pending = entry.describe(&facts.matcher);
-                    pending.is_some_and(|p| is_news(&p) && !may_be_over(&p))
-                }));
+                members.add_others(describer, state, thread.is_some_and(polls));
             }
         }
     }
     let unseen = facts.unseen();
     let unseen = unseen.intersection(only.unwrap_or(&unseen));
-    let blamed = unseen.intersection(&diagnosis.culprits);
-    let rest = unseen.difference(&blamed);
+    let (blamed, rest) = (unseen.intersection(culprits), unseen.difference(culprits));
     for (standing, ranks) in [(Standing::Culprit, blamed), (Standing::Bystander, rest)] {
         let key = Key {
             standing,
-            doing: Doing::Unseen,
+            doing: Doing::Other(Situation::Unseen),
             circumstances: &[],
             holder: None,
             condition: Condition::Alive,
@@ -186,71 +184,99 @@ pub(crate) fn group<'a>(
             groups.entry(key).or_default().ranks = ranks;
         }
     }
-    let finish = |(key, members): (Key, Members)| Group {
-        ranks: members.ranks,
-        standing: key.standing,
-        situation: members
-            .system_wait
-            .map_or(key.doing.into(), Situation::System),
-        circumstances: key.circumstances.to_vec(),
-        holder: (key.holder.zip(members.holder)).map(|((doing, path, is_the_waiter), tid)| {
-            Holder {
-                tid,
-                is_the_waiter,
-                situation: doing.into(),
-                site: path.and_then(|id| paths[id].last().cloned()),
-            }
-        }),
-        condition: key.condition,
-        moving: key.moving,
-        path: key.path.map(|id| paths[id].clone()).unwrap_or_default(),
-        needs_only_one: members.needs_only_one,
-        needs_unread: members.needs_unread,
-        needs: condense(&members.needs, &facts.matcher, snapshot.job.size, NEEDS),
-        gatherings: members.gatherings.into_iter().collect(),
-        windows: members.windows.into_iter().collect(),
-        others: condense(&members.others, &facts.matcher, snapshot.job.size, OTHERS),
-    };
+    let finish = |(key, members): (Key, Members)| members.into_group(key, &paths, describer);
     let mut groups: Vec<Group> = groups.into_iter().map(finish).collect();
     groups.sort_by_key(|group| (group.standing, group.moving));
     groups
 }
 
-/// The threads that speak for a rank, or one `None` if there are none.
-fn representatives(state: &RankState) -> impl Iterator<Item = Option<&Thread>> {
-    let mut threads = telling_threads(state);
-    std::iter::once(threads.next()).chain(threads.map(Some))
-}
-
 impl<'a> Members<'a> {
-    fn add_call(&mut self, facts: &Facts<'a>, state: &'a RankState, call: &'a Call) {
-        let mut join = |id| self.gatherings.entry(id).or_default().insert(state.rank);
-        if let Some(id) = facts.gatherings.of_call(call) {
+    fn add_waits(&mut self, facts: Facts, state: &'a RankState, thread: &'a Thread) {
+        self.system_wait = self.system_wait.or(thread.activity.system_wait());
+        let Some(call) = thread.activity.call() else {
+            return;
+        };
+        let mut join = |id| self.collectives.entry(id).or_default().insert(state.rank);
+        if let Some(id) = facts.collectives.of_call(call) {
             join(id);
-        } else if let Some(wait) = facts.windows.wait(state, call) {
+        } else if let Some(wait) = facts.windows.wait(facts.snapshot, state, call) {
             self.windows.entry(wait).or_default().insert(state.rank);
-        } else if let Some(mpi) = &state.mpi {
-            let (ids, gate) = awaited(mpi, call);
-            self.needs_only_one |= gate == Gate::Any && ids.len() > 1;
-            for request in ids.iter().filter_map(|&id| mpi.request(id)) {
-                facts.gatherings.of_request(request).map(&mut join);
-                self.needs_unread |= request.operation == snapshot::Operation::Other;
+        } else {
+            let awaited = Awaited::by(state, thread);
+            self.needs_only_one |= awaited.has_alternatives();
+            self.needs_unread |= awaited.has_unread();
+            for request in awaited.requests() {
+                facts.collectives.of_request(request).map(&mut join);
                 if request.operation.envelope().is_some() {
                     self.needs.push(Entry::Awaited(state.rank, request));
                 }
             }
         }
     }
+
+    fn add_others(&mut self, describer: Describer, state: &'a RankState, polls: bool) {
+        let is_worth_telling = |it: Pending| match it.direction {
+            Direction::Unreceived => !describer
+                .facts
+                .matcher
+                .is_announcement(it.rank, &it.envelope),
+            _ if state.mpi.as_ref().is_some_and(MpiState::sees_completions) => true,
+            // A transfer stays listed until the program sees it end, and a probe until the next call.
+            direction => {
+                it.state != MatchState::Matched && (polls || direction != Direction::Probe)
+            }
+        };
+        let all = all_of(state).filter(|it| !matches!(it, Entry::Awaited(..)));
+        (self.others).extend(all.filter(|it| it.describe(describer).is_some_and(is_worth_telling)));
+    }
+
+    fn into_group(self, key: Key, paths: &Paths, describer: Describer) -> Group {
+        let holder = key.holder.zip(self.holder);
+        Group {
+            ranks: self.ranks,
+            standing: key.standing,
+            situation: (self.system_wait.cloned()).map_or(key.doing.into(), Situation::System),
+            circumstances: key.circumstances.to_vec(),
+            holder: holder.map(|((doing, path, is_the_waiter), tid)| Holder {
+                tid,
+                is_the_waiter,
+                situation: doing.into(),
+                site: path.and_then(|id| paths.all[id].last().cloned()),
+            }),
+            condition: key.condition,
+            moving: key.moving,
+            path: key.path.map(|id| paths.all[id].clone()).unwrap_or_default(),
+            needs_only_one: self.needs_only_one,
+            needs_unread: self.needs_unread,
+            needs: condense(&self.needs, describer, NEEDS),
+            gatherings: self.collectives.clone().into_iter().collect(), // SHIM
+            collectives: self.collectives.into_iter().collect(),
+            windows: self.windows.into_iter().collect(),
+            others: condense(&self.others, describer, OTHERS),
+        }
+    }
+}
+
+impl<'a> Paths<'a> {
+    fn of(&mut self, snapshot: &Snapshot, thread: &'a Thread) -> Option<usize> {
+        let (stack, name) = (thread.stack?, thread.activity.call().map(|it| &*it.name));
+        let add = || {
+            self.all
+                .insert_full(user_path(snapshot, stack, name).places)
+                .0
+        };
+        Some(*self.known.entry((stack, name)).or_insert_with(add))
+    }
 }
 
 impl<'a> Doing<'a> {
     fn of(thread: &'a Thread) -> Self {
-        match &thread.activity {
-            Activity::Mpi(call) => Self::Mpi(&call.name),
-            Activity::Computing => Self::Computing,
-            Activity::System(wait) => Self::System(anonymous(wait)),
-            Activity::Unknown => Self::Unknown,
-        }
+        Self::Other(match &thread.activity {
+            Activity::Mpi(call) => return Self::Mpi(&call.name),
+            Activity::Computing => Situation::Computing,
+            Activity::System(wait) => Situation::System(anonymous(wait)),
+            Activity::Unknown => Situation::Unknown,
+        })
     }
 }
 
@@ -258,10 +284,25 @@ impl From<Doing<'_>> for Situation {
     fn from(doing: Doing) -> Self {
         match doing {
             Doing::Mpi(name) => Self::Mpi(name.to_owned()),
-            Doing::Computing => Self::Computing,
-            Doing::System(wait) => Self::System(wait),
-            Doing::Unknown => Self::Unknown,
-            Doing::Unseen => Self::Unseen,
+            Doing::Other(situation) => situation,
         }
     }
+}
+
+/// The wait without the numbers that would keep ranks apart that do the same.
+fn anonymous(wait: &SystemWait) -> SystemWait {
+    let mut wait = wait.clone();
+    let forget = |process: &mut Process| process.pid = Pid(0);
+    match &mut wait {
+        SystemWait::Lock { holder: tid, .. } | SystemWait::Join { thread: tid } => *tid = None,
+        SystemWait::Io {
+            descriptor, peers, ..
+        } => {
+            descriptor.take_if(|number| *number > 2);
+            peers.iter_mut().for_each(forget);
+        }
+        SystemWait::Child { children } => children.iter_mut().for_each(forget),
+        _ => {}
+    }
+    wait
 }

@@ -4,14 +4,18 @@ use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 use snapshot::{Operation, Peer, Rank, RankSet, Snapshot, Tag};
 
-use crate::facts::collectives::GatheringId;
-use crate::facts::matching::Outlook;
-use crate::proof::graph::{Gate, Graph, Link, Party, blocked};
-use crate::proof::waits::{self, Facts, awaited};
+use super::diagnosis::Diagnosis;
+use super::groups::{Situation, Standing};
+use super::traffic::shortest_way_round;
+use crate::facts::collectives::CollectiveId;
+use crate::facts::index::Facts;
+use crate::facts::matching::MatchState;
+use crate::facts::ranks::states_of;
+use crate::facts::requests::Awaited;
+use crate::facts::spread::Spread;
+use crate::proof::deadlock::Proof;
+use crate::proof::graph::{Graph, Link, Party};
 use crate::tables::{HashMap, IndexMap};
-use crate::views::diagnosis::{Diagnosis, Standing};
-use crate::views::groups::Situation;
-use crate::views::traffic::{Spread, shortest_way_round};
 
 /// Up to this many culprits have a node each, so that a cycle among them can be followed.
 const SINGLE_CULPRITS: usize = 6;
@@ -29,7 +33,7 @@ pub enum Actor {
     /// leaves out are in none, and their waits are not followed.
     Ranks { ranks: RankSet, groups: Vec<usize> },
     /// A collective, or several of one name that alike ranks are in.
-    Collective(Vec<GatheringId>),
+    Collective(Vec<CollectiveId>),
     /// Whichever of these ranks sends first.
     AnyOf(RankSet),
 }
@@ -67,13 +71,12 @@ pub enum Obstacle {
 
 /// `diagnosis` must be that of `snapshot`. Ranks that move are shown to wait for nothing.
 pub fn overview(snapshot: &Snapshot, diagnosis: &Diagnosis) -> Overview {
-    let facts = &crate::proof::recorded::restate::restate(snapshot);
-    let facts = &Facts::new(facts);
-    let graph = &waits::build(facts);
-    let mut folder = Folder {
-        facts,
+    let proof = diagnosis.analysis.proof(snapshot);
+    let graph = &proof.graph;
+    let mut builder = Builder {
+        facts: diagnosis.analysis.facts(snapshot),
+        proof,
         graph,
-        blocked: blocked(graph),
         actors: Vec::new(),
         by_place: vec![0; snapshot.ranks.len()],
         unseen: Vec::new(),
@@ -81,30 +84,30 @@ pub fn overview(snapshot: &Snapshot, diagnosis: &Diagnosis) -> Overview {
         alike_hubs: HashMap::default(),
         waits: IndexMap::default(),
     };
-    folder.place_ranks(diagnosis);
+    builder.place_ranks(diagnosis);
     for node in graph.node_indices() {
         if let Party::Thread(rank, _) | Party::Window(rank, _) = graph[node].party
-            && (folder.blocked[node.index()] || !diagnosis.moving.contains(rank))
-            && let Some(from) = folder.actor_of(rank)
-            && !matches!(&folder.actors[from], Actor::Ranks { groups, .. } if groups.is_empty())
+            && (builder.proof.is_blocked(node) || !diagnosis.moving.contains(rank))
+            && let Some(from) = builder.actor_of(rank)
+            && !matches!(&builder.actors[from], Actor::Ranks { groups, .. } if groups.is_empty())
         {
-            folder.follow(node, from);
-            folder.note_messages(node, from);
+            builder.follow(node, from);
+            builder.note_messages(node, from);
         }
     }
-    for (node, from) in folder.hubs.clone() {
-        folder.follow(node, from);
+    for (node, from) in builder.hubs.clone() {
+        builder.follow(node, from);
     }
     Overview {
-        actors: folder.actors,
-        waits: folder.waits.into_values().collect(),
+        actors: builder.actors,
+        waits: builder.waits.into_values().collect(),
     }
 }
 
-struct Folder<'a> {
-    facts: &'a Facts<'a>,
+struct Builder<'a> {
+    facts: Facts<'a>,
+    proof: &'a Proof,
     graph: &'a Graph,
-    blocked: Vec<bool>,
     actors: Vec<Actor>,
     /// The actor of each of the snapshot's ranks.
     by_place: Vec<usize>,
@@ -117,7 +120,7 @@ struct Folder<'a> {
     waits: IndexMap<(usize, usize), Dependency>,
 }
 
-impl Folder<'_> {
+impl Builder<'_> {
     fn place_ranks(&mut self, diagnosis: &Diagnosis) {
         let snapshot = self.facts.snapshot;
         // A class is a list of groups. Each group extends the class of each of its ranks.
@@ -179,18 +182,21 @@ impl Folder<'_> {
 
     /// Adds the waits of one node of the whole graph to those of its actor.
     fn follow(&mut self, node: NodeIndex, from: usize) {
-        let (graph, is_blocked) = (self.graph, self.blocked[node.index()]);
+        let (graph, is_blocked) = (self.graph, self.proof.is_blocked(node));
         let party = &graph[node].party;
-        let is_alternative = self.needs_only_one(node);
+        let is_alternative = match party.thread(self.facts.snapshot) {
+            Some((state, thread)) => Awaited::by(state, thread).has_alternatives(),
+            None => *party == Party::AnyMember,
+        };
         for edge in graph.edges(node) {
             let (link, target) = (*edge.weight(), &graph[edge.target()].party);
             // Beside a wait that never ends, one that might would only distract.
             if link == Link::Incidental || (link == Link::Doubtful && is_blocked) {
                 continue;
             }
-            let is_proved = is_blocked && self.blocked[edge.target().index()];
+            let is_proved = is_blocked && self.proof.is_blocked(edge.target());
             let obstacle = match (party, target) {
-                (Party::Gathering(_), _) if link == Link::Firm => Some(Obstacle::Absence),
+                (Party::Collective(_), _) if link == Link::Firm => Some(Obstacle::Absence),
                 (Party::Window(..), _) => Some(Obstacle::Window),
                 (_, Party::Thread(..)) => Some(Obstacle::Thread),
                 _ => None,
@@ -213,20 +219,11 @@ impl Folder<'_> {
         }
     }
 
-    fn needs_only_one(&self, node: NodeIndex) -> bool {
-        let party = &self.graph[node].party;
-        let thread = self.facts.thread(party);
-        match thread.and_then(|(state, it)| state.mpi.as_ref().zip(it.activity.call())) {
-            Some((mpi, call)) => matches!(awaited(mpi, call), (ids, Gate::Any) if ids.len() > 1),
-            None => *party == Party::AnyMember,
-        }
-    }
-
     /// The actors that a node of the whole graph falls into, each with the ranks meant.
     fn targets(&mut self, from: usize, waiter: &Party, node: NodeIndex) -> Vec<(usize, RankSet)> {
         let graph = self.graph;
         match (&graph[node].party, waiter) {
-            (Party::Window(..), _) | (Party::Transfer(..), Party::Gathering(_)) => Vec::new(),
+            (Party::Window(..), _) | (Party::Transfer(..), Party::Collective(_)) => Vec::new(),
             (Party::Transfer(rank, peer), _) if rank == peer => Vec::new(),
             (&(Party::Rank(rank) | Party::Thread(rank, _) | Party::Transfer(_, rank)), _) => {
                 Vec::from_iter(self.actor_of(rank).map(|actor| (actor, rank.into())))
@@ -235,26 +232,26 @@ impl Folder<'_> {
                 .map(|(actor, all)| (*actor, all.intersection(ranks)))
                 .filter(|(_, ranks)| !ranks.is_empty())
                 .collect(),
-            (&Party::Gathering(id), _) => vec![(self.hub(from, node, Some(id)), RankSet::new())],
+            (&Party::Collective(id), _) => vec![(self.hub(from, node, Some(id)), RankSet::new())],
             (Party::AnyMember, _) => vec![(self.hub(from, node, None), RankSet::new())],
         }
     }
 
-    fn hub(&mut self, waiter: usize, node: NodeIndex, gathering: Option<GatheringId>) -> usize {
+    fn hub(&mut self, waiter: usize, node: NodeIndex, collective: Option<CollectiveId>) -> usize {
         if let Some(&actor) = self.hubs.get(&node) {
             return actor;
         }
         let facts = self.facts;
-        let name = gathering.map(|id| facts.gatherings.get(id).name.as_deref());
+        let name = collective.map(|id| facts.index.collectives[id].name.as_deref());
         let actor = *self.alike_hubs.entry((waiter, name)).or_insert_with(|| {
-            self.actors.push(match gathering {
+            self.actors.push(match collective {
                 Some(_) => Actor::Collective(Vec::new()),
                 None => Actor::AnyOf(RankSet::new()),
             });
             self.actors.len() - 1
         });
         if let Actor::Collective(ids) = &mut self.actors[actor] {
-            ids.extend(gathering);
+            ids.extend(collective);
         }
         self.hubs.insert(node, actor);
         actor
@@ -263,20 +260,16 @@ impl Folder<'_> {
     /// Tells a thread's waits which messages they are about.
     fn note_messages(&mut self, node: NodeIndex, from: usize) {
         let facts = self.facts;
-        let Some((state, thread)) = facts.thread(&self.graph[node].party) else {
-            return;
-        };
-        let Some((mpi, call)) = state.mpi.as_ref().zip(thread.activity.call()) else {
+        let Some((state, thread)) = self.graph[node].party.thread(facts.snapshot) else {
             return;
         };
         let wildcard = self.graph.neighbors(node).find_map(|it| {
             let is_wildcard = self.graph[it].party == Party::AnyMember;
             self.hubs.get(&it).copied().filter(|_| is_wildcard)
         });
-        let (ids, _) = awaited(mpi, call);
-        for request in ids.iter().filter_map(|&id| mpi.request(id)) {
-            let is_beside_the_point = self.blocked[node.index()]
-                && facts.matcher.outlook(state.rank, request) != Outlook::Unmatched;
+        for request in Awaited::by(state, thread).requests() {
+            let is_beside_the_point = self.proof.is_blocked(node)
+                && facts.matcher.state(state.rank, request) != MatchState::Unmatched;
             let envelope = request.operation.envelope();
             let Some(envelope) = envelope.filter(|_| !request.internal && !is_beside_the_point)
             else {
@@ -305,7 +298,7 @@ impl Folder<'_> {
 
 /// Those of `ranks` that were read, each with its place in the snapshot.
 fn places<'a>(snapshot: &'a Snapshot, ranks: &'a RankSet) -> impl Iterator<Item = (Rank, usize)> {
-    let states = crate::facts::collectives::states_of(snapshot, ranks);
+    let states = states_of(snapshot, ranks);
     states.filter_map(|state| Some((state.rank, snapshot.place_of(state.rank)?)))
 }
 

@@ -1,38 +1,16 @@
 //! Condenses any number of sends and receives into a few lines.
 
-use snapshot::{
-    Message, Operation, Peer, Rank, RankSet, RankState, Request, RequestId, Snapshot, Tag,
-};
+use snapshot::{Message, Operation, Peer, Rank, RankSet, RankState, Request, RequestId, Tag};
 
-use crate::facts::matching::{Matcher, Pending};
-use crate::proof::waits::awaited;
+use crate::blame::near_misses::{Describer, Pending};
+use crate::facts::requests::{Awaited, requests_of, unreceived_at};
+use crate::facts::spread::Spread;
 use crate::tables::{HashSet, IndexMap};
-
-/// The least and the greatest of some values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Spread<T> {
-    pub least: T,
-    pub most: T,
-}
-
-impl<T: Copy + Ord> Spread<T> {
-    pub(crate) fn of(value: T) -> Self {
-        Self {
-            least: value,
-            most: value,
-        }
-    }
-
-    pub(crate) fn include(&mut self, value: T) {
-        self.least = self.least.min(value);
-        self.most = self.most.max(value);
-    }
-}
 
 /// Alike operations of one or more ranks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Traffic {
-    /// The first of them. All share its direction, its outlook and the sort of its peer.
+    /// The first of them. All share its direction, its state and the sort of its peer.
     pub example: Pending,
     pub count: usize,
     pub ranks: RankSet,
@@ -48,7 +26,7 @@ pub struct Traffic {
 
 /// What a [`Pending`] is made from. It takes a seventh of the room, and a job has millions.
 #[derive(Clone, Copy)]
-pub(crate) enum Entry<'a> {
+pub enum Entry<'a> {
     Awaited(Rank, &'a Request),
     Posted(Rank, &'a Request),
     Unreceived(Rank, &'a Message),
@@ -56,52 +34,19 @@ pub(crate) enum Entry<'a> {
 
 impl Entry<'_> {
     /// `None` unless it is point-to-point.
-    pub(crate) fn describe(self, matcher: &Matcher) -> Option<Pending> {
+    pub fn describe(self, describer: Describer) -> Option<Pending> {
         match self {
-            Self::Awaited(rank, request) => matcher.pending(rank, request, true),
-            Self::Posted(rank, request) => matcher.pending(rank, request, false),
+            Self::Awaited(rank, request) => describer.pending(rank, request, true),
+            Self::Posted(rank, request) => describer.pending(rank, request, false),
             Self::Unreceived(rank, message) => Some(Pending::unreceived(rank, message)),
         }
     }
 }
 
-/// Every rank's sends, receives and unreceived messages. Each of the three takes at most `limit`
-/// lines where blurring tags, sizes and peers can achieve that.
-pub fn queues(snapshot: &Snapshot, limit: usize) -> Vec<Traffic> {
-    queues_among(snapshot, None, limit)
-}
-
-/// As [`queues`], for only some ranks if they are given.
-pub fn queues_among(snapshot: &Snapshot, ranks: Option<&RankSet>, limit: usize) -> Vec<Traffic> {
-    let snapshot = &*crate::proof::recorded::restate::restate(snapshot);
-    let matcher = Matcher::new(snapshot);
-    let is_wanted = |state: &&RankState| ranks.is_none_or(|ranks| ranks.contains(state.rank));
-    let states = snapshot.ranks.iter().filter(is_wanted);
-    traffic_of(states, &matcher, snapshot.job.size, limit)
-}
-
-/// As [`queues`], for each of `ranks` that was read, by itself and with a limit of its own.
-pub fn queues_by_rank(
-    snapshot: &Snapshot,
-    ranks: &RankSet,
-    limit: impl Fn(Rank) -> usize,
-    mut visit: impl FnMut(Rank, Vec<Traffic>),
-) {
-    let snapshot = &*crate::proof::recorded::restate::restate(snapshot);
-    let (matcher, size) = (Matcher::new(snapshot), snapshot.job.size);
-    for state in crate::facts::collectives::states_of(snapshot, ranks) {
-        let own = std::iter::once(state);
-        visit(
-            state.rank,
-            traffic_of(own, &matcher, size, limit(state.rank)),
-        );
-    }
-}
-
-fn traffic_of<'a>(
+/// The receives, then the sends, then the unreceived messages, each in about `limit` lines.
+pub fn queues<'a>(
     states: impl Iterator<Item = &'a RankState>,
-    matcher: &Matcher,
-    size: u32,
+    describer: Describer,
     limit: usize,
 ) -> Vec<Traffic> {
     let mut queues: [Vec<Entry>; 3] = Default::default();
@@ -114,38 +59,24 @@ fn traffic_of<'a>(
         };
         queues[queue].push(entry);
     }
-    let condensed = queues.iter().map(|q| condense(q, matcher, size, limit));
+    let condensed = queues.iter().map(|q| condense(q, describer, limit));
     condensed.flatten().collect()
 }
 
-fn awaited_by_any_thread(state: &RankState) -> HashSet<RequestId> {
-    let mut ids = HashSet::default();
-    for call in state.threads.iter().filter_map(|t| t.activity.call()) {
-        if let Some(mpi) = &state.mpi {
-            ids.extend(awaited(mpi, call).0.iter());
-        }
-    }
-    ids
-}
-
 /// What the program itself has posted on a rank, and what lies unreceived there.
-pub(crate) fn all_of(state: &RankState) -> impl Iterator<Item = Entry<'_>> {
-    state.mpi.iter().flat_map(move |mpi| {
-        let awaited = awaited_by_any_thread(state);
-        let is_listed = |it: &Request| !it.internal && it.operation.envelope().is_some();
-        let requests = (0..)
-            .zip(&mpi.requests)
-            .filter(move |(_, it)| is_listed(it));
-        let messages = mpi.unexpected.iter().flatten().filter(|m| !m.internal);
-        requests
-            .map(
-                move |(id, request)| match awaited.contains(&RequestId(id)) {
-                    true => Entry::Awaited(state.rank, request),
-                    false => Entry::Posted(state.rank, request),
-                },
-            )
-            .chain(messages.map(|message| Entry::Unreceived(state.rank, message)))
-    })
+pub fn all_of(state: &RankState) -> impl Iterator<Item = Entry<'_>> {
+    let mut awaited: HashSet<RequestId> = HashSet::default();
+    for thread in &state.threads {
+        awaited.extend(Awaited::by(state, thread).ids.iter());
+    }
+    let requests = (0..).map(RequestId).zip(requests_of(state));
+    let requests = requests.filter(|(_, it)| !it.internal && it.operation.envelope().is_some());
+    let requests = requests.map(move |(id, request)| match awaited.contains(&id) {
+        true => Entry::Awaited(state.rank, request),
+        false => Entry::Posted(state.rank, request),
+    });
+    let messages = unreceived_at(state).iter().filter(|it| !it.internal);
+    requests.chain(messages.map(|message| Entry::Unreceived(state.rank, message)))
 }
 
 /// How peers are told apart.
@@ -157,8 +88,9 @@ enum Peers {
 }
 
 /// Uses the most exact grouping that needs no more than `limit` lines.
-pub(crate) fn condense(all: &[Entry], matcher: &Matcher, size: u32, limit: usize) -> Vec<Traffic> {
-    let described = || all.iter().filter_map(|entry| entry.describe(matcher));
+pub fn condense(all: &[Entry], describer: Describer, limit: usize) -> Vec<Traffic> {
+    let size = describer.facts.snapshot.job.size;
+    let described = || all.iter().filter_map(|entry| entry.describe(describer));
     let attempt = |peers, exact, limit| lines(described(), size, peers, exact, limit);
     let either = |exact| {
         let absolute = attempt(Peers::Absolute, exact, limit);
@@ -173,7 +105,7 @@ pub(crate) fn condense(all: &[Entry], matcher: &Matcher, size: u32, limit: usize
     let mut lines = found
         .or_else(|| attempt(Peers::Pooled, false, usize::MAX))
         .unwrap_or_default();
-    lines.sort_by_key(|line| (!line.example.awaited, line.example.outlook));
+    lines.sort_by_key(|line| (!line.example.awaited, line.example.state));
     lines
 }
 
@@ -195,7 +127,7 @@ fn lines(
         let offset = distance.map(|distance| shortest_way_round(distance, size));
         let miss = pending.near_miss;
         let key = (
-            (pending.direction, pending.outlook, special),
+            (pending.direction, pending.state, special),
             (pending.awaited, pending.inferred, pending.synchronous),
             peer.filter(|_| by == Peers::Absolute),
             offset.filter(|_| by == Peers::Relative),
@@ -235,7 +167,7 @@ fn lines(
     Some(lines.into_values().collect())
 }
 
-pub(crate) fn shortest_way_round(distance: i64, size: u32) -> i64 {
+pub fn shortest_way_round(distance: i64, size: u32) -> i64 {
     let size = i64::from(size.max(1));
     let forward = distance.rem_euclid(size);
     if 2 * forward > size {

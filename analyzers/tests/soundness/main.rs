@@ -10,7 +10,7 @@ mod sources;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use mpiwhy_analyzers::{VerdictKind, diagnose, may_be_deadlocked};
+use mpiwhy_analyzers::{Analysis, VerdictKind, diagnose};
 use snapshot::{Activity, Certainty, Operation, Peer, Snapshot, Tag, Wait};
 
 use machine::Machine;
@@ -164,8 +164,7 @@ fn a_plain_job_that_is_wholly_stuck_is_called_deadlocked() {
             .flat_map(|it| &mut it.mpi)
             .flat_map(|it| &mut it.history);
         histories.for_each(|it| it.underlying = None);
-        let is_suspected =
-            diagnose(&look).kind == VerdictKind::Deadlock || may_be_deadlocked(&look);
+        let is_suspected = Analysis::of(&look).may_be_deadlocked(&look);
         assert_eq!(
             is_suspected, is_stuck,
             "seed {seed}\n{job:?}\n{:?}",

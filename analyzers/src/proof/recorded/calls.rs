@@ -3,15 +3,18 @@
 
 use snapshot::{
     Activity, Call, Certainty, Collective, Doubt, Envelope, EpochKind, Flow, Motion, MpiState,
-    Operation, Peer, RankState, Request, RequestId, SendMode, Snapshot, TAG_LANES, Tag, Wait,
+    Operation, Peer, RankSet, RankState, Request, RequestId, SendMode, Snapshot, TAG_LANES, Tag,
+    Wait, calls,
 };
 
-use crate::facts::collectives::Gatherings;
-use crate::facts::matching::{Matcher, Outlook};
-use crate::facts::message_counts::Findings;
-use crate::proof::collectives::{is_empty, is_synchronizing};
-use crate::proof::recorded::library::Library;
-use crate::proof::recorded::restate::history;
+use super::library::Library;
+use crate::facts::index::{Facts, Index};
+use crate::facts::matching::{MatchState, Matcher};
+use crate::facts::message_counts::MessageCounts;
+use crate::facts::ranks::ranks_where;
+use crate::facts::requests::requests_of;
+use crate::proof::collectives::{self, is_empty};
+use crate::proof::doubts::Doubts;
 use crate::tables::HashSet;
 
 /// How one of the requests that a call needs stands.
@@ -22,17 +25,17 @@ enum Prospect {
     /// No partner is seen, but it may need none, or have had one.
     Doubtful,
     /// It may have completed, or be about to.
-    Hopeful,
+    MayBeDone,
 }
 
-/// Judges the requests of one rank.
-struct Judge<'a> {
+/// RankRequestss the requests of one rank.
+struct RankRequests<'a> {
     snapshot: &'a Snapshot,
-    matcher: &'a Matcher<'a>,
-    found: &'a Findings,
+    matcher: &'a Matcher,
+    counts: &'a MessageCounts,
     library: Option<&'a Library<'a>>,
     /// The ranks with a request of an unknown kind. It may be a receive whose cancel came too late.
-    opaque: &'a HashSet<Peer>,
+    opaque: &'a RankSet,
     place: usize,
     state: &'a RankState,
     mpi: &'a MpiState,
@@ -40,23 +43,23 @@ struct Judge<'a> {
     started_collectives: usize,
 }
 
-impl Judge<'_> {
+impl RankRequests<'_> {
     fn prospect(&self, id: RequestId) -> Option<Prospect> {
         let (rank, request) = (self.state.rank, self.mpi.request(id)?);
-        if request.matched || self.matcher.outlook(rank, request) > Outlook::Unsure {
-            return Some(Prospect::Hopeful);
+        if request.matched || self.matcher.state(rank, request) > MatchState::Unsure {
+            return Some(Prospect::MayBeDone);
         }
         let is_lacking = match &request.operation {
             Operation::Other | Operation::Send(_, SendMode::Buffered) => {
-                return Some(Prospect::Hopeful);
+                return Some(Prospect::MayBeDone);
             }
-            Operation::Receive(it) | Operation::Probe(it) => self.found.covers(rank, it),
+            Operation::Receive(it) | Operation::Probe(it) => self.counts.covers(rank, it),
             Operation::Collective(name, part) => self.lacks_a_member(name.as_deref(), part),
             Operation::Send(it, mode) => {
                 let is_synchronous =
                     *mode == SendMode::Synchronous || self.made_strict.contains(&id);
-                let is_untaken = self.found.untaken.contains(&(self.place, id.0 as usize))
-                    && !self.opaque.contains(&it.peer);
+                let is_untaken = self.counts.untaken.contains(&(self.place, id.0 as usize))
+                    && !matches!(it.peer, Peer::Rank(peer) if self.opaque.contains(peer));
                 is_synchronous && is_untaken
             }
         };
@@ -71,7 +74,7 @@ impl Judge<'_> {
         let Some(comm) = part.comm.and_then(|id| self.snapshot.communicator(id)) else {
             return false;
         };
-        let synchronizes = name.is_some_and(|it| is_synchronizing(it.trim_end_matches("_c")))
+        let synchronizes = name.is_some_and(|it| calls::of(it).synchronizes())
             && comm.first_group.is_none()
             && !is_empty(self.state, part.comm, part.sequence);
         let is_held = |it: &Library| it.holds_started_collective(self.state.rank, &comm.members);
@@ -93,9 +96,6 @@ impl Judge<'_> {
         let Peer::Rank(sender) = receive.peer else {
             return false;
         };
-        let Some(sender) = self.snapshot.rank(sender) else {
-            return false;
-        };
         let is_its = |flow: &Flow, peer| {
             let is_in_lane = match receive.tag {
                 Tag::Value(tag) => flow.last_tag % TAG_LANES == tag % TAG_LANES,
@@ -103,21 +103,13 @@ impl Judge<'_> {
             };
             (Some(flow.comm), flow.peer) == (receive.comm, peer) && is_in_lane
         };
-        let sent = history(sender).into_iter().flat_map(|it| &it.sent);
-        let mut sent = sent.filter(|it| is_its(it, self.state.rank));
-        let received = history(self.state).into_iter().flat_map(|it| &it.received);
-        let received = received.filter(|it| is_its(it, sender.rank));
+        let sent = self.snapshot.rank(sender).map_or(&[][..], RankState::sent);
+        let mut sent = sent.iter().filter(|it| is_its(it, self.state.rank));
+        let received = self.state.received().iter().filter(|it| is_its(it, sender));
         let count = |sum: u64, it: &Flow| sum.wrapping_add(it.sums.count);
-        let outstanding = sent
-            .clone()
-            .fold(0, count)
-            .wrapping_sub(received.fold(0, count));
-        let fits = |it: &Flow| {
-            it.last_bytes
-                .zip(receive.bytes)
-                .is_some_and(|(sent, room)| sent <= room)
-        };
-        outstanding == 1 && sent.all(fits)
+        let outstanding = (sent.clone().fold(0, count)).wrapping_sub(received.fold(0, count));
+        let sizes = |it: &Flow| it.last_bytes.zip(receive.bytes);
+        outstanding == 1 && sent.all(|it| sizes(it).is_some_and(|(sent, room)| sent <= room))
     }
 
     /// The call with only the requests that may hold it up, and whether they are known to.
@@ -135,11 +127,11 @@ impl Judge<'_> {
         if matches!(call.wait, Wait::Any(_)) {
             return Some((call, binds));
         }
-        if self.mpi.handles_errors && call.name == "MPI_Waitall" {
+        if self.mpi.handles_errors && call.properties().ends_on_error() {
             let requests =
                 |ids: Vec<RequestId>| ids.into_iter().filter_map(|id| self.mpi.request(id));
             let is_receive = |it: &Request| matches!(it.operation, Operation::Receive(_));
-            if requests(those(Prospect::Hopeful)).any(|it| self.may_fail(it))
+            if requests(those(Prospect::MayBeDone)).any(|it| self.may_fail(it))
                 || requests(doubtful.clone()).any(is_receive)
             {
                 call.certainty = Certainty::Inferred;
@@ -158,24 +150,20 @@ impl Judge<'_> {
 }
 
 /// A call that needs several requests shows only that one of them has not completed.
-pub fn narrow_waits(snapshot: &mut Snapshot, found: &Findings, library: Option<&Library>) {
+pub fn narrow_waits(snapshot: &mut Snapshot, counts: &MessageCounts, library: Option<&Library>) {
     let matcher = Matcher::new(snapshot);
-    let is_opaque = |state: &&RankState| {
-        let mut requests = state.mpi.iter().flat_map(|it| &it.requests);
-        requests.any(|it| it.operation == Operation::Other)
-    };
-    let opaque = snapshot.ranks.iter().filter(is_opaque);
-    let opaque = opaque.map(|state| Peer::Rank(state.rank)).collect();
+    let is_unread = |it: &Request| it.operation == Operation::Other;
+    let opaque = ranks_where(snapshot, |state| requests_of(state).iter().any(is_unread));
     let mut narrowed = Vec::new();
     for (place, state) in snapshot.ranks.iter().enumerate() {
-        let (Some(mpi), Some(history)) = (&state.mpi, history(state)) else {
+        let (Some(mpi), Some(history)) = (&state.mpi, state.history()) else {
             continue;
         };
         let is_started = |it: &&Request| matches!(it.operation, Operation::Collective(..));
-        let judge = Judge {
+        let requests = RankRequests {
             snapshot,
             matcher: &matcher,
-            found,
+            counts,
             library,
             opaque: &opaque,
             place,
@@ -185,7 +173,7 @@ pub fn narrow_waits(snapshot: &mut Snapshot, found: &Findings, library: Option<&
             started_collectives: mpi.requests.iter().filter(is_started).count(),
         };
         for (index, thread) in state.threads.iter().enumerate() {
-            let call = thread.activity.call().and_then(|it| judge.narrow(it));
+            let call = thread.activity.call().and_then(|it| requests.narrow(it));
             narrowed.extend(call.map(|call| (place, index, call)));
         }
     }
@@ -198,22 +186,23 @@ pub fn narrow_waits(snapshot: &mut Snapshot, found: &Findings, library: Option<&
 }
 
 /// Releases the threads in collectives and window calls that need not wait, unless they do.
-pub fn doubt_unshown_waits(snapshot: &mut Snapshot, library: &Library) {
-    let matcher = Matcher::new(snapshot);
-    let gatherings = Gatherings::new(snapshot, &matcher);
-    let binds: Vec<bool> = (gatherings.iter())
-        .map(|it| {
-            it.must_wait || it.nonblocking || it.absent.is_empty() || library.holds_collective(it)
+pub fn release_unshown_waits(snapshot: &mut Snapshot, library: &Library) {
+    let index = &Index::new(snapshot);
+    let waits = collectives::waits(Facts { snapshot, index }, &Doubts::new(snapshot));
+    let operations = &index.collectives;
+    let binds: Vec<bool> = (operations.all.iter().zip(waits))
+        .map(|(op, wait)| {
+            wait.must_wait || op.nonblocking || op.absent.is_empty() || library.holds_collective(op)
         })
         .collect();
     let mut unshown = Vec::new();
     for (place, state) in snapshot.ranks.iter().enumerate() {
-        let epochs = history(state).and_then(|it| it.epochs.as_deref());
+        let epochs = state.history().and_then(|it| it.epochs.as_deref());
         for (index, thread) in state.threads.iter().enumerate() {
             let Some(call) = thread.activity.call() else {
                 continue;
             };
-            let is_bound = match (&call.wait, gatherings.of_call(call)) {
+            let is_bound = match (&call.wait, operations.of_call(call)) {
                 (_, Some(id)) => binds[id],
                 (&Wait::Epoch(index), _) => epochs
                     .and_then(|it| it.get(index as usize))

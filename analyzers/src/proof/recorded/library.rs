@@ -3,21 +3,24 @@
 
 use snapshot::{
     Activity, Call, Doubt, Envelope, Motion, MpiState, Operation, Peer, Rank, RankSet, RankState,
-    Request, SendMode, Snapshot, Tag, Thread, Underlying, Wait,
+    Request, SendMode, Snapshot, Tag, Thread, Underlying, Wait, calls,
 };
 
-use crate::facts::collectives::{Gathering, Gatherings};
-use crate::facts::matching::{Matcher, Outlook};
-use crate::proof::doubts::may_be_equal;
-use crate::proof::recorded::restate::history;
+use crate::facts::collectives::{CollectiveId, CollectiveOp};
+use crate::facts::index::Facts;
+use crate::facts::matching::MatchState;
+use crate::facts::ranks::ranks_where;
+use crate::facts::requests::requests_of;
+use crate::proof::collectives::{self, CollectiveWait};
+use crate::proof::doubts::{Doubts, may_be_equal};
 use crate::tables::{HashMap, HashSet};
 
-pub fn underlying(state: &RankState) -> Option<&Underlying> {
-    history(state)?.underlying.as_deref()
+fn underlying(state: &RankState) -> Option<&Underlying> {
+    state.history()?.underlying.as_deref()
 }
 
 /// The job as it would have been read without recorders, if the libraries were asked.
-pub fn view(snapshot: &Snapshot) -> Option<Snapshot> {
+pub fn without_recorders(snapshot: &Snapshot) -> Option<Snapshot> {
     snapshot.ranks.iter().find_map(underlying)?;
     let restate = |state: &RankState| {
         let (own, mut threads) = (underlying(state), state.threads.clone());
@@ -59,13 +62,11 @@ pub fn view(snapshot: &Snapshot) -> Option<Snapshot> {
     })
 }
 
-/// What a [`view`] shows to be waiting for a further call of another rank.
+/// What the job [`without_recorders`] shows to be waiting for a further call of another rank.
 pub struct Library<'a> {
-    view: &'a Snapshot,
-    matcher: Matcher<'a>,
-    gatherings: Gatherings<'a>,
-    /// The ranks whose requests were all read.
-    whole: RankSet,
+    facts: Facts<'a>,
+    doubts: Doubts<'a>,
+    collectives: Vec<CollectiveWait>,
     /// The ranks with a receive that may be under way.
     receiving: RankSet,
     /// The ranks that moved during the watch, and may have sent their data a moment ago.
@@ -78,10 +79,10 @@ pub struct Library<'a> {
 /// matter only to a wildcard.
 type Transfer<'a> = (bool, Peer, Tag, Option<&'a RankSet>);
 
-fn transfer<'a>(view: &'a Snapshot, request: &Request) -> Option<Transfer<'a>> {
+fn transfer<'a>(snapshot: &'a Snapshot, request: &Request) -> Option<Transfer<'a>> {
     let envelope = request.operation.envelope().filter(|_| !request.internal)?;
     let members = match envelope.peer {
-        Peer::Any => Some(&view.communicator(envelope.comm?)?.members),
+        Peer::Any => Some(&snapshot.communicator(envelope.comm?)?.members),
         _ => None,
     };
     let is_send = matches!(request.operation, Operation::Send(..));
@@ -93,71 +94,60 @@ fn bytes(request: &Request) -> Option<u64> {
 }
 
 impl<'a> Library<'a> {
-    pub fn new(view: &'a Snapshot) -> Self {
-        let matcher = Matcher::new(view);
-        let ranks = |fits: &dyn Fn(&RankState) -> bool| {
-            view.ranks
-                .iter()
-                .filter(|it| fits(it))
-                .map(|it| it.rank)
-                .collect()
-        };
-        let waits = |it: &Thread| {
-            it.activity
-                .call()
-                .is_some_and(|it| it.wait != Wait::Unknown)
-        };
+    pub fn new(facts: Facts<'a>) -> Self {
+        let (snapshot, doubts) = (facts.snapshot, Doubts::new(facts.snapshot));
+        let waits = |it: &Thread| (it.activity.call()).is_some_and(|it| it.wait != Wait::Unknown);
         let mut library = Self {
+            facts,
+            collectives: collectives::waits(facts, &doubts),
+            doubts,
             receiving: RankSet::new(),
-            view,
-            gatherings: Gatherings::new(view, &matcher),
-            matcher,
-            progressed: ranks(&|it| it.progressed),
-            whole: ranks(&|it| it.mpi.as_ref().is_some_and(|it| it.requests_complete)),
-            busy: ranks(&|it| !it.threads.iter().any(waits)),
+            progressed: ranks_where(snapshot, |it| it.progressed),
+            busy: ranks_where(snapshot, |it| !it.threads.iter().any(waits)),
         };
-        library.receiving = ranks(&|state| {
-            let requests = state.mpi.iter().flat_map(|it| &it.requests);
-            let mut receives =
-                requests.filter(|it| !it.internal && matches!(it.operation, Operation::Receive(_)));
-            receives.any(|it| !library.lacks_a_partner(state.rank, it))
+        library.receiving = ranks_where(snapshot, |state| {
+            let is_receive = |it: &&Request| matches!(it.operation, Operation::Receive(_));
+            let mut receives = requests_of(state).iter().filter(is_receive);
+            receives.any(|it| !it.internal && !library.lacks_a_partner(state.rank, it))
         });
         library
     }
 
     fn lacks_a_partner(&self, rank: Rank, request: &Request) -> bool {
-        let (matcher, evidence) = (&self.matcher, &self.matcher.evidence);
+        let (snapshot, matcher) = (self.facts.snapshot, &self.facts.matcher);
         let Some(&Envelope { comm, peer, .. }) = request.operation.envelope() else {
             return false;
         };
         let shows_every_offer = match (&request.operation, peer) {
             // Its announcement shows all that there is to know.
             (Operation::Send(_, mode), Peer::Rank(_)) => *mode != SendMode::Buffered,
-            (_, Peer::Rank(peer)) => matcher.shows_all_requests(peer),
-            (_, Peer::Any) => comm
-                .and_then(|id| self.view.communicator(id))
-                .is_some_and(|it| {
-                    !it.has_outsiders
-                        && it.members.is_subset(&self.whole)
-                        && evidence.doubt_among(&it.members, comm).is_none()
-                }),
+            (_, Peer::Rank(peer)) => matcher.fully_read.contains(peer),
+            (_, Peer::Any) => (comm.and_then(|id| snapshot.communicator(id))).is_some_and(|it| {
+                !it.has_outsiders
+                    && it.members.is_subset(&matcher.fully_read)
+                    && self.doubts.on_communicator(comm).is_none()
+            }),
             _ => false,
         };
         shows_every_offer
-            && matcher.visible_outlook(rank, request) == Outlook::Unmatched
-            && evidence.doubt(rank, request).is_none()
+            && matcher.visible_state(rank, request) == MatchState::Unmatched
+            && self.doubts.of_request(rank, request).is_none()
     }
 
-    fn state(&self, rank: Rank) -> Option<&'a MpiState> {
-        self.view.rank(rank)?.mpi.as_ref()
+    fn requests(&self, rank: Rank) -> &'a [Request] {
+        self.facts.snapshot.rank(rank).map_or(&[], requests_of)
+    }
+
+    fn is_any_congested(&self, ranks: &RankSet) -> bool {
+        !ranks.intersection(&self.facts.matcher.congested).is_empty()
     }
 
     /// Marks the recorded sends and receives that have no partner. Of several alike, the earlier
     /// ones find theirs first.
     pub fn mark_unmatched(&self, rank: Rank, recorded: &mut [Request]) {
         let (mut sizes, mut ambiguous) = (HashMap::<_, Vec<_>>::default(), HashSet::default());
-        for request in self.state(rank).into_iter().flat_map(|it| &it.requests) {
-            match transfer(self.view, request) {
+        for request in self.requests(rank) {
+            match transfer(self.facts.snapshot, request) {
                 Some(key) if self.lacks_a_partner(rank, request) => {
                     sizes.entry(key).or_default().push(bytes(request));
                 }
@@ -172,11 +162,11 @@ impl<'a> Library<'a> {
                 _ => None,
             };
             let kind = (request.operation.envelope().map(|it| it.comm), mode);
-            let key = transfer(self.view, request);
+            let key = transfer(self.facts.snapshot, request);
             ambiguous.extend(key.filter(|&key| *kinds.entry(key).or_insert(kind) != kind));
         }
         for request in recorded.iter_mut().rev().filter(|it| !it.matched) {
-            let key = transfer(self.view, request).filter(|key| !ambiguous.contains(key));
+            let key = transfer(self.facts.snapshot, request).filter(|key| !ambiguous.contains(key));
             if let Some(sizes) = key.and_then(|key| sizes.get_mut(&key)) {
                 request.unmatched = sizes
                     .pop_if(|it| may_be_equal(*it, bytes(request)))
@@ -187,42 +177,37 @@ impl<'a> Library<'a> {
 
     /// Whether one of the program's receives may have found its message and not yet ended.
     pub fn is_receiving(&self, rank: Rank) -> Option<bool> {
-        self.whole
-            .contains(rank)
-            .then(|| self.receiving.contains(rank))
+        let is_shown = self.facts.matcher.fully_read.contains(rank);
+        is_shown.then(|| self.receiving.contains(rank))
     }
 
-    fn is_held(&self, own: &Gathering) -> bool {
-        !own.live
-            && own.doubt.is_none()
+    fn is_held(&self, id: CollectiveId) -> bool {
+        let own = &self.facts.collectives[id];
+        self.collectives[id].binds()
             && !own.absent.is_empty()
-            && own.present.intersection(&self.matcher.congested).is_empty()
+            && !self.is_any_congested(&own.present)
     }
 
     /// Whether every member of a recorded, blocking collective waits there for one that is not.
-    pub fn holds_collective(&self, recorded: &Gathering) -> bool {
-        let first = recorded.present.first().and_then(|it| self.view.rank(it));
+    pub fn holds_collective(&self, recorded: &CollectiveOp) -> bool {
+        let (snapshot, own) = (self.facts.snapshot, &self.facts.collectives);
+        let first = recorded.present.first().and_then(|it| snapshot.rank(it));
         let threads = first.into_iter().flat_map(|it| &it.threads);
-        let calls = threads.filter_map(|it| it.activity.call());
-        let mut found = calls
-            .filter(|call| {
-                call.name.strip_suffix("_c").or(Some(&call.name)) == recorded.name.as_deref()
-            })
-            .map(|call| Some(self.gatherings.get(self.gatherings.of_call(call)?)))
-            .peekable();
-        found.peek().is_some()
+        let is_alike = |call: &&Call| Some(calls::plain(&call.name)) == recorded.name.as_deref();
+        let calls = threads.filter_map(|it| it.activity.call()).filter(is_alike);
+        let mut ids = calls.map(|call| own.of_call(call)).peekable();
+        let holds_all = |id| self.is_held(id) && recorded.present.is_subset(&own[id].present);
+        ids.peek().is_some()
             && recorded.ahead.intersection(&self.progressed).is_empty()
-            && found.all(|own| {
-                own.is_some_and(|own| self.is_held(own) && recorded.present.is_subset(&own.present))
-            })
+            && ids.all(|id| id.is_some_and(holds_all))
     }
 
     /// The same for the only nonblocking collective that a rank has under way.
     pub fn holds_started_collective(&self, rank: Rank, members: &RankSet) -> bool {
-        let requests = self.state(rank).into_iter().flat_map(|it| &it.requests);
-        let mut own = requests.filter_map(|it| self.gatherings.of_request(it));
+        let requests = self.requests(rank).iter();
+        let mut own = requests.filter_map(|it| self.facts.collectives.of_request(it));
         // A member that is between two rounds shows no trace of it.
-        own.any(|id| self.is_held(self.gatherings.get(id)))
+        own.any(|id| self.is_held(id))
             && members.intersection(&self.progressed).is_empty()
             && members.intersection(&self.busy).is_empty()
     }
@@ -234,9 +219,9 @@ impl<'a> Library<'a> {
             Operation::Send(..) => self.lacks_a_partner(rank, request),
             _ => !request.matched,
         };
-        let state = self.state(rank).filter(|it| it.requests_complete);
-        state.is_some_and(|it| it.requests.iter().all(is_idle))
-            && window.intersection(&self.matcher.congested).is_empty()
-            && self.matcher.evidence.spread(window).is_none()
+        self.facts.matcher.fully_read.contains(rank)
+            && self.requests(rank).iter().all(is_idle)
+            && !self.is_any_congested(window)
+            && self.doubts.between_hosts(window).is_none()
     }
 }

@@ -1,3 +1,5 @@
+//! Turns what recorders saw into the terms of a library's own state, before the proof reads it.
+
 pub mod calls;
 pub mod library;
 pub mod restate;

@@ -1,91 +1,44 @@
 //! Restates what recorders saw at the boundary of the library as what its queues must hold.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use snapshot::{
-    Activity, Call, Certainty, CommId, Envelope, History, Peer, Rank, RankSet, RankState, Snapshot,
-    StackId, Tag, Wait,
-};
+use snapshot::{Activity, Call, Certainty, CommId, RankState, Snapshot, Wait};
 
-use crate::facts::message_counts::{self, Findings};
-use crate::proof::recorded::calls;
-use crate::proof::recorded::library::Library;
+use super::calls::{narrow_waits, release_unshown_waits};
+use super::library::{self, Library};
+use crate::facts::index::{Facts, Index};
+use crate::facts::message_counts::{self, MessageCounts};
+use crate::proof::deadlock::is_deadlocked;
 
-pub fn history(state: &RankState) -> Option<&History> {
-    state.mpi.as_ref()?.history.as_deref()
-}
-
-/// The recorded ranks whose TCP connections hold undelivered bytes. These may be the library's own
-/// traffic, which no recorder counts.
-pub fn backlogged(snapshot: &Snapshot) -> RankSet {
-    let ranks = snapshot.backlogs.iter().map(|backlog| backlog.rank);
-    ranks
-        .filter(|&rank| snapshot.rank(rank).and_then(history).is_some())
-        .collect()
-}
-
-/// Where the latest message of a tag was sent, by its sender, receiver and communicator.
-pub struct Senders(HashMap<(Peer, Rank, Option<CommId>, Tag), StackId>);
-
-impl Senders {
-    pub fn new(snapshot: &Snapshot) -> Self {
-        let mut sites = HashMap::new();
-        for state in &snapshot.ranks {
-            for flow in history(state).into_iter().flat_map(|it| &it.sent) {
-                let key = (
-                    Peer::Rank(state.rank),
-                    flow.peer,
-                    Some(flow.comm),
-                    Tag::Value(flow.last_tag),
-                );
-                sites.extend(flow.last_site.map(|site| (key, site)));
-            }
-        }
-        Self(sites)
-    }
-
-    pub fn site(&self, receiver: Rank, message: &Envelope) -> Option<StackId> {
-        self.0
-            .get(&(message.peer, receiver, message.comm, message.tag))
-            .copied()
-    }
-}
-
-pub fn restate(snapshot: &Snapshot) -> Cow<'_, Snapshot> {
-    if snapshot.ranks.iter().all(|state| history(state).is_none()) {
-        return Cow::Borrowed(snapshot);
-    }
-    let view = crate::proof::recorded::library::view(snapshot);
+/// `None` if no rank was recorded, so that the snapshot can be read as it is.
+pub fn restate(snapshot: &Snapshot) -> Option<Snapshot> {
+    snapshot.ranks.iter().find_map(RankState::history)?;
+    let unrecorded = library::without_recorders(snapshot);
     // A recorder that has lost count proves little, but the library's queues may prove the rest.
-    let has_lost_count = snapshot
-        .ranks
-        .iter()
-        .filter_map(history)
-        .any(|it| !it.is_counted);
-    let view = match view {
-        Some(view) if has_lost_count && crate::proof::waits::is_deadlocked(&view) => {
-            return Cow::Owned(view);
-        }
-        view => view,
-    };
+    let mut histories = snapshot.ranks.iter().filter_map(RankState::history);
+    if histories.any(|it| !it.is_counted) && unrecorded.as_ref().is_some_and(is_deadlocked) {
+        return unrecorded;
+    }
     let mut restated = snapshot.clone();
     restated.ranks.iter_mut().for_each(discount);
-    let found = streams::join(&restated);
-    apply(&mut restated, &found);
+    let counts = message_counts::join(&restated);
+    apply(&mut restated, &counts);
     count_on_freed_communicators(&mut restated);
-    let library = view.as_ref().map(Library::new);
+    let Some(snapshot) = &unrecorded else {
+        narrow_waits(&mut restated, &counts, None);
+        return Some(restated);
+    };
+    let index = &Index::new(snapshot);
+    let library = Library::new(Facts { snapshot, index });
     for state in &mut restated.ranks {
-        if let (Some(library), Some(mpi)) = (&library, &mut state.mpi) {
+        if let Some(mpi) = &mut state.mpi {
             library.mark_unmatched(state.rank, &mut mpi.requests);
         }
     }
-    binding::narrow_waits(&mut restated, &found, library.as_ref());
-    if let Some(library) = &library {
-        binding::doubt_unshown_waits(&mut restated, library);
-    }
-    Cow::Owned(restated)
+    narrow_waits(&mut restated, &counts, Some(&library));
+    release_unshown_waits(&mut restated, &library);
+    Some(restated)
 }
 
 fn calls(state: &mut RankState) -> impl Iterator<Item = &mut Call> {
@@ -98,7 +51,7 @@ fn calls(state: &mut RankState) -> impl Iterator<Item = &mut Call> {
 
 /// Sets aside what cannot be compared with the records of the other ranks.
 fn discount(state: &mut RankState) {
-    match history(state).map(|history| history.is_counted) {
+    match state.history().map(|history| history.is_counted) {
         Some(true) => {}
         Some(false) => {
             for call in calls(state) {
@@ -116,14 +69,14 @@ fn discount(state: &mut RankState) {
     }
 }
 
-fn apply(snapshot: &mut Snapshot, found: &Findings) {
-    for &(place, index) in &found.matched {
+fn apply(snapshot: &mut Snapshot, counts: &MessageCounts) {
+    for &(place, index) in &counts.matched {
         if let Some(mpi) = &mut snapshot.ranks[place].mpi {
             mpi.requests[index].matched = true;
         }
     }
-    for &(to, message) in &found.unreceived {
-        if let Ok(place) = snapshot.ranks.binary_search_by_key(&to, |state| state.rank)
+    for &(to, message) in &counts.unreceived {
+        if let Some(place) = snapshot.place_of(to)
             && let Some(mpi) = &mut snapshot.ranks[place].mpi
         {
             mpi.unexpected.get_or_insert_default().push(message);

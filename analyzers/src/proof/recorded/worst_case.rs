@@ -4,26 +4,22 @@ use std::sync::Arc;
 
 use snapshot::{Activity, Certainty, Motion, Operation, Peer, RankState, Snapshot, Tag, Wait};
 
-use crate::proof::recorded::restate::{history, restate};
-use crate::proof::waits::is_deadlocked;
+use crate::proof::deadlock::is_deadlocked;
 
 /// A recorder does not see which requests of a Waitall or Sendrecv have completed. This assumes the
 /// worst, so it must only ever lead to a closer look.
-pub fn may_be_deadlocked(snapshot: &Snapshot) -> bool {
-    let is_unclear = |state: &RankState| awaited_together(state).next().is_some();
-    if !snapshot.ranks.iter().any(is_unclear) {
+pub fn is_deadlocked_at_worst(snapshot: &Snapshot, restated: &Snapshot) -> bool {
+    let unclear = || snapshot.ranks.iter().flat_map(awaited_together);
+    if unclear().next().is_none() {
         return false;
     }
     // A wildcard that has had its message still seems to fit every other.
-    let is_wildcard = |it: &Operation| matches!(it, Operation::Receive(it) if it.peer == Peer::Any || it.tag == Tag::Any);
-    let has_wildcard = snapshot
-        .ranks
-        .iter()
-        .flat_map(awaited_together)
-        .any(is_wildcard);
-    let mut restated = restate(snapshot).into_owned();
+    let has_wildcard = unclear().any(|operation| {
+        matches!(operation, Operation::Receive(it) if it.peer == Peer::Any || it.tag == Tag::Any)
+    });
+    let mut restated = restated.clone();
     for state in &mut restated.ranks {
-        let is_counted = history(state).is_some_and(|it| it.is_counted);
+        let is_counted = state.has_full_counts();
         let Some(mpi) = state.mpi.as_mut().filter(|_| is_counted) else {
             continue;
         };
@@ -41,15 +37,12 @@ pub fn may_be_deadlocked(snapshot: &Snapshot) -> bool {
 
 /// The operations of a recorded rank's calls that need several, and have not returned for a while.
 fn awaited_together(state: &RankState) -> impl Iterator<Item = &Operation> {
-    let settled = state
-        .threads
-        .iter()
-        .filter(|it| it.motion == Motion::Settled);
+    let settled = (state.threads.iter()).filter(|it| it.motion == Motion::Settled);
     let calls = settled.filter_map(|it| it.activity.call());
     let ids = calls.flat_map(|call| match &call.wait {
         Wait::All(ids) if ids.len() > 1 => &ids[..],
         _ => &[],
     });
-    let mpi = state.mpi.as_ref().filter(|it| it.history.is_some());
+    let mpi = state.mpi.as_ref().filter(|it| !it.sees_completions());
     ids.filter_map(move |&id| Some(&mpi?.request(id)?.operation))
 }

@@ -1,0 +1,87 @@
+//! Gives the verdict its culprits and causes.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use snapshot::RankSet;
+
+use super::causes::{self, Cause};
+use super::context::Context;
+use super::culprits::{Blame, of_deadlock};
+use super::stall::{of_launch, of_stall};
+use crate::facts::collectives::Collectives;
+use crate::facts::divergence::Divergence;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum VerdictKind {
+    /// The job moved while it was watched.
+    Progressing,
+    /// Proved: some ranks can never go on.
+    Deadlock,
+    /// Nothing moved, but the job may only be slow.
+    Stalled,
+}
+
+impl VerdictKind {
+    /// As in the JSON report.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Progressing => "progressing",
+            Self::Deadlock => "deadlock",
+            Self::Stalled => "stalled",
+        }
+    }
+}
+
+pub fn explain(cx: &Context, verdict: VerdictKind) -> Blame {
+    let mut blame = match verdict {
+        VerdictKind::Progressing => return Blame::default(),
+        VerdictKind::Deadlock => of_deadlock(cx),
+        VerdictKind::Stalled => of_launch(cx.facts.snapshot).unwrap_or_else(|| of_stall(cx)),
+    };
+    cite_divergence(&cx.facts.collectives, &mut blame);
+    (blame.causes).splice(..0, causes::of_culprits(cx, &blame.culprits));
+    blame
+}
+
+/// Cites a divergence: first if ranks wait on its communicator, and otherwise last, since a program
+/// may get away with one.
+fn cite_divergence(collectives: &Collectives, blame: &mut Blame) {
+    let all = || collectives.divergences.iter();
+    let explains = |first: &Divergence, cause: &Cause| match *cause {
+        Cause::MissingFromCollective(id)
+        | Cause::DifferentCollectives(id, _)
+        | Cause::UnfinishedCollective(id) => collectives[id].comm == Some(first.comm),
+        _ => false,
+    };
+    let causes = &mut blame.causes;
+    let telling = all().find(|first| causes.iter().any(|cause| explains(first, cause)));
+    let Some(first) = telling.or_else(|| all().next()) else {
+        return;
+    };
+    let cited = Cause::Diverged(first.clone());
+    if telling.is_none() {
+        let is_in_finalize = matches!(causes[..], [Cause::AlreadyInFinalize(_)]);
+        causes.insert(if is_in_finalize { 0 } else { causes.len() }, cited);
+        return;
+    }
+    if let ([Cause::UnfinishedCollective(_)], Some(minority)) = (&causes[..], minority(first)) {
+        blame.waiting.insert_all(&blame.culprits);
+        blame.culprits = minority;
+    }
+    causes.retain(|cause| match *cause {
+        Cause::DifferentCollectives(id, _) | Cause::MissingFromCollective(id) => {
+            !explains(first, cause) || collectives[id].sequence != Some(first.sequence)
+        }
+        Cause::UnfinishedCollective(_) => !explains(first, cause),
+        _ => true,
+    });
+    causes.insert(0, cited);
+}
+
+/// The ranks that differ from more than half of those that got there.
+fn minority(divergence: &Divergence) -> Option<RankSet> {
+    let ((most, _), rest) = divergence.sides.split_first()?;
+    let others: RankSet = rest.iter().flat_map(|(ranks, _)| ranks.iter()).collect();
+    (most.len() > others.len()).then_some(others)
+}

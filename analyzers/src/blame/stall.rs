@@ -1,0 +1,177 @@
+//! Blames a stall on the ranks where the chains of waits end.
+
+use itertools::Itertools;
+use petgraph::graph::NodeIndex;
+use petgraph::visit::EdgeRef;
+use snapshot::{Condition, Peer, Rank, RankSet, RankState, Role, Snapshot, Thread};
+
+use super::causes::Cause;
+use super::context::{Context, Cycles};
+use super::culprits::Blame;
+use super::cycles::{End, ends};
+use super::unproved::why_unproved;
+use crate::facts::index::Facts;
+use crate::facts::ranks::{ranks_where, ranks_with, states_of};
+use crate::facts::requests::Awaited;
+use crate::facts::stacks::callback;
+use crate::facts::threads::{has_crashed, is_in_a_call, polls};
+use crate::proof::graph::{Graph, Link, Party};
+
+/// `None` unless the job has a launcher without ranks, or ranks that wait in `MPI_Init`. A job that
+/// never gets through its start is never a proved deadlock.
+pub fn of_launch(snapshot: &Snapshot) -> Option<Blame> {
+    let in_init = ranks_where(snapshot, RankState::is_in_init);
+    let has_no_rank = snapshot.ranks.is_empty() && snapshot.launch.is_some();
+    if in_init.is_empty() && !has_no_rank {
+        return None;
+    }
+    // Some libraries let a rank leave MPI_Init before all have entered it.
+    let arrived = in_init.union(&ranks_where(snapshot, RankState::is_past_init));
+    let awaited = RankSet::world(snapshot.job.size).difference(&arrived);
+    let culprits = if awaited.is_empty() {
+        &in_init
+    } else {
+        &awaited
+    };
+    Some(Blame {
+        culprits: culprits.clone(),
+        waiting: in_init.clone(),
+        causes: vec![Cause::Launch { in_init, awaited }],
+    })
+}
+
+pub fn of_stall(cx: &Context) -> Blame {
+    let graph = &cx.proof.graph;
+    let threads = |has_edges: bool, holds: &dyn Fn(&Thread) -> bool| {
+        let fits = |&node: &NodeIndex| {
+            graph.edges(node).next().is_some() == has_edges
+                && cx.thread(node).is_some_and(|(_, it)| holds(it))
+        };
+        graph.node_indices().filter(fits).collect_vec()
+    };
+    // A worker that waits for a lock or a pipe is most likely just idle.
+    let waiters = threads(true, &|it| {
+        it.role == Role::Main || is_in_a_call(it) || polls(it)
+    });
+    let mut blame = Blame {
+        waiting: cx.ranks_of(waiters.iter().copied()),
+        ..Blame::default()
+    };
+    let last = follow_waits(cx, waiters, &mut blame);
+    let unread = threads(false, &|it| {
+        let is_explained =
+            callback(cx.facts.snapshot, it).is_some() || polls(it) || has_crashed(it);
+        is_in_a_call(it) && !is_explained
+    });
+    blame_last_ranks(cx.facts, last, &cx.ranks_of(unread.into_iter()), &mut blame);
+    blame
+}
+
+/// Blames the cycles, transfers and collectives that the waits end in. Returns the ranks that the
+/// other waits end at.
+fn follow_waits(cx: &Context, waiters: Vec<NodeIndex>, blame: &mut Blame) -> RankSet {
+    let graph = &cx.proof.graph;
+    let awaited = reachable(graph, waiters);
+    let (mut last, mut ranks) = (RankSet::new(), RankSet::new());
+    let mut example = None;
+    for end in ends(graph, |n| awaited[n.index()], |l| l != Link::Incidental) {
+        match end {
+            End::Cycles(edges) => blame_unproved_cycles(cx, cx.cycles(edges), blame),
+            End::Leaf(node) => match cx.party(node) {
+                Party::Rank(rank) | Party::Thread(rank, _) => _ = last.insert(*rank),
+                Party::Unseen(ranks) => last.insert_all(ranks),
+                &Party::Transfer(a, b) => {
+                    ranks.extend([a, b]);
+                    example.get_or_insert((a.min(b), a.max(b)));
+                }
+                &Party::Collective(id) => {
+                    blame.culprits.insert_all(&cx.facts.collectives[id].present);
+                    blame.add_cause(Cause::UnfinishedCollective(id));
+                }
+                Party::AnyMember | Party::Window(..) => {}
+            },
+        }
+    }
+    if let Some(example) = example {
+        blame.add_ranks(ranks, |ranks| Cause::UnfinishedTransfer { ranks, example });
+    }
+    last
+}
+
+fn blame_unproved_cycles(cx: &Context, cycles: Cycles, blame: &mut Blame) {
+    // An unknown peer stands for every member, so such a cycle need not exist.
+    let has_unknown_peer = cx.threads_on(&cycles).any(|(state, thread)| {
+        let awaited = Awaited::by(state, thread);
+        let mut envelopes = awaited.requests().filter_map(|it| it.operation.envelope());
+        envelopes.any(|envelope| envelope.peer == Peer::Unknown)
+    });
+    if has_unknown_peer {
+        blame.add_ranks(cycles.ranks, Cause::Unreadable);
+    } else {
+        blame.add_cycles(cx, &cycles);
+        blame.add_cause(Cause::UnprovedCycle(why_unproved(cx, &cycles)));
+    }
+}
+
+/// A call that could not be read may wait for anyone, most likely for a rank outside MPI. `unread`
+/// are the ranks in such calls.
+fn blame_last_ranks(facts: Facts, mut last: RankSet, unread: &RankSet, blame: &mut Blame) {
+    let snapshot = facts.snapshot;
+    let stopped = ranks_where(snapshot, |it| it.condition == Condition::Stopped);
+    let not_alive = ranks_where(snapshot, |it| it.condition != Condition::Alive);
+    let crashed = ranks_with(snapshot, &facts.seen, has_crashed);
+    last.insert_all(&crashed);
+    if !unread.is_empty() || blame.waiting.is_empty() {
+        last.insert_all(&not_alive.union(&facts.unseen()));
+    }
+    if !unread.is_empty() {
+        last.extend(facts.seen.iter().filter(|&rank| !facts.is_inside_mpi(rank)));
+        blame.waiting.insert_all(unread);
+    }
+    let outside = last.difference(unread);
+    let running = (outside.intersection(&facts.seen)).difference(&not_alive.union(&crashed));
+    let in_callback = ranks_with(snapshot, &running, |it| callback(snapshot, it).is_some());
+    let threads = states_of(snapshot, &in_callback).flat_map(|it| &it.threads);
+    if let Some(place) = threads.filter_map(|it| callback(snapshot, it)).next() {
+        blame.add_ranks(in_callback.clone(), |ranks| Cause::InCallback(ranks, place));
+    }
+    let running = running.difference(&in_callback);
+    let polling = ranks_with(snapshot, &running, polls);
+    blame.culprits.insert_all(&crashed);
+    let ended = not_alive.difference(&stopped);
+    blame.add_ranks(outside.intersection(&ended), Cause::Ended);
+    blame.add_ranks(outside.intersection(&stopped), Cause::Stopped);
+    blame.add_ranks(outside.difference(&facts.seen), Cause::Unseen);
+    blame.add_ranks(running.difference(&polling), Cause::OutsideMpi);
+    blame.add_ranks(polling, Cause::Polling);
+    if blame.culprits.is_empty() {
+        let suspects = if last.is_empty() { unread } else { &last };
+        blame.add_ranks(odd_ones_out(snapshot, suspects), Cause::Unreadable);
+    }
+}
+
+/// Leaves out the ranks in the call that most of `ranks` are in, unless all are in it.
+fn odd_ones_out(snapshot: &Snapshot, ranks: &RankSet) -> RankSet {
+    let call_of = |rank: Rank| {
+        let mut threads = snapshot.rank(rank)?.threads.iter();
+        threads.find_map(|thread| Some(thread.activity.call()?.name.as_str()))
+    };
+    let mut counts = ranks.iter().map(call_of).counts().into_iter();
+    match counts.find(|&(_, count)| 2 * count > ranks.len() && count < ranks.len()) {
+        Some((usual, _)) => ranks.iter().filter(|&r| call_of(r) != usual).collect(),
+        None => ranks.clone(),
+    }
+}
+
+fn reachable(graph: &Graph, mut stack: Vec<NodeIndex>) -> Vec<bool> {
+    let mut reached = vec![false; graph.node_count()];
+    while let Some(node) = stack.pop() {
+        if !std::mem::replace(&mut reached[node.index()], true) {
+            let edges = graph
+                .edges(node)
+                .filter(|e| *e.weight() != Link::Incidental);
+            stack.extend(edges.map(|edge| edge.target()));
+        }
+    }
+    reached
+}

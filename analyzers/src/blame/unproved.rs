@@ -1,0 +1,59 @@
+//! Finds what keeps a cycle from being a proof.
+
+use petgraph::graph::NodeIndex;
+use snapshot::{Motion, Peer, Rank, RankState, Request, Thread};
+
+use super::context::{Context, Cycles};
+use crate::facts::matching::MatchState;
+use crate::facts::requests::{Awaited, Needs};
+use crate::facts::threads::{callers, is_in_a_call, polls};
+use crate::proof::doubts::WhyUnproved;
+use crate::proof::graph::Party;
+
+pub fn why_unproved(cx: &Context, cycles: &Cycles) -> WhyUnproved {
+    let backlogged = |&node: &NodeIndex| match *cx.party(node) {
+        Party::Collective(id) => cx.proof.collectives[id].backlogged,
+        Party::Thread(rank, _) => cx.facts.matcher.backlogged.contains(rank).then_some(rank),
+        _ => None,
+    };
+    let unshown = |&node: &NodeIndex| {
+        if let Party::Collective(id) = *cx.party(node) {
+            return cx.proof.collectives[id].doubt;
+        }
+        let (state, thread) = cx.thread(node)?;
+        (Awaited::by(state, thread).requests()).find_map(|it| of_request(cx, state.rank, it))
+    };
+    (cycles
+        .nodes
+        .iter()
+        .find_map(backlogged)
+        .map(WhyUnproved::Undelivered))
+    .or_else(|| cx.threads_on(cycles).find_map(of_thread))
+    .or_else(|| cycles.nodes.iter().find_map(unshown))
+    .or_else(|| cx.facts.may_revoke().then_some(WhyUnproved::Revocation))
+    .unwrap_or(WhyUnproved::Unknowns)
+}
+
+fn of_thread((state, thread): (&RankState, &Thread)) -> Option<WhyUnproved> {
+    let awaited = Awaited::by(state, thread);
+    let is_free = |it: &Thread| !is_in_a_call(it) && it.motion != Motion::Settled;
+    if polls(thread) {
+        Some(WhyUnproved::Polling(state.rank))
+    } else if awaited.needs == Needs::One && awaited.has_unread() {
+        Some(WhyUnproved::UnreadRequest(state.rank))
+    } else if let Motion::Unproved(doubt) = thread.motion {
+        Some(WhyUnproved::Unsettled(state.rank, doubt))
+    } else {
+        let other = callers(state).any(|(_, thread)| is_free(thread));
+        other.then_some(WhyUnproved::OtherThread(state.rank))
+    }
+}
+
+fn of_request(cx: &Context, rank: Rank, request: &Request) -> Option<WhyUnproved> {
+    let envelope = request.operation.envelope()?;
+    match envelope.peer {
+        _ if cx.facts.matcher.state(rank, request) != MatchState::Unmatched => None,
+        Peer::Any => cx.doubts.on_communicator(Some(envelope.comm?)),
+        _ => cx.doubts.of_request(rank, request),
+    }
+}

@@ -1,0 +1,69 @@
+//! All the facts of one snapshot together.
+
+use snapshot::{Condition, Motion, Rank, RankSet, Snapshot, Thread};
+
+use super::collectives::Collectives;
+use super::matching::Matcher;
+use super::ranks::ranks_where;
+use super::stacks::callback;
+use super::threads::is_in_a_call;
+use super::windows::Windows;
+
+/// What takes a pass over the job to work out. It borrows nothing, so it can be kept.
+pub struct Index {
+    pub matcher: Matcher,
+    pub collectives: Collectives,
+    pub windows: Windows,
+    /// The ranks that were read.
+    pub seen: RankSet,
+    /// The ranks that were seen to move.
+    pub moving: RankSet,
+}
+
+/// A snapshot with its index.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub snapshot: &'a Snapshot,
+    pub index: &'a Index,
+}
+
+impl Index {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        Self {
+            matcher: Matcher::new(snapshot),
+            collectives: Collectives::new(snapshot),
+            windows: Windows::new(snapshot),
+            seen: ranks_where(snapshot, |_| true),
+            moving: ranks_where(snapshot, |state| {
+                state.progressed || state.threads.iter().any(|it| it.motion == Motion::Moved)
+            }),
+        }
+    }
+}
+
+impl std::ops::Deref for Facts<'_> {
+    type Target = Index;
+
+    fn deref(&self) -> &Index {
+        self.index
+    }
+}
+
+impl Facts<'_> {
+    pub fn unseen(self) -> RankSet {
+        RankSet::world(self.snapshot.job.size).difference(&self.seen)
+    }
+
+    pub fn may_revoke(self) -> bool {
+        let mut states = self.snapshot.ranks.iter().flat_map(|it| &it.mpi);
+        states.any(|mpi| mpi.may_revoke)
+    }
+
+    /// Whether the rank's library is running, as it must be for a transfer to advance.
+    pub fn is_inside_mpi(self, rank: Rank) -> bool {
+        self.snapshot.rank(rank).is_some_and(|state| {
+            let drives = |it: &Thread| is_in_a_call(it) && callback(self.snapshot, it).is_none();
+            state.condition == Condition::Alive && state.threads.iter().any(drives)
+        })
+    }
+}

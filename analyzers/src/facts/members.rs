@@ -1,0 +1,131 @@
+//! Finds each rank's parts in collective operations.
+
+use std::borrow::Cow;
+
+use snapshot::calls::{self, Kind, Properties};
+use snapshot::{
+    Call, Certainty, Collective, CommId, Motion, Operation, RankState, Request, Role, Snapshot,
+    Thread, Wait,
+};
+
+use super::requests::requests_of;
+
+/// What tells one collective operation from another.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Key<'a> {
+    pub comm: Option<CommId>,
+    pub name: Option<Cow<'a, str>>,
+    pub sequence: Option<u64>,
+    pub nonblocking: bool,
+}
+
+impl<'a> Key<'a> {
+    pub fn of_call(call: &'a Call) -> Option<Self> {
+        let whole_job = |name| Self {
+            name: Some(Cow::Borrowed(name)),
+            ..Self::default()
+        };
+        match (call.properties().kind, &call.wait) {
+            (Kind::Finalize, _) => Some(whole_job(&call.name)),
+            // Ranks may start MPI by different calls.
+            (Kind::Init, _) => Some(whole_job("MPI_Init")),
+            (_, Wait::Collective(part)) => Self::on_communicator(Some(&call.name), part, false),
+            _ => None,
+        }
+    }
+
+    pub fn of_request(request: &'a Request) -> Option<Self> {
+        match &request.operation {
+            Operation::Collective(name, part) => Self::on_communicator(name.as_deref(), part, true),
+            _ => None,
+        }
+    }
+
+    fn on_communicator(name: Option<&'a str>, part: &Collective, started: bool) -> Option<Self> {
+        Some(Self {
+            comm: Some(part.comm?),
+            name: name.map(|name| calls::plain(name).into()),
+            sequence: part.sequence,
+            nonblocking: started,
+        })
+    }
+
+    pub fn into_owned(self) -> Key<'static> {
+        let name = self.name.map(|name| name.into_owned().into());
+        Key { name, ..self }
+    }
+
+    pub fn properties(&self) -> Properties {
+        self.name.as_deref().map(calls::of).unwrap_or_default()
+    }
+}
+
+/// One rank's part in a collective operation.
+pub struct Member<'a> {
+    pub state: &'a RankState,
+    pub key: Key<'a>,
+    pub part: Option<&'a Collective>,
+    /// The thread that is in it, if it is blocking.
+    pub thread: Option<&'a Thread>,
+    pub inferred: bool,
+    /// Its thread has not settled, or its request is about to complete.
+    pub is_active: bool,
+}
+
+/// Every part that any rank has, in rank order.
+pub fn members(snapshot: &Snapshot) -> impl Iterator<Item = Member<'_>> {
+    snapshot.ranks.iter().flat_map(|state| {
+        let threads = state.threads.iter().filter(|t| t.role != Role::Helper);
+        let blocking = threads.filter_map(move |thread| {
+            let call = thread.activity.call()?;
+            let key = Key::of_call(call)?;
+            Some(Member {
+                state,
+                inferred: key.comm.is_some() && call.certainty == Certainty::Inferred,
+                key,
+                part: match &call.wait {
+                    Wait::Collective(part) => Some(part),
+                    _ => None,
+                },
+                thread: Some(thread),
+                is_active: thread.motion != Motion::Settled,
+            })
+        });
+        blocking.chain(requests_of(state).iter().filter_map(move |request| {
+            let Operation::Collective(_, part) = &request.operation else {
+                return None;
+            };
+            Some(Member {
+                state,
+                key: Key::of_request(request)?,
+                part: Some(part),
+                thread: None,
+                inferred: request.certainty == Certainty::Inferred,
+                is_active: request.matched,
+            })
+        }))
+    })
+}
+
+impl<'a> Member<'a> {
+    /// The library's own messages that carry it out. Those on its communicator that it does not
+    /// list count too, but only for the rank's `first` part in the operation.
+    pub fn steps(&self, first: bool) -> impl Iterator<Item = &'a Request> + use<'a> {
+        let (requests, comm) = (requests_of(self.state), self.key.comm);
+        let listed = self.part.into_iter().flat_map(|part| &part.steps);
+        let listed = listed.filter_map(|id| requests.get(id.0 as usize));
+        let others = requests.iter().take_while(move |_| first && comm.is_some());
+        listed.chain(others.filter(move |request| {
+            request.internal && (request.operation.envelope()).is_some_and(|it| it.comm == comm)
+        }))
+    }
+
+    /// Whether it is in a file collective and awaits no message, and so presumably the disk.
+    pub fn is_at_the_disk(&self) -> bool {
+        let mpi = self.state.mpi.as_ref();
+        mpi.is_some_and(|mpi| mpi.requests_complete && mpi.sees_internal_traffic())
+            && (self.part).is_none_or(|part| part.steps.is_empty() && !part.in_shared_memory)
+            && self.key.properties().does_file_io()
+            && self.steps(true).next().is_none()
+    }
+}

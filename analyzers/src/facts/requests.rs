@@ -1,0 +1,102 @@
+//! A rank's requests, and those of them that a thread waits for.
+
+use std::borrow::Cow;
+
+use snapshot::calls::{self, Kind};
+use snapshot::{Certainty, Message, Operation, RankState, Request, RequestId, Thread, Wait};
+
+use super::threads::polling_call;
+
+pub fn requests_of(state: &RankState) -> &[Request] {
+    state.mpi.as_ref().map_or(&[], |mpi| &mpi.requests)
+}
+
+pub fn unreceived_at(state: &RankState) -> &[Message] {
+    let messages = state.mpi.as_ref().and_then(|mpi| mpi.unexpected.as_deref());
+    messages.unwrap_or_default()
+}
+
+/// How many of its requests must complete before a call can return.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Needs {
+    All,
+    One,
+    /// It may return without any of them.
+    #[default]
+    Unknown,
+}
+
+/// The requests that a thread's call waits for.
+#[derive(Default)]
+pub struct Awaited<'a> {
+    pub ids: Cow<'a, [RequestId]>,
+    pub needs: Needs,
+    of_the_rank: &'a [Request],
+}
+
+impl<'a> Awaited<'a> {
+    pub fn by(state: &'a RankState, thread: &'a Thread) -> Self {
+        let (Some(mpi), Some(call)) = (&state.mpi, thread.activity.call()) else {
+            return Self::default();
+        };
+        let awaited = |ids, needs| Self {
+            ids,
+            needs,
+            of_the_rank: &mpi.requests,
+        };
+        let (listed, needs): (&[RequestId], _) = match &call.wait {
+            Wait::All(ids) if mpi.handles_errors && call.properties().ends_on_error() => {
+                (ids, Needs::One)
+            }
+            Wait::All(ids) => (ids, Needs::All),
+            Wait::Any(ids) => (ids, Needs::One),
+            Wait::Collective(_) | Wait::Epoch(_) | Wait::Unknown => (&[], Needs::Unknown),
+        };
+        if needs != Needs::Unknown && call.certainty == Certainty::Exact {
+            return awaited(listed.into(), needs);
+        }
+        // A blocking send or receive is one of the rank's requests, even if we cannot tell which.
+        let call = call.properties();
+        if !(mpi.requests_complete && mpi.sees_completions() && (call.sends() || call.receives())) {
+            return awaited(listed.into(), Needs::Unknown);
+        }
+        let fits = |request: &Request| match request.operation {
+            _ if request.internal => false,
+            Operation::Send(..) => call.sends(),
+            Operation::Receive(_) => call.receives(),
+            Operation::Other => true,
+            Operation::Probe(_) | Operation::Collective(..) => false,
+        };
+        let candidates = (0..).zip(&mpi.requests).filter(|(_, it)| fits(it));
+        let ids = candidates.map(|(id, _)| RequestId(id));
+        awaited(ids.collect(), Needs::One)
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = &'a Request> {
+        (self.ids.iter()).filter_map(|id| self.of_the_rank.get(id.0 as usize))
+    }
+
+    pub fn has_alternatives(&self) -> bool {
+        self.needs == Needs::One && self.ids.len() > 1
+    }
+
+    /// Whether one of the requests is of an unknown kind.
+    pub fn has_unread(&self) -> bool {
+        self.requests().any(|it| it.operation == Operation::Other)
+    }
+}
+
+/// For a thread that loops around a test of unknown requests, those that it may be after.
+pub fn possibly_tested<'a>(
+    state: &'a RankState,
+    thread: &Thread,
+) -> impl Iterator<Item = &'a Request> + use<'a> {
+    let call = polling_call(thread).map(calls::of).unwrap_or_default();
+    let probes = call.kind == Kind::Probe;
+    let is_unread = (thread.activity.call()).is_none_or(|call| call.wait == Wait::Unknown);
+    let requests = match (call.completes_requests() || probes) && is_unread {
+        true => requests_of(state).iter(),
+        false => [].iter(),
+    };
+    requests.filter(move |it| !it.internal && probes == matches!(it.operation, Operation::Probe(_)))
+}

@@ -1,0 +1,89 @@
+//! What is worked out once for a snapshot, and read by every view.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use snapshot::{RankSet, Snapshot};
+
+use super::traffic::{self, Traffic};
+use crate::blame::explain::VerdictKind;
+use crate::blame::near_misses::{Describer, Strays};
+use crate::facts::index::{Facts, Index};
+use crate::facts::ranks::states_of;
+use crate::proof::deadlock::Proof;
+use crate::proof::recorded::restate::restate;
+use crate::proof::recorded::worst_case::is_deadlocked_at_worst;
+
+/// It borrows nothing, so that it can be kept beside its snapshot. Each method must be given that
+/// same snapshot. What only some views need is worked out when the first of them asks.
+pub struct Analysis {
+    /// What is read instead of the snapshot of a recorded job.
+    restated: Option<Snapshot>,
+    pub(crate) index: Index,
+    proof: OnceLock<Proof>,
+    strays: OnceLock<Strays>,
+}
+
+impl Analysis {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let restated = restate(snapshot);
+        Self {
+            index: Index::new(restated.as_ref().unwrap_or(snapshot)),
+            restated,
+            proof: OnceLock::new(),
+            strays: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn facts<'a>(&'a self, snapshot: &'a Snapshot) -> Facts<'a> {
+        Facts {
+            snapshot: self.restated.as_ref().unwrap_or(snapshot),
+            index: &self.index,
+        }
+    }
+
+    pub(crate) fn proof(&self, snapshot: &Snapshot) -> &Proof {
+        self.proof.get_or_init(|| Proof::new(self.facts(snapshot)))
+    }
+
+    pub(crate) fn describer<'a>(&'a self, snapshot: &'a Snapshot) -> Describer<'a> {
+        let facts = self.facts(snapshot);
+        let strays = self.strays.get_or_init(|| Strays::new(facts));
+        Describer { facts, strays }
+    }
+
+    /// Whether any rank was seen to move.
+    pub fn has_moved(&self) -> bool {
+        !self.index.moving.is_empty()
+    }
+
+    pub fn verdict(&self, snapshot: &Snapshot) -> VerdictKind {
+        if self.proof(snapshot).is_deadlock {
+            VerdictKind::Deadlock
+        } else if self.has_moved() {
+            VerdictKind::Progressing
+        } else {
+            VerdictKind::Stalled
+        }
+    }
+
+    /// Whether a deadlock is proved, or reading the libraries' queues might prove one. This must
+    /// only ever lead to a closer look.
+    pub fn may_be_deadlocked(&self, snapshot: &Snapshot) -> bool {
+        self.proof(snapshot).is_deadlock
+            || (self.restated.as_ref()).is_some_and(|it| is_deadlocked_at_worst(snapshot, it))
+    }
+
+    /// The sends, receives and unreceived messages of `ranks`. Each of the three takes at most
+    /// `limit` lines where blurring tags, sizes and peers can achieve that.
+    pub fn queues(&self, snapshot: &Snapshot, ranks: &RankSet, limit: usize) -> Vec<Traffic> {
+        let describer = self.describer(snapshot);
+        traffic::queues(states_of(describer.facts.snapshot, ranks), describer, limit)
+    }
+}
+
+impl fmt::Debug for Analysis {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Analysis").finish_non_exhaustive()
+    }
+}
