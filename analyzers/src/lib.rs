@@ -11,24 +11,16 @@ mod blame;
 mod facts;
 mod proof;
 mod shims; // SHIM
-mod tables;
 mod views;
 
-pub use blame::absence::Absence;
-pub use blame::causes::Cause;
-pub use blame::explain::VerdictKind;
-pub use blame::near_misses::{Difference, NearMiss, Pending};
-pub use facts::collectives::{CollectiveId, CollectiveOp};
-pub use facts::divergence::{Disagreement, Divergence};
-pub use facts::matching::{Direction, MatchState};
-pub use facts::spread::Spread;
-pub use facts::stacks::Place;
-pub use facts::windows::WindowWait;
-pub use proof::doubts::WhyUnproved;
+pub use blame::{Absence, Cause, Difference, NearMiss, Pending, VerdictKind};
+pub use facts::{
+    CollectiveId, CollectiveOp, Direction, Disagreement, Divergence, MatchState, Place, Spread,
+    WindowWait,
+};
+pub use proof::WhyUnproved;
 pub use shims::*; // SHIM
-pub use views::analysis::Analysis;
-pub use views::diagnosis::{Diagnosis, diagnose};
-pub use views::groups::{Group, Holder, Situation, Standing};
-pub use views::overview::{Actor, Dependency, Obstacle, Overview, overview};
-pub use views::traffic::Traffic;
-pub use views::tree::{Branch, StackTree, Step};
+pub use views::{
+    Actor, Analysis, Branch, Dependency, Diagnosis, Group, Holder, Obstacle, Overview, Situation,
+    StackTree, Standing, Step, Traffic, diagnose, overview,
+};

@@ -2,14 +2,14 @@
 
 use snapshot::{CommId, Rank, RankSet, Snapshot};
 
-use crate::blame::absence::Absence;
-pub use crate::facts::collectives::CollectiveId as GatheringId; // SHIM
-use crate::facts::collectives::CollectiveOp;
-pub use crate::facts::matching::MatchState as Outlook; // SHIM
-use crate::facts::spread::Spread;
-pub use crate::proof::doubts::WhyUnproved as Hindrance; // SHIM
-use crate::views::analysis::Analysis;
-use crate::views::traffic::Traffic;
+use crate::blame::Absence;
+pub use crate::facts::CollectiveId as GatheringId; // SHIM
+use crate::facts::CollectiveOp;
+pub use crate::facts::MatchState as Outlook; // SHIM
+use crate::facts::Spread;
+pub use crate::proof::WhyUnproved as Hindrance; // SHIM
+use crate::views::Analysis;
+use crate::views::Traffic;
 
 // SHIM: `diagnosis.collectives()[id]`, a `CollectiveOp` with the same fields, but for the last two.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

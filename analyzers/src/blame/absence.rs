@@ -5,12 +5,8 @@ use itertools::Itertools;
 use snapshot::calls::DataFlow;
 use snapshot::{CommId, Envelope, Operation, Peer, RankSet, Tag};
 
-use crate::facts::collectives::CollectiveOp;
-use crate::facts::index::Facts;
-use crate::facts::matching::MatchState;
-use crate::facts::requests::unreceived_at;
-use crate::proof::collectives::CollectiveWait;
-use crate::tables::HashMap;
+use crate::facts::{CollectiveOp, Facts, HashMap, MatchState, unreceived_at};
+use crate::proof::CollectiveWait;
 
 /// What to make of the members that are absent from one collective operation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -13,17 +13,12 @@ use snapshot::{Circumstance, EpochKind, Lock, Peer, Rank, RankSet, RankState, Th
 
 use super::context::{Context, Cycles};
 use super::near_misses::{Difference, NearMiss, Pending};
-use crate::facts::collectives::{CollectiveId, CollectiveOp};
-use crate::facts::divergence::Divergence;
-use crate::facts::matching::{Direction, MatchState};
-use crate::facts::ranks::{ranks_with, states_of};
-use crate::facts::requests::{Awaited, possibly_tested};
-use crate::facts::stacks::Place;
-use crate::facts::threads::{awaited_outside_mpi, holder, polls, telling_threads};
-use crate::facts::windows::WindowWait;
-use crate::proof::doubts::WhyUnproved;
-use crate::proof::graph::Party;
-use crate::tables::HashSet;
+use crate::facts::{
+    Awaited, CollectiveId, CollectiveOp, Direction, Divergence, HashSet, MatchState, Place,
+    WindowWait, awaited_outside_mpi, holder, polls, possibly_tested, ranks_with, states_of,
+    telling_threads,
+};
+use crate::proof::{Party, WhyUnproved};
 
 /// How many operations a cause cites.
 const EXAMPLES: usize = 3;

@@ -6,12 +6,8 @@ use snapshot::{Lock, RankSet, RankState, SystemWait, Thread};
 
 use super::absence::Absence;
 use super::near_misses::Describer;
-use crate::facts::index::Facts;
-use crate::facts::ranks::states_of;
-use crate::facts::threads::{holder, is_in_a_call};
-use crate::proof::deadlock::Proof;
-use crate::proof::doubts::Doubts;
-use crate::proof::graph::Party;
+use crate::facts::{Facts, holder, is_in_a_call, states_of};
+use crate::proof::{Doubts, Party, Proof};
 
 pub struct Context<'a> {
     pub facts: Facts<'a>,

@@ -6,8 +6,8 @@ use snapshot::{Lock, Rank, RankSet};
 use super::causes::{self, Cause};
 use super::context::{Context, Cycles};
 use super::cycles::{End, ends};
-use crate::facts::threads::awaited_outside_mpi;
-use crate::proof::graph::{Link, Party};
+use crate::facts::awaited_outside_mpi;
+use crate::proof::{Link, Party};
 
 #[derive(Default)]
 pub struct Blame {

@@ -9,8 +9,8 @@ use petgraph::graph::{DiGraph, EdgeIndex, NodeIndex};
 use petgraph::visit::EdgeRef;
 
 use super::components::components;
-use crate::proof::graph::{Graph, Link, Party};
-use crate::tables::IndexMap;
+use crate::facts::IndexMap;
+use crate::proof::{Graph, Link, Party};
 
 /// No linear method finds every shortest cycle. The search stops, with the shortest that it has
 /// found, once it has looked at each edge this many times over.

@@ -8,8 +8,7 @@ use super::causes::{self, Cause};
 use super::context::Context;
 use super::culprits::{Blame, of_deadlock};
 use super::stall::{of_launch, of_stall};
-use crate::facts::collectives::Collectives;
-use crate::facts::divergence::Divergence;
+use crate::facts::{Collectives, Divergence};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

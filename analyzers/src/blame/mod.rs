@@ -1,12 +1,18 @@
 //! Whom to blame and why. All of it is a likely reading of the facts: no verdict depends on it.
 
-pub mod absence;
-pub mod causes;
-pub mod components;
-pub mod context;
-pub mod culprits;
-pub mod cycles;
-pub mod explain;
-pub mod near_misses;
-pub mod stall;
-pub mod unproved;
+mod absence;
+mod causes;
+mod components;
+mod context;
+mod culprits;
+mod cycles;
+mod explain;
+mod near_misses;
+mod stall;
+mod unproved;
+
+pub use absence::{Absence, absences};
+pub use causes::Cause;
+pub use context::Context;
+pub use explain::{VerdictKind, explain};
+pub use near_misses::{Describer, Difference, NearMiss, Pending, Strays};

@@ -8,10 +8,10 @@ use snapshot::{
 };
 
 use super::components::components;
-use crate::facts::index::Facts;
-use crate::facts::matching::{Direction, Endpoint, MatchState, Slot, offers, posted};
-use crate::facts::patterns::{COMM, FROM, PatternIndex, TAG, TO};
-use crate::tables::HashMap;
+use crate::facts::{
+    COMM, Direction, Endpoint, FROM, Facts, HashMap, MatchState, PatternIndex, Slot, TAG, TO,
+    offers, posted,
+};
 
 /// The one field in which a near miss differs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

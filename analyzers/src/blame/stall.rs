@@ -10,12 +10,10 @@ use super::context::{Context, Cycles};
 use super::culprits::Blame;
 use super::cycles::{End, ends};
 use super::unproved::why_unproved;
-use crate::facts::index::Facts;
-use crate::facts::ranks::{ranks_where, ranks_with, states_of};
-use crate::facts::requests::Awaited;
-use crate::facts::stacks::callback;
-use crate::facts::threads::{has_crashed, is_in_a_call, polls};
-use crate::proof::graph::{Graph, Link, Party};
+use crate::facts::{
+    Awaited, Facts, callback, has_crashed, is_in_a_call, polls, ranks_where, ranks_with, states_of,
+};
+use crate::proof::{Graph, Link, Party};
 
 /// `None` unless the job has a launcher without ranks, or ranks that wait in `MPI_Init`. A job that
 /// never gets through its start is never a proved deadlock.

@@ -4,11 +4,8 @@ use petgraph::graph::NodeIndex;
 use snapshot::{Motion, Peer, Rank, RankState, Request, Thread};
 
 use super::context::{Context, Cycles};
-use crate::facts::matching::MatchState;
-use crate::facts::requests::{Awaited, Needs};
-use crate::facts::threads::{callers, is_in_a_call, polls};
-use crate::proof::doubts::WhyUnproved;
-use crate::proof::graph::Party;
+use crate::facts::{Awaited, MatchState, Needs, callers, is_in_a_call, polls};
+use crate::proof::{Party, WhyUnproved};
 
 pub fn why_unproved(cx: &Context, cycles: &Cycles) -> WhyUnproved {
     let backlogged = |&node: &NodeIndex| match *cx.party(node) {

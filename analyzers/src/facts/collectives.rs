@@ -9,7 +9,7 @@ use super::members::{Key, Member, members};
 use super::ranks::states_of;
 use super::spread::Spread;
 use super::stacks::callback;
-use crate::tables::{HashMap, HashSet, IndexMap, IndexSet};
+use super::tables::{HashMap, HashSet, IndexMap, IndexSet};
 
 /// Each operation lists its absent members, so beyond this many on one communicator they are
 /// told apart by name only. That keeps the work linear, and errs in the job's favour.

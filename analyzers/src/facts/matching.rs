@@ -8,7 +8,7 @@ use snapshot::{
 use super::patterns::{COMM, FROM, Pattern, PatternIndex, TAG, TO};
 use super::ranks::ranks_where;
 use super::requests::{requests_of, unreceived_at};
-use crate::tables::HashMap;
+use super::tables::HashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Direction {

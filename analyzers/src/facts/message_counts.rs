@@ -47,33 +47,6 @@ pub struct MessageCounts {
     counters: HashSet<(Rank, CommId)>,
 }
 
-pub fn join(snapshot: &Snapshot) -> MessageCounts {
-    let mut counters: HashSet<(Rank, CommId)> = HashSet::new();
-    for state in &snapshot.ranks {
-        if state.has_full_counts() {
-            let listed = state.mpi.iter().flat_map(|it| &it.collectives_entered);
-            counters.extend(listed.flatten().map(|&(comm, _)| (state.rank, comm)));
-        }
-    }
-    let mut found = MessageCounts::default();
-    for (comm, it) in (0..).map(CommId).zip(&snapshot.communicators) {
-        let counts = |rank| counters.contains(&(rank, comm));
-        if it.members.iter().all(counts) {
-            found.counted.insert(comm);
-        }
-    }
-    let (streams, contested) = streams(snapshot);
-    for (route, stream) in streams {
-        let Route { to, comm, from, .. } = route;
-        if counters.contains(&(to, comm)) && counters.contains(&(from, comm)) {
-            let is_contested = [Some(comm), None].map(|comm| contested.contains(&(to, comm)));
-            found.add(snapshot, route, &stream, is_contested.contains(&true));
-        }
-    }
-    found.counters = counters;
-    found
-}
-
 /// Where a receive or a probe may go for any of several messages.
 type Contested = HashSet<(Rank, Option<CommId>)>;
 
@@ -150,12 +123,36 @@ fn by_tag(requests: &[(i32, RequestAt)]) -> HashMap<i32, Vec<RequestAt>> {
 }
 
 impl MessageCounts {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let mut found = Self::default();
+        for state in snapshot.ranks.iter().filter(|it| it.has_full_counts()) {
+            let listed = state.mpi.iter().flat_map(|it| &it.collectives_entered);
+            (found.counters).extend(listed.flatten().map(|&(comm, _)| (state.rank, comm)));
+        }
+        for (comm, it) in (0..).map(CommId).zip(&snapshot.communicators) {
+            if it.members.iter().all(|rank| found.counts(rank, comm)) {
+                found.counted.insert(comm);
+            }
+        }
+        let (streams, contested) = streams(snapshot);
+        for (route, stream) in streams {
+            let Route { to, comm, from, .. } = route;
+            if found.counts(to, comm) && found.counts(from, comm) {
+                let is_contested = [Some(comm), None].map(|comm| contested.contains(&(to, comm)));
+                found.add(snapshot, route, &stream, is_contested.contains(&true));
+            }
+        }
+        found
+    }
+
+    fn counts(&self, rank: Rank, comm: CommId) -> bool {
+        self.counters.contains(&(rank, comm))
+    }
+
     /// Whether the counts would show any message that was sent for a receive or a probe.
     pub fn covers(&self, receiver: Rank, envelope: &Envelope) -> bool {
         envelope.comm.is_some_and(|comm| match envelope.peer {
-            Peer::Rank(sender) => [sender, receiver]
-                .iter()
-                .all(|&it| self.counters.contains(&(it, comm))),
+            Peer::Rank(sender) => self.counts(sender, comm) && self.counts(receiver, comm),
             _ => self.counted.contains(&comm),
         })
     }

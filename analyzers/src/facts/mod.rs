@@ -1,15 +1,34 @@
 //! What a snapshot shows: which messages match, who is in which collective, who holds which lock.
 
-pub mod collectives;
-pub mod divergence;
-pub mod index;
-pub mod matching;
-pub mod members;
-pub mod message_counts;
-pub mod patterns;
-pub mod ranks;
-pub mod requests;
-pub mod spread;
-pub mod stacks;
-pub mod threads;
-pub mod windows;
+mod collectives;
+mod divergence;
+mod index;
+mod matching;
+mod members;
+mod message_counts;
+mod patterns;
+mod ranks;
+mod requests;
+mod spread;
+mod stacks;
+mod tables;
+mod threads;
+mod windows;
+
+pub use collectives::{CollectiveId, CollectiveOp, Collectives};
+pub use divergence::{Disagreement, Divergence};
+pub use index::{Facts, Index};
+pub use matching::{Direction, Endpoint, MatchState, Matcher, Slot, offers, posted};
+pub use members::Member;
+pub use message_counts::MessageCounts;
+pub use patterns::{COMM, FROM, PatternIndex, TAG, TO};
+pub use ranks::{ranks_where, ranks_with, states_of};
+pub use requests::{Awaited, Needs, possibly_tested, requests_of, unreceived_at};
+pub use spread::Spread;
+pub use stacks::{Place, callback, may_hide_a_call, user_path};
+pub use tables::{HashMap, HashSet, IndexMap, IndexSet};
+pub use threads::{
+    awaited_outside_mpi, callers, has_crashed, holder, is_in_a_call, may_be_unlocked_by_another,
+    polls, telling_threads,
+};
+pub use windows::WindowWait;

@@ -5,7 +5,7 @@ use snapshot::{
 };
 
 use super::ranks::states_of;
-use crate::tables::HashMap;
+use super::tables::HashMap;
 
 /// How many claims on a window's locks are gone through for one wait. More prove nothing.
 const MOST_CLAIMS: usize = 256;

@@ -7,11 +7,7 @@ use snapshot::{
 
 use super::doubts::{Doubts, WhyUnproved};
 use super::hidden_members::Visibility;
-use crate::facts::collectives::CollectiveOp;
-use crate::facts::index::Facts;
-use crate::facts::matching::{MatchState, Matcher};
-use crate::facts::members::Member;
-use crate::facts::ranks::states_of;
+use crate::facts::{CollectiveOp, Facts, MatchState, Matcher, Member, states_of};
 
 /// How firmly one operation holds its members.
 #[derive(Clone, Default)]

@@ -7,7 +7,7 @@ use super::collectives::{self, CollectiveWait};
 use super::doubts::Doubts;
 use super::graph::{self, Graph, Party};
 use super::waits;
-use crate::facts::index::{Facts, Index};
+use crate::facts::{Facts, Index};
 
 pub struct Proof {
     pub graph: Graph,

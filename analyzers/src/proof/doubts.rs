@@ -9,9 +9,7 @@ use snapshot::{
     Request, Snapshot, Tag, Thread,
 };
 
-use crate::facts::ranks::states_of;
-use crate::facts::requests::unreceived_at;
-use crate::tables::HashMap;
+use crate::facts::{HashMap, states_of, unreceived_at};
 
 /// What keeps a cycle from being a proof.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 use snapshot::{Rank, RankSet, RankState, Snapshot, Thread};
 
-use crate::facts::collectives::CollectiveId;
+use crate::facts::CollectiveId;
 
 /// Something that waits or is waited for.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,10 +8,7 @@ use snapshot::{
     Wait, calls,
 };
 
-use crate::facts::collectives::CollectiveOp;
-use crate::facts::stacks::may_hide_a_call;
-use crate::facts::threads::is_in_a_call;
-use crate::tables::HashMap;
+use crate::facts::{CollectiveOp, HashMap, is_in_a_call, may_hide_a_call};
 
 /// How clearly each rank shows which collective it is in.
 #[derive(Default)]

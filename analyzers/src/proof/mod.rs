@@ -2,11 +2,18 @@
 //!
 //! Start at `deadlock`, then read `graph` for the fixed point and `waits` for how the graph is built.
 
-pub mod collectives;
-pub mod congestion;
-pub mod deadlock;
-pub mod doubts;
-pub mod graph;
-pub mod hidden_members;
-pub mod recorded;
-pub mod waits;
+mod collectives;
+mod congestion;
+mod deadlock;
+mod doubts;
+mod graph;
+mod hidden_members;
+mod recorded;
+mod waits;
+
+pub use collectives::CollectiveWait;
+pub use deadlock::Proof;
+pub use doubts::{Doubts, WhyUnproved};
+pub use graph::{Graph, Link, Party};
+pub use recorded::restate::restate;
+pub use recorded::worst_case::is_deadlocked_at_worst;

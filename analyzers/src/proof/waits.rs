@@ -10,17 +10,11 @@ use super::collectives::CollectiveWait;
 use super::congestion;
 use super::doubts::Doubts;
 use super::graph::{Gate, Graph, Link, Node, Party};
-use crate::facts::collectives::{CollectiveId, CollectiveOp};
-use crate::facts::index::Facts;
-use crate::facts::matching::MatchState;
-use crate::facts::ranks::states_of;
-use crate::facts::requests::{Awaited, Needs, possibly_tested, requests_of};
-use crate::facts::stacks::callback;
-use crate::facts::threads::{
-    awaited_outside_mpi, callers, has_crashed, holder, may_be_unlocked_by_another, polls,
+use crate::facts::{
+    Awaited, CollectiveId, CollectiveOp, Facts, HashMap, MatchState, Needs, WindowWait,
+    awaited_outside_mpi, callback, callers, has_crashed, holder, may_be_unlocked_by_another, polls,
+    possibly_tested, requests_of, states_of,
 };
-use crate::facts::windows::WindowWait;
-use crate::tables::HashMap;
 
 pub fn build(facts: Facts, doubts: &Doubts, collectives: &[CollectiveWait]) -> Graph {
     let mut builder = Builder {

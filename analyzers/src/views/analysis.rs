@@ -6,13 +6,9 @@ use std::sync::OnceLock;
 use snapshot::{RankSet, Snapshot};
 
 use super::traffic::{self, Traffic};
-use crate::blame::explain::VerdictKind;
-use crate::blame::near_misses::{Describer, Strays};
-use crate::facts::index::{Facts, Index};
-use crate::facts::ranks::states_of;
-use crate::proof::deadlock::Proof;
-use crate::proof::recorded::restate::restate;
-use crate::proof::recorded::worst_case::is_deadlocked_at_worst;
+use crate::blame::{Describer, Strays, VerdictKind};
+use crate::facts::{Facts, Index, states_of};
+use crate::proof::{Proof, is_deadlocked_at_worst, restate};
 
 /// It borrows nothing, so that it can be kept beside its snapshot. Each method must be given that
 /// same snapshot. What only some views need is worked out when the first of them asks.

@@ -4,12 +4,9 @@ use snapshot::{RankSet, Snapshot};
 
 use super::analysis::Analysis;
 use super::groups::{Group, group};
-use crate::blame::absence::{Absence, absences};
-use crate::blame::causes::Cause;
-use crate::blame::context::Context;
-use crate::blame::explain::{VerdictKind, explain};
-use crate::facts::collectives::CollectiveOp;
-use crate::proof::doubts::Doubts;
+use crate::blame::{Absence, Cause, Context, VerdictKind, absences, explain};
+use crate::facts::CollectiveOp;
+use crate::proof::Doubts;
 
 #[derive(Debug)]
 pub struct Diagnosis {

@@ -10,16 +10,11 @@ use snapshot::{
 };
 
 use super::traffic::{Entry, Traffic, all_of, condense};
-use crate::blame::near_misses::{Describer, Pending};
-use crate::facts::collectives::CollectiveId;
-use crate::facts::index::Facts;
-use crate::facts::matching::{Direction, MatchState};
-use crate::facts::ranks::states_of;
-use crate::facts::requests::Awaited;
-use crate::facts::stacks::{Place, user_path};
-use crate::facts::threads::{holder, polls, telling_threads};
-use crate::facts::windows::WindowWait;
-use crate::tables::{HashMap, IndexMap, IndexSet};
+use crate::blame::{Describer, Pending};
+use crate::facts::{
+    Awaited, CollectiveId, Direction, Facts, HashMap, IndexMap, IndexSet, MatchState, Place,
+    WindowWait, holder, polls, states_of, telling_threads, user_path,
+};
 
 /// How many lines a group's awaited operations may take before their details are blurred.
 const NEEDS: usize = 6;

@@ -1,8 +1,15 @@
 //! The one analysis of a snapshot, and the shapes in which it is shown.
 
-pub mod analysis;
-pub mod diagnosis;
-pub mod groups;
-pub mod overview;
-pub mod traffic;
-pub mod tree;
+mod analysis;
+mod diagnosis;
+mod groups;
+mod overview;
+mod traffic;
+mod tree;
+
+pub use analysis::Analysis;
+pub use diagnosis::{Diagnosis, diagnose};
+pub use groups::{Group, Holder, Situation, Standing};
+pub use overview::{Actor, Dependency, Obstacle, Overview, overview};
+pub use traffic::Traffic;
+pub use tree::{Branch, StackTree, Step};

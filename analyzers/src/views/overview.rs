@@ -7,15 +7,10 @@ use snapshot::{Operation, Peer, Rank, RankSet, Snapshot, Tag};
 use super::diagnosis::Diagnosis;
 use super::groups::{Situation, Standing};
 use super::traffic::shortest_way_round;
-use crate::facts::collectives::CollectiveId;
-use crate::facts::index::Facts;
-use crate::facts::matching::MatchState;
-use crate::facts::ranks::states_of;
-use crate::facts::requests::Awaited;
-use crate::facts::spread::Spread;
-use crate::proof::deadlock::Proof;
-use crate::proof::graph::{Graph, Link, Party};
-use crate::tables::{HashMap, IndexMap};
+use crate::facts::{
+    Awaited, CollectiveId, Facts, HashMap, IndexMap, MatchState, Spread, states_of,
+};
+use crate::proof::{Graph, Link, Party, Proof};
 
 /// Up to this many culprits have a node each, so that a cycle among them can be followed.
 const SINGLE_CULPRITS: usize = 6;

@@ -2,10 +2,8 @@
 
 use snapshot::{Message, Operation, Peer, Rank, RankSet, RankState, Request, RequestId, Tag};
 
-use crate::blame::near_misses::{Describer, Pending};
-use crate::facts::requests::{Awaited, requests_of, unreceived_at};
-use crate::facts::spread::Spread;
-use crate::tables::{HashSet, IndexMap};
+use crate::blame::{Describer, Pending};
+use crate::facts::{Awaited, HashSet, IndexMap, Spread, requests_of, unreceived_at};
 
 /// Alike operations of one or more ranks.
 #[derive(Clone, Debug, PartialEq, Eq)]

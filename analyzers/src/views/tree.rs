@@ -2,8 +2,7 @@
 
 use snapshot::{RankSet, Role, Snapshot, StackId};
 
-use crate::facts::stacks::{Place, user_path};
-use crate::tables::{HashMap, IndexMap};
+use crate::facts::{HashMap, IndexMap, Place, user_path};
 
 /// A call from one function to the next. Ranks that are at different lines of a function share
 /// the step into it, and part at the steps out of it.

@@ -8,14 +8,11 @@ use snapshot::{
 };
 
 use super::library::Library;
-use crate::facts::index::{Facts, Index};
-use crate::facts::matching::{MatchState, Matcher};
-use crate::facts::message_counts::MessageCounts;
-use crate::facts::ranks::ranks_where;
-use crate::facts::requests::requests_of;
+use crate::facts::{
+    Facts, HashSet, Index, MatchState, Matcher, MessageCounts, ranks_where, requests_of,
+};
 use crate::proof::collectives::{self, is_empty};
 use crate::proof::doubts::Doubts;
-use crate::tables::HashSet;
 
 /// How one of the requests that a call needs stands.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +25,7 @@ enum Prospect {
     MayBeDone,
 }
 
-/// RankRequestss the requests of one rank.
+/// One rank's requests, with what is needed to judge them.
 struct RankRequests<'a> {
     snapshot: &'a Snapshot,
     matcher: &'a Matcher,

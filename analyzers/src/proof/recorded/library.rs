@@ -6,14 +6,11 @@ use snapshot::{
     Request, SendMode, Snapshot, Tag, Thread, Underlying, Wait, calls,
 };
 
-use crate::facts::collectives::{CollectiveId, CollectiveOp};
-use crate::facts::index::Facts;
-use crate::facts::matching::MatchState;
-use crate::facts::ranks::ranks_where;
-use crate::facts::requests::requests_of;
+use crate::facts::{
+    CollectiveId, CollectiveOp, Facts, HashMap, HashSet, MatchState, ranks_where, requests_of,
+};
 use crate::proof::collectives::{self, CollectiveWait};
 use crate::proof::doubts::{Doubts, may_be_equal};
-use crate::tables::{HashMap, HashSet};
 
 fn underlying(state: &RankState) -> Option<&Underlying> {
     state.history()?.underlying.as_deref()

@@ -6,15 +6,14 @@ use itertools::Itertools;
 use snapshot::{Activity, Call, Certainty, CommId, RankState, Snapshot, Wait};
 
 use super::calls::{narrow_waits, release_unshown_waits};
-use super::library::{self, Library};
-use crate::facts::index::{Facts, Index};
-use crate::facts::message_counts::{self, MessageCounts};
+use super::library::{Library, without_recorders};
+use crate::facts::{Facts, Index, MessageCounts};
 use crate::proof::deadlock::is_deadlocked;
 
 /// `None` if no rank was recorded, so that the snapshot can be read as it is.
 pub fn restate(snapshot: &Snapshot) -> Option<Snapshot> {
     snapshot.ranks.iter().find_map(RankState::history)?;
-    let unrecorded = library::without_recorders(snapshot);
+    let unrecorded = without_recorders(snapshot);
     // A recorder that has lost count proves little, but the library's queues may prove the rest.
     let mut histories = snapshot.ranks.iter().filter_map(RankState::history);
     if histories.any(|it| !it.is_counted) && unrecorded.as_ref().is_some_and(is_deadlocked) {
@@ -22,7 +21,7 @@ pub fn restate(snapshot: &Snapshot) -> Option<Snapshot> {
     }
     let mut restated = snapshot.clone();
     restated.ranks.iter_mut().for_each(discount);
-    let counts = message_counts::join(&restated);
+    let counts = MessageCounts::new(&restated);
     apply(&mut restated, &counts);
     count_on_freed_communicators(&mut restated);
     let Some(snapshot) = &unrecorded else {
