@@ -35,11 +35,7 @@ pub fn absences(facts: Facts, waits: &[CollectiveWait]) -> Vec<Absence> {
         let call = op.properties();
         absence.may_be_ahead && call.data_flow().is_some() && !call.synchronizes()
     };
-    let is_asked = operations
-        .iter()
-        .zip(&all)
-        .map(may_be_skipped)
-        .collect_vec();
+    let is_asked = Vec::from_iter(operations.iter().zip(&all).map(may_be_skipped));
     if !is_asked.contains(&true) {
         return all;
     }
@@ -47,13 +43,11 @@ pub fn absences(facts: Facts, waits: &[CollectiveWait]) -> Vec<Absence> {
     let members = facts.collectives.members(facts.snapshot);
     for (id, member, is_first) in members.filter(|&(id, ..)| is_asked[id]) {
         for step in member.steps(is_first) {
-            if let Operation::Receive(Envelope {
-                comm, peer, tag, ..
-            }) = step.operation
+            if let Operation::Receive(it) = step.operation
                 && facts.matcher.visible_state(member.state.rank, step) == MatchState::Unmatched
             {
-                channels[id].get_or_insert((comm, tag));
-                if let Peer::Rank(peer) = peer
+                channels[id].get_or_insert((it.comm, it.tag));
+                if let Peer::Rank(peer) = it.peer
                     && operations[id].absent.contains(peer)
                 {
                     all[id].sent_no_data.insert(peer);
@@ -64,18 +58,14 @@ pub fn absences(facts: Facts, waits: &[CollectiveWait]) -> Vec<Absence> {
     let senders = senders_of_unreceived_steps(facts);
     for ((op, absence), channel) in operations.iter().zip(&mut all).zip(channels) {
         let lacking = &absence.sent_no_data;
-        let others_sent = |senders| {
-            !op.absent
-                .difference(lacking)
-                .intersection(senders)
-                .is_empty()
+        let Some(channel) = channel.filter(|_| !lacking.is_empty()) else {
+            continue;
         };
+        let others = op.absent.difference(lacking);
+        let others_sent =
+            (senders.get(&channel)).is_some_and(|it| !it.intersection(&others).is_empty());
         let is_to_root = op.properties().data_flow() == Some(DataFlow::ToRoot);
-        absence.only_those_skipped = !lacking.is_empty()
-            && (channel
-                .and_then(|it| senders.get(&it))
-                .is_some_and(others_sent)
-                || (is_to_root && others_took_part(op, lacking)));
+        absence.only_those_skipped = others_sent || (is_to_root && others_took_part(op, lacking));
     }
     all
 }

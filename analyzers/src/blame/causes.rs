@@ -14,8 +14,8 @@ use snapshot::{Circumstance, EpochKind, Lock, Peer, Rank, RankSet, RankState, Th
 use super::context::{Context, Cycles};
 use super::near_misses::{Difference, NearMiss, Pending};
 use crate::facts::{
-    Awaited, CollectiveId, CollectiveOp, Direction, Divergence, HashSet, MatchState, Place,
-    WindowWait, awaited_outside_mpi, holder, polls, possibly_tested, ranks_with, states_of,
+    Awaited, CallWait, CollectiveId, CollectiveOp, Direction, Divergence, HashSet, MatchState,
+    Place, WindowWait, awaited_outside_mpi, holder, polls, possibly_tested, ranks_with, states_of,
     telling_threads,
 };
 use crate::proof::{Party, WhyUnproved};
@@ -143,9 +143,8 @@ pub fn of_culprits(cx: &Context, culprits: &RankSet) -> Option<Cause> {
     let snapshot = cx.facts.snapshot;
     let threads = states_of(snapshot, culprits).flat_map(telling_threads);
     let all = threads.flat_map(|thread| &thread.circumstances);
-    let first = all
-        .filter(|it| !matches!(it, Destructor | Polling { .. }))
-        .min()?;
+    let telling = all.filter(|it| !matches!(it, Destructor | Polling { .. }));
+    let first = telling.min()?;
     let has_it = |thread: &Thread| thread.circumstances.contains(first);
     // Some programs always finalize at exit. It is a story only where ranks differ in it.
     let is_routine = matches!(first, ExitHandler | InterpreterShutdown)
@@ -160,10 +159,8 @@ fn ranks_on(cx: &Context, cycles: &Cycles, holds: impl Fn(&RankState, &Thread) -
 
 /// Cycles through waits for something other than messages and collectives.
 fn of_other_waits(cx: &Context, cycles: &Cycles) -> Option<Cause> {
-    if cx
-        .threads_on(cycles)
-        .all(|(state, it)| holder(state, it).is_some())
-    {
+    let mut threads = cx.threads_on(cycles);
+    if threads.all(|(state, it)| holder(state, it).is_some()) {
         return Some(Cause::LockCycle(cycles.ranks.clone()));
     }
     let outside = ranks_on(cx, cycles, |state, it| {
@@ -173,15 +170,14 @@ fn of_other_waits(cx: &Context, cycles: &Cycles) -> Option<Cause> {
         return Some(Cause::OutsideMpi(outside));
     }
     cycles.nodes.iter().find_map(|&node| {
-        let (snapshot, &Party::Window(rank, index)) = (cx.facts.snapshot, cx.party(node)) else {
+        let &Party::Window(rank, index) = cx.party(node) else {
             return None;
         };
-        let (state, thread) = Party::Thread(rank, index).thread(snapshot)?;
-        let wait = cx
-            .facts
-            .windows
-            .wait(snapshot, state, thread.activity.call()?)?;
-        Some(Cause::Window(rank, wait))
+        let (state, thread) = Party::Thread(rank, index).thread(cx.facts.snapshot)?;
+        match cx.facts.wait_of(state, thread) {
+            CallWait::Window(wait) => Some(Cause::Window(rank, wait)),
+            _ => None,
+        }
     })
 }
 
@@ -271,11 +267,9 @@ fn of_collectives(cx: &Context, mut ids: Vec<CollectiveId>) -> Option<Cause> {
     if let Some(&id) = ids.iter().find(|&&id| get(id).is_finalize()) {
         return Some(Cause::AlreadyInFinalize(id));
     }
-    let other = ids[1..]
-        .iter()
-        .find(|&&id| get(id).comm == get(largest).comm);
+    let shares_comm = |&&id: &&CollectiveId| get(id).comm == get(largest).comm;
     let one_call = ids.iter().map(|&id| &get(id).name).all_equal();
-    Some(match other {
+    Some(match ids[1..].iter().find(shares_comm) {
         // The members of the other may have been through this one, with other counts.
         Some(&other) => match [largest, other].map(|id| cx.absences[id].sent_no_data.is_empty()) {
             [false, true] => Cause::MissingFromCollective(largest),
@@ -320,10 +314,7 @@ fn may_return_early(op: &CollectiveOp, rank: Rank) -> bool {
 
 fn awaits_only_strict_sends(state: &RankState, thread: &Thread) -> bool {
     let ids = Awaited::by(state, thread).ids;
-    let made_strict: HashSet<_> = state
-        .history()
-        .iter()
-        .flat_map(|it| &it.made_strict)
-        .collect();
+    let made_strict = state.history().into_iter().flat_map(|it| &it.made_strict);
+    let made_strict: HashSet<_> = made_strict.collect();
     !ids.is_empty() && ids.iter().all(|id| made_strict.contains(id))
 }

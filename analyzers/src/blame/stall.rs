@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use petgraph::graph::NodeIndex;
-use petgraph::visit::EdgeRef;
+use petgraph::visit::{Dfs, EdgeFiltered, Visitable};
 use snapshot::{Condition, Peer, Rank, RankSet, RankState, Role, Snapshot, Thread};
 
 use super::causes::Cause;
@@ -13,7 +13,7 @@ use super::unproved::why_unproved;
 use crate::facts::{
     Awaited, Facts, callback, has_crashed, is_in_a_call, polls, ranks_where, ranks_with, states_of,
 };
-use crate::proof::{Graph, Link, Party};
+use crate::proof::{Link, Party};
 
 /// `None` unless the job has a launcher without ranks, or ranks that wait in `MPI_Init`. A job that
 /// never gets through its start is never a proved deadlock.
@@ -69,7 +69,10 @@ pub fn of_stall(cx: &Context) -> Blame {
 /// other waits end at.
 fn follow_waits(cx: &Context, waiters: Vec<NodeIndex>, blame: &mut Blame) -> RankSet {
     let graph = &cx.proof.graph;
-    let awaited = reachable(graph, waiters);
+    let leads = &EdgeFiltered::from_fn(graph, |edge| *edge.weight() != Link::Incidental);
+    let mut search = Dfs::from_parts(waiters, leads.visit_map());
+    while search.next(leads).is_some() {}
+    let awaited = search.discovered;
     let (mut last, mut ranks) = (RankSet::new(), RankSet::new());
     let mut example = None;
     for end in ends(graph, |n| awaited[n.index()], |l| l != Link::Incidental) {
@@ -159,17 +162,4 @@ fn odd_ones_out(snapshot: &Snapshot, ranks: &RankSet) -> RankSet {
         Some((usual, _)) => ranks.iter().filter(|&r| call_of(r) != usual).collect(),
         None => ranks.clone(),
     }
-}
-
-fn reachable(graph: &Graph, mut stack: Vec<NodeIndex>) -> Vec<bool> {
-    let mut reached = vec![false; graph.node_count()];
-    while let Some(node) = stack.pop() {
-        if !std::mem::replace(&mut reached[node.index()], true) {
-            let edges = graph
-                .edges(node)
-                .filter(|e| *e.weight() != Link::Incidental);
-            stack.extend(edges.map(|edge| edge.target()));
-        }
-    }
-    reached
 }

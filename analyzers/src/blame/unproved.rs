@@ -4,7 +4,7 @@ use petgraph::graph::NodeIndex;
 use snapshot::{Motion, Peer, Rank, RankState, Request, Thread};
 
 use super::context::{Context, Cycles};
-use crate::facts::{Awaited, MatchState, Needs, callers, is_in_a_call, polls};
+use crate::facts::{Awaited, Gate, MatchState, callers, is_in_a_call, polls};
 use crate::proof::{Party, WhyUnproved};
 
 pub fn why_unproved(cx: &Context, cycles: &Cycles) -> WhyUnproved {
@@ -20,15 +20,12 @@ pub fn why_unproved(cx: &Context, cycles: &Cycles) -> WhyUnproved {
         let (state, thread) = cx.thread(node)?;
         (Awaited::by(state, thread).requests()).find_map(|it| of_request(cx, state.rank, it))
     };
-    (cycles
-        .nodes
-        .iter()
-        .find_map(backlogged)
-        .map(WhyUnproved::Undelivered))
-    .or_else(|| cx.threads_on(cycles).find_map(of_thread))
-    .or_else(|| cycles.nodes.iter().find_map(unshown))
-    .or_else(|| cx.facts.may_revoke().then_some(WhyUnproved::Revocation))
-    .unwrap_or(WhyUnproved::Unknowns)
+    let undelivered = cycles.nodes.iter().find_map(backlogged);
+    (undelivered.map(WhyUnproved::Undelivered))
+        .or_else(|| cx.threads_on(cycles).find_map(of_thread))
+        .or_else(|| cycles.nodes.iter().find_map(unshown))
+        .or_else(|| cx.facts.may_revoke().then_some(WhyUnproved::Revocation))
+        .unwrap_or(WhyUnproved::Unknowns)
 }
 
 fn of_thread((state, thread): (&RankState, &Thread)) -> Option<WhyUnproved> {
@@ -36,7 +33,7 @@ fn of_thread((state, thread): (&RankState, &Thread)) -> Option<WhyUnproved> {
     let is_free = |it: &Thread| !is_in_a_call(it) && it.motion != Motion::Settled;
     if polls(thread) {
         Some(WhyUnproved::Polling(state.rank))
-    } else if awaited.needs == Needs::One && awaited.has_unread() {
+    } else if awaited.gate == Gate::Any && awaited.has_unread() {
         Some(WhyUnproved::UnreadRequest(state.rank))
     } else if let Motion::Unproved(doubt) = thread.motion {
         Some(WhyUnproved::Unsettled(state.rank, doubt))

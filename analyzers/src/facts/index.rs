@@ -1,13 +1,14 @@
 //! All the facts of one snapshot together.
 
-use snapshot::{Condition, Motion, Rank, RankSet, Snapshot, Thread};
+use snapshot::{Condition, Motion, Rank, RankSet, RankState, Snapshot, Thread};
 
-use super::collectives::Collectives;
+use super::collectives::{CollectiveId, Collectives};
 use super::matching::Matcher;
 use super::ranks::ranks_where;
+use super::requests::Awaited;
 use super::stacks::callback;
 use super::threads::is_in_a_call;
-use super::windows::Windows;
+use super::windows::{WindowWait, Windows};
 
 /// What takes a pass over the job to work out. It borrows nothing, so it can be kept.
 pub struct Index {
@@ -25,6 +26,14 @@ pub struct Index {
 pub struct Facts<'a> {
     pub snapshot: &'a Snapshot,
     pub index: &'a Index,
+}
+
+/// What a thread's MPI call waits for.
+pub enum CallWait<'a> {
+    Collective(CollectiveId),
+    Window(WindowWait),
+    /// There are none if it is in no call, or in one that was not read.
+    Requests(Awaited<'a>),
 }
 
 impl Index {
@@ -50,6 +59,17 @@ impl std::ops::Deref for Facts<'_> {
 }
 
 impl Facts<'_> {
+    pub fn wait_of<'a>(self, state: &'a RankState, thread: &'a Thread) -> CallWait<'a> {
+        let call = thread.activity.call();
+        if let Some(id) = call.and_then(|it| self.collectives.of_call(it)) {
+            CallWait::Collective(id)
+        } else if let Some(wait) = call.and_then(|it| self.windows.wait(self.snapshot, state, it)) {
+            CallWait::Window(wait)
+        } else {
+            CallWait::Requests(Awaited::by(state, thread))
+        }
+    }
+
     pub fn unseen(self) -> RankSet {
         RankSet::world(self.snapshot.job.size).difference(&self.seen)
     }

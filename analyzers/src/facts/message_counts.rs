@@ -71,15 +71,10 @@ fn streams(snapshot: &Snapshot) -> (BTreeMap<Route, Stream<'_>>, Contested) {
             all.entry(route).or_default().received = flow.sums;
         }
         for (index, request) in mpi.requests.iter().enumerate() {
-            let Some(envelope) = request.operation.envelope() else {
+            let Some(it) = request.operation.envelope() else {
                 continue;
             };
-            match (
-                &request.operation,
-                envelope.comm,
-                envelope.peer,
-                envelope.tag,
-            ) {
+            match (&request.operation, it.comm, it.peer, it.tag) {
                 (Operation::Send(..), Some(comm), Peer::Rank(peer), Tag::Value(tag)) => {
                     let stream = all.entry(route(own, peer, comm, tag)).or_default();
                     stream.sends.push((tag, (place, index)));
@@ -91,7 +86,7 @@ fn streams(snapshot: &Snapshot) -> (BTreeMap<Route, Stream<'_>>, Contested) {
                     stream.receives.push((tag, (place, index)));
                 }
                 (Operation::Send(..), ..) => {}
-                _ => _ = contested.insert((own, envelope.comm)),
+                _ => _ = contested.insert((own, it.comm)),
             }
         }
     }

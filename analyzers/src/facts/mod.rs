@@ -17,13 +17,13 @@ mod windows;
 
 pub use collectives::{CollectiveId, CollectiveOp, Collectives};
 pub use divergence::{Disagreement, Divergence};
-pub use index::{Facts, Index};
+pub use index::{CallWait, Facts, Index};
 pub use matching::{Direction, Endpoint, MatchState, Matcher, Slot, offers, posted};
 pub use members::Member;
 pub use message_counts::MessageCounts;
 pub use patterns::{COMM, FROM, PatternIndex, TAG, TO};
 pub use ranks::{ranks_where, ranks_with, states_of};
-pub use requests::{Awaited, Needs, possibly_tested, requests_of, unreceived_at};
+pub use requests::{Awaited, Gate, possibly_tested, requests_of, unreceived_at};
 pub use spread::Spread;
 pub use stacks::{Place, callback, may_hide_a_call, user_path};
 pub use tables::{HashMap, HashSet, IndexMap, IndexSet};

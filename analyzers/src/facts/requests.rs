@@ -16,21 +16,21 @@ pub fn unreceived_at(state: &RankState) -> &[Message] {
     messages.unwrap_or_default()
 }
 
-/// How many of its requests must complete before a call can return.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Needs {
-    All,
-    One,
-    /// It may return without any of them.
+/// How many of the things that something waits for must come before it can go on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Gate {
+    /// None, for all that is known. They only tell where the wait seems to lead.
     #[default]
-    Unknown,
+    Open,
+    All,
+    Any,
 }
 
 /// The requests that a thread's call waits for.
 #[derive(Default)]
 pub struct Awaited<'a> {
     pub ids: Cow<'a, [RequestId]>,
-    pub needs: Needs,
+    pub gate: Gate,
     of_the_rank: &'a [Request],
 }
 
@@ -39,26 +39,26 @@ impl<'a> Awaited<'a> {
         let (Some(mpi), Some(call)) = (&state.mpi, thread.activity.call()) else {
             return Self::default();
         };
-        let awaited = |ids, needs| Self {
+        let awaited = |ids, gate| Self {
             ids,
-            needs,
+            gate,
             of_the_rank: &mpi.requests,
         };
-        let (listed, needs): (&[RequestId], _) = match &call.wait {
+        let (listed, gate): (&[RequestId], _) = match &call.wait {
             Wait::All(ids) if mpi.handles_errors && call.properties().ends_on_error() => {
-                (ids, Needs::One)
+                (ids, Gate::Any)
             }
-            Wait::All(ids) => (ids, Needs::All),
-            Wait::Any(ids) => (ids, Needs::One),
-            Wait::Collective(_) | Wait::Epoch(_) | Wait::Unknown => (&[], Needs::Unknown),
+            Wait::All(ids) => (ids, Gate::All),
+            Wait::Any(ids) => (ids, Gate::Any),
+            Wait::Collective(_) | Wait::Epoch(_) | Wait::Unknown => (&[], Gate::Open),
         };
-        if needs != Needs::Unknown && call.certainty == Certainty::Exact {
-            return awaited(listed.into(), needs);
+        if gate != Gate::Open && call.certainty == Certainty::Exact {
+            return awaited(listed.into(), gate);
         }
         // A blocking send or receive is one of the rank's requests, even if we cannot tell which.
         let call = call.properties();
         if !(mpi.requests_complete && mpi.sees_completions() && (call.sends() || call.receives())) {
-            return awaited(listed.into(), Needs::Unknown);
+            return awaited(listed.into(), Gate::Open);
         }
         let fits = |request: &Request| match request.operation {
             _ if request.internal => false,
@@ -69,7 +69,7 @@ impl<'a> Awaited<'a> {
         };
         let candidates = (0..).zip(&mpi.requests).filter(|(_, it)| fits(it));
         let ids = candidates.map(|(id, _)| RequestId(id));
-        awaited(ids.collect(), Needs::One)
+        awaited(ids.collect(), Gate::Any)
     }
 
     pub fn requests(&self) -> impl Iterator<Item = &'a Request> {
@@ -77,7 +77,7 @@ impl<'a> Awaited<'a> {
     }
 
     pub fn has_alternatives(&self) -> bool {
-        self.needs == Needs::One && self.ids.len() > 1
+        self.gate == Gate::Any && self.ids.len() > 1
     }
 
     /// Whether one of the requests is of an unknown kind.

@@ -21,7 +21,8 @@ pub struct WindowWait {
     pub taken_at: Option<StackId>,
     /// Others that have asked for a conflicting lock, and may have got it just now.
     pub(crate) contenders: RankSet,
-    /// The wait lasts until one of `awaited` or `contenders` acts, provided that the target's library runs.
+    /// The wait lasts until one of `awaited` or `contenders` acts, provided that the target's
+    /// library runs.
     pub(crate) is_certain: bool,
 }
 
@@ -44,11 +45,8 @@ pub struct Windows {
 }
 
 fn epochs(state: &RankState) -> Option<&[Epoch]> {
-    state
-        .history()
-        .filter(|it| it.is_counted)?
-        .epochs
-        .as_deref()
+    let history = state.history().filter(|it| it.is_counted)?;
+    history.epochs.as_deref()
 }
 
 impl Windows {
@@ -104,10 +102,8 @@ impl Windows {
                 };
                 let seen = &state.history()?.completions_seen;
                 let done = states_of(snapshot, origins).filter(|origin| {
-                    let made = origin
-                        .history()
-                        .map(|it| count(&it.completions_made, state.rank));
-                    made > Some(count(seen, origin.rank))
+                    let made = origin.history().map(|it| &it.completions_made);
+                    made.is_some_and(|made| count(made, state.rank) > count(seen, origin.rank))
                 });
                 wait.awaited = origins.difference(&done.map(|it| it.rank).collect());
             }

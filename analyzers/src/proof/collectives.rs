@@ -154,7 +154,7 @@ fn may_advance_unseen(op: &CollectiveOp, snapshot: &Snapshot) -> bool {
         || !op.at_the_disk.is_empty()
         || op.properties().kind == Kind::Init
         || comm.is_some_and(|comm| comm.has_outsiders)
-        // Without a count, nothing tells such a source's last members from those still passing data on.
+        // With no count and no traffic seen, a member that is late looks like one passing data on.
         || (op.comm.is_some() && uncounted().any(hides_internal_traffic))
         // A member whose requests were not all read may have started it unseen.
         || (op.nonblocking && uncounted().any(may_hide_a_collective))

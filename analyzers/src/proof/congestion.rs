@@ -3,8 +3,8 @@
 use petgraph::graph::NodeIndex;
 use snapshot::RankSet;
 
-use super::graph::{Gate, Graph, Link, Node, Party};
-use crate::facts::{Facts, HashMap, is_in_a_call, states_of};
+use super::graph::{Graph, Link, Node, Party};
+use crate::facts::{Facts, Gate, HashMap, is_in_a_call, states_of};
 
 /// Takes every wait of, or for, a congested rank out of the proof, and leads it on to the ranks of
 /// that host that are outside MPI. Only those leave buffers unemptied.

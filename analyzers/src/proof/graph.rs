@@ -5,7 +5,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 use snapshot::{Rank, RankSet, RankState, Snapshot, Thread};
 
-use crate::facts::CollectiveId;
+use crate::facts::{CollectiveId, Gate};
 
 /// Something that waits or is waited for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,15 +33,6 @@ impl Party {
         let state = snapshot.rank(rank)?;
         Some((state, state.threads.get(index as usize)?))
     }
-}
-
-/// How many of the parties that a node waits for must be released before it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Gate {
-    /// None. Its edges only tell where the wait seems to lead.
-    Open,
-    All,
-    Any,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

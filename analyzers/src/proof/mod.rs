@@ -1,6 +1,6 @@
 //! Whether some ranks can never go on. Only this folder and `facts` can cause a false deadlock.
 //!
-//! Start at `deadlock`, then read `graph` for the fixed point and `waits` for how the graph is built.
+//! Start at `deadlock`. `graph` has the fixed point, and `waits` builds the graph.
 
 mod collectives;
 mod congestion;

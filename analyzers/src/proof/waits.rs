@@ -2,16 +2,16 @@
 
 use petgraph::graph::NodeIndex;
 use snapshot::{
-    Activity, Call, CommId, Condition, EpochKind, Motion, Peer, Rank, RankSet, RankState, Request,
-    Role, Thread,
+    Activity, CommId, Condition, EpochKind, Motion, Peer, Rank, RankSet, RankState, Request, Role,
+    Thread,
 };
 
 use super::collectives::CollectiveWait;
 use super::congestion;
 use super::doubts::Doubts;
-use super::graph::{Gate, Graph, Link, Node, Party};
+use super::graph::{Graph, Link, Node, Party};
 use crate::facts::{
-    Awaited, CollectiveId, CollectiveOp, Facts, HashMap, MatchState, Needs, WindowWait,
+    CallWait, CollectiveId, CollectiveOp, Facts, Gate, HashMap, MatchState, WindowWait,
     awaited_outside_mpi, callback, callers, has_crashed, holder, may_be_unlocked_by_another, polls,
     possibly_tested, requests_of, states_of,
 };
@@ -112,10 +112,9 @@ impl Builder<'_, '_> {
             let node = self.add(Party::Thread(state.rank, index), Gate::Open);
             let dormant = thread.role == Role::Worker
                 && matches!(thread.activity, Activity::System(_) | Activity::Unknown);
-            let link = if dormant {
-                Link::Incidental
-            } else {
-                Link::Firm
+            let link = match dormant {
+                true => Link::Incidental,
+                false => Link::Firm,
             };
             self.graph.add_edge(rank, node, link);
             nodes.insert(index, node);
@@ -124,8 +123,8 @@ impl Builder<'_, '_> {
         while let Some((node, thread)) = unlinked.pop() {
             let gate = if has_crashed(thread) || callback(self.facts.snapshot, thread).is_some() {
                 Gate::Open
-            } else if let Some(call) = thread.activity.call() {
-                self.link_call(node, state, call, &Awaited::by(state, thread))
+            } else if thread.activity.call().is_some() {
+                self.link_call(node, state, thread)
             } else if let Some((index, holder)) = holder(state, thread) {
                 // A thread that may not call MPI is in the graph only for what it holds.
                 let to = *nodes.entry(index).or_insert_with(|| {
@@ -136,8 +135,8 @@ impl Builder<'_, '_> {
                 // Some programs lock a mutex twice, for another thread to unlock it.
                 let relocks = to == node;
                 let is_other = |it: &Thread| it.role != Role::Helper && it.tid != thread.tid;
-                self.graph
-                    .add_edge(node, if relocks { rank } else { to }, Link::Firm);
+                let to = if relocks { rank } else { to };
+                self.graph.add_edge(node, to, Link::Firm);
                 let may_open = relocks && state.threads.iter().any(is_other);
                 match may_open || may_be_unlocked_by_another(state, thread) {
                     true => Gate::Open,
@@ -158,25 +157,16 @@ impl Builder<'_, '_> {
         }
     }
 
-    fn link_call(
-        &mut self,
-        node: NodeIndex,
-        state: &RankState,
-        call: &Call,
-        awaited: &Awaited,
-    ) -> Gate {
-        if let Some(id) = self.facts.collectives.of_call(call) {
-            self.graph.add_edge(node, self.collectives[id], Link::Firm);
-            return Gate::All;
-        }
-        if let Some(wait) = self.facts.windows.wait(self.facts.snapshot, state, call) {
-            return self.link_window(node, &wait);
-        }
-        let mut gate = match awaited.needs {
-            Needs::All => Gate::All,
-            Needs::One => Gate::Any,
-            Needs::Unknown => Gate::Open,
+    fn link_call(&mut self, node: NodeIndex, state: &RankState, thread: &Thread) -> Gate {
+        let awaited = match self.facts.wait_of(state, thread) {
+            CallWait::Collective(id) => {
+                self.graph.add_edge(node, self.collectives[id], Link::Firm);
+                return Gate::All;
+            }
+            CallWait::Window(wait) => return self.link_window(node, &wait),
+            CallWait::Requests(awaited) => awaited,
         };
+        let mut gate = awaited.gate;
         for id in awaited.ids.iter() {
             let request = requests_of(state).get(id.0 as usize);
             match request.and_then(|it| self.target(state.rank, it)) {
@@ -253,11 +243,9 @@ impl Builder<'_, '_> {
                 snapshot.communicators.iter().any(|comm| comm.has_outsiders),
             ),
         };
-        let known = !outsiders
-            && members
-                .iter()
-                .all(|it| self.facts.matcher.fully_read.contains(it))
-            && self.doubts.on_communicator(id).is_none();
+        let is_read = |rank| self.facts.matcher.fully_read.contains(rank);
+        let known =
+            !outsiders && members.iter().all(is_read) && self.doubts.on_communicator(id).is_none();
         let node = self.add(Party::AnyMember, if known { Gate::Any } else { Gate::Open });
         self.link_ranks(node, members, Link::Firm);
         self.any_member.insert(id, node);

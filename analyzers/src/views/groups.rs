@@ -12,7 +12,7 @@ use snapshot::{
 use super::traffic::{Entry, Traffic, all_of, condense};
 use crate::blame::{Describer, Pending};
 use crate::facts::{
-    Awaited, CollectiveId, Direction, Facts, HashMap, IndexMap, IndexSet, MatchState, Place,
+    CallWait, CollectiveId, Direction, Facts, HashMap, IndexMap, IndexSet, MatchState, Place,
     WindowWait, holder, polls, states_of, telling_threads, user_path,
 };
 
@@ -188,35 +188,29 @@ pub fn group(
 impl<'a> Members<'a> {
     fn add_waits(&mut self, facts: Facts, state: &'a RankState, thread: &'a Thread) {
         self.system_wait = self.system_wait.or(thread.activity.system_wait());
-        let Some(call) = thread.activity.call() else {
-            return;
-        };
         let mut join = |id| self.collectives.entry(id).or_default().insert(state.rank);
-        if let Some(id) = facts.collectives.of_call(call) {
-            join(id);
-        } else if let Some(wait) = facts.windows.wait(facts.snapshot, state, call) {
-            self.windows.entry(wait).or_default().insert(state.rank);
-        } else {
-            let awaited = Awaited::by(state, thread);
-            self.needs_only_one |= awaited.has_alternatives();
-            self.needs_unread |= awaited.has_unread();
-            for request in awaited.requests() {
-                facts.collectives.of_request(request).map(&mut join);
-                if request.operation.envelope().is_some() {
-                    self.needs.push(Entry::Awaited(state.rank, request));
+        match facts.wait_of(state, thread) {
+            CallWait::Collective(id) => _ = join(id),
+            CallWait::Window(wait) => _ = self.windows.entry(wait).or_default().insert(state.rank),
+            CallWait::Requests(awaited) => {
+                self.needs_only_one |= awaited.has_alternatives();
+                self.needs_unread |= awaited.has_unread();
+                for request in awaited.requests() {
+                    facts.collectives.of_request(request).map(&mut join);
+                    if request.operation.envelope().is_some() {
+                        self.needs.push(Entry::Awaited(state.rank, request));
+                    }
                 }
             }
         }
     }
 
     fn add_others(&mut self, describer: Describer, state: &'a RankState, polls: bool) {
+        let matcher = &describer.facts.matcher;
         let is_worth_telling = |it: Pending| match it.direction {
-            Direction::Unreceived => !describer
-                .facts
-                .matcher
-                .is_announcement(it.rank, &it.envelope),
+            Direction::Unreceived => !matcher.is_announcement(it.rank, &it.envelope),
             _ if state.mpi.as_ref().is_some_and(MpiState::sees_completions) => true,
-            // A transfer stays listed until the program sees it end, and a probe until the next call.
+            // A transfer is listed until the program sees it end, a probe until the next call.
             direction => {
                 it.state != MatchState::Matched && (polls || direction != Direction::Probe)
             }
@@ -255,11 +249,8 @@ impl<'a> Members<'a> {
 impl<'a> Paths<'a> {
     fn of(&mut self, snapshot: &Snapshot, thread: &'a Thread) -> Option<usize> {
         let (stack, name) = (thread.stack?, thread.activity.call().map(|it| &*it.name));
-        let add = || {
-            self.all
-                .insert_full(user_path(snapshot, stack, name).places)
-                .0
-        };
+        let places = || user_path(snapshot, stack, name).places;
+        let add = || self.all.insert_full(places()).0;
         Some(*self.known.entry((stack, name)).or_insert_with(add))
     }
 }

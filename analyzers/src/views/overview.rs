@@ -10,7 +10,7 @@ use super::traffic::shortest_way_round;
 use crate::facts::{
     Awaited, CollectiveId, Facts, HashMap, IndexMap, MatchState, Spread, states_of,
 };
-use crate::proof::{Graph, Link, Party, Proof};
+use crate::proof::{Link, Party, Proof};
 
 /// Up to this many culprits have a node each, so that a cycle among them can be followed.
 const SINGLE_CULPRITS: usize = 6;
@@ -71,7 +71,6 @@ pub fn overview(snapshot: &Snapshot, diagnosis: &Diagnosis) -> Overview {
     let mut builder = Builder {
         facts: diagnosis.analysis.facts(snapshot),
         proof,
-        graph,
         actors: Vec::new(),
         by_place: vec![0; snapshot.ranks.len()],
         unseen: Vec::new(),
@@ -102,7 +101,6 @@ pub fn overview(snapshot: &Snapshot, diagnosis: &Diagnosis) -> Overview {
 struct Builder<'a> {
     facts: Facts<'a>,
     proof: &'a Proof,
-    graph: &'a Graph,
     actors: Vec<Actor>,
     /// The actor of each of the snapshot's ranks.
     by_place: Vec<usize>,
@@ -177,7 +175,7 @@ impl Builder<'_> {
 
     /// Adds the waits of one node of the whole graph to those of its actor.
     fn follow(&mut self, node: NodeIndex, from: usize) {
-        let (graph, is_blocked) = (self.graph, self.proof.is_blocked(node));
+        let (graph, is_blocked) = (&self.proof.graph, self.proof.is_blocked(node));
         let party = &graph[node].party;
         let is_alternative = match party.thread(self.facts.snapshot) {
             Some((state, thread)) => Awaited::by(state, thread).has_alternatives(),
@@ -216,7 +214,7 @@ impl Builder<'_> {
 
     /// The actors that a node of the whole graph falls into, each with the ranks meant.
     fn targets(&mut self, from: usize, waiter: &Party, node: NodeIndex) -> Vec<(usize, RankSet)> {
-        let graph = self.graph;
+        let graph = &self.proof.graph;
         match (&graph[node].party, waiter) {
             (Party::Window(..), _) | (Party::Transfer(..), Party::Collective(_)) => Vec::new(),
             (Party::Transfer(rank, peer), _) if rank == peer => Vec::new(),
@@ -254,12 +252,12 @@ impl Builder<'_> {
 
     /// Tells a thread's waits which messages they are about.
     fn note_messages(&mut self, node: NodeIndex, from: usize) {
-        let facts = self.facts;
-        let Some((state, thread)) = self.graph[node].party.thread(facts.snapshot) else {
+        let (facts, graph) = (self.facts, &self.proof.graph);
+        let Some((state, thread)) = graph[node].party.thread(facts.snapshot) else {
             return;
         };
-        let wildcard = self.graph.neighbors(node).find_map(|it| {
-            let is_wildcard = self.graph[it].party == Party::AnyMember;
+        let wildcard = graph.neighbors(node).find_map(|it| {
+            let is_wildcard = graph[it].party == Party::AnyMember;
             self.hubs.get(&it).copied().filter(|_| is_wildcard)
         });
         for request in Awaited::by(state, thread).requests() {

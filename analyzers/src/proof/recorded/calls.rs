@@ -2,16 +2,17 @@
 //! wait, given the counts, and those that the library beneath shows to be waiting.
 
 use snapshot::{
-    Activity, Call, Certainty, Collective, Doubt, Envelope, EpochKind, Flow, Motion, MpiState,
-    Operation, Peer, RankSet, RankState, Request, RequestId, SendMode, Snapshot, TAG_LANES, Tag,
-    Wait, calls,
+    Activity, Call, Certainty, Collective, Doubt, Envelope, Epoch, EpochKind, Flow, Motion,
+    MpiState, Operation, Peer, RankSet, RankState, Request, RequestId, SendMode, Snapshot,
+    TAG_LANES, Tag, Wait, calls,
 };
 
 use super::library::Library;
 use crate::facts::{
-    Facts, HashSet, Index, MatchState, Matcher, MessageCounts, ranks_where, requests_of,
+    CollectiveOp, Facts, HashSet, Index, MatchState, Matcher, MessageCounts, ranks_where,
+    requests_of,
 };
-use crate::proof::collectives::{self, is_empty};
+use crate::proof::collectives::{self, CollectiveWait, is_empty};
 use crate::proof::doubts::Doubts;
 
 /// How one of the requests that a call needs stands.
@@ -175,9 +176,10 @@ pub fn narrow_waits(snapshot: &mut Snapshot, counts: &MessageCounts, library: Op
         }
     }
     for (place, index, (call, binds)) in narrowed {
-        snapshot.ranks[place].threads[index].activity = Activity::Mpi(call.into());
+        let thread = &mut snapshot.ranks[place].threads[index];
+        thread.activity = Activity::Mpi(call.into());
         if !binds && library.is_some() {
-            release(snapshot, place, index);
+            release(&mut thread.motion);
         }
     }
 }
@@ -186,40 +188,32 @@ pub fn narrow_waits(snapshot: &mut Snapshot, counts: &MessageCounts, library: Op
 pub fn release_unshown_waits(snapshot: &mut Snapshot, library: &Library) {
     let index = &Index::new(snapshot);
     let waits = collectives::waits(Facts { snapshot, index }, &Doubts::new(snapshot));
-    let operations = &index.collectives;
-    let binds: Vec<bool> = (operations.all.iter().zip(waits))
-        .map(|(op, wait)| {
-            wait.must_wait || op.nonblocking || op.absent.is_empty() || library.holds_collective(op)
-        })
-        .collect();
-    let mut unshown = Vec::new();
-    for (place, state) in snapshot.ranks.iter().enumerate() {
-        let epochs = state.history().and_then(|it| it.epochs.as_deref());
-        for (index, thread) in state.threads.iter().enumerate() {
-            let Some(call) = thread.activity.call() else {
-                continue;
-            };
-            let is_bound = match (&call.wait, operations.of_call(call)) {
-                (_, Some(id)) => binds[id],
-                (&Wait::Epoch(index), _) => epochs
-                    .and_then(|it| it.get(index as usize))
-                    .is_some_and(|epoch| {
-                        let window = snapshot.communicator(epoch.window);
-                        matches!(epoch.kind, EpochKind::Exposure(_))
-                            || window.is_some_and(|it| library.is_idle_on(state.rank, &it.members))
-                    }),
-                _ => true,
-            };
-            unshown.extend((!is_bound).then_some((place, index)));
+    let binds = |(op, wait): (&CollectiveOp, CollectiveWait)| {
+        wait.must_wait || op.nonblocking || op.absent.is_empty() || library.holds_collective(op)
+    };
+    let binds = Vec::from_iter(index.collectives.all.iter().zip(waits).map(binds));
+    for state in &mut snapshot.ranks {
+        let history = state.mpi.as_ref().and_then(|it| it.history.as_ref());
+        let epoch = |index: u32| history?.epochs.as_ref()?.get(index as usize);
+        let is_held = |epoch: &Epoch| {
+            let window = snapshot.communicators.get(epoch.window.0 as usize);
+            matches!(epoch.kind, EpochKind::Exposure(_))
+                || window.is_some_and(|it| library.is_idle_on(state.rank, &it.members))
+        };
+        let is_bound = |call: &Call| match (index.collectives.of_call(call), &call.wait) {
+            (Some(id), _) => binds[id],
+            (_, &Wait::Epoch(index)) => epoch(index).is_some_and(is_held),
+            _ => true,
+        };
+        for thread in &mut state.threads {
+            if !thread.activity.call().is_none_or(is_bound) {
+                release(&mut thread.motion);
+            }
         }
-    }
-    for (place, index) in unshown {
-        release(snapshot, place, index);
     }
 }
 
-fn release(snapshot: &mut Snapshot, place: usize, index: usize) {
-    let motion = &mut snapshot.ranks[place].threads[index].motion;
+fn release(motion: &mut Motion) {
     if *motion == Motion::Settled {
         *motion = Motion::Unproved(Doubt::NeedNotWait);
     }
