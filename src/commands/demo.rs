@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 
+use super::hung_job::{self, Bundled, Tools};
 use super::inspect::write_report;
-use super::trial::{self, Bundled, Tools};
 use crate::output::{DiagnosisFormat, OutputArgs, Outputs, tell};
 use crate::render;
 
@@ -62,7 +62,7 @@ pub fn run(args: &DemoArgs) -> anyhow::Result<ExitCode> {
     tell(&format!(
         "Building {file}, and running it on {ranks} ranks until it hangs...\n"
     ));
-    let report = trial::hang(&program, &Tools::included()?)?;
+    let report = hung_job::hang(&program, &Tools::included()?)?;
     write_report(&report, &render::Options::default(), &outputs)?;
     Ok(ExitCode::SUCCESS)
 }

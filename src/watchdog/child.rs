@@ -67,7 +67,7 @@ impl Child {
     }
 
     pub fn is_paused(&self) -> bool {
-        super::ending::is_paused(snapshot::Pid(self.pid.as_raw()))
+        super::kill::is_paused(snapshot::Pid(self.pid.as_raw()))
     }
 
     /// Lets whatever is left of the command outlive us.

@@ -5,18 +5,18 @@
 
 mod child;
 mod delivery;
-mod ending;
-mod journal;
+mod inspector;
+mod jobs;
+mod kill;
 mod notices;
 mod outposts;
 mod preload;
-mod probe;
-mod roster;
+mod reporter;
+mod schedule;
 mod signals;
 mod strict;
 mod supervisor;
 pub mod text;
-mod vigil;
 mod visibility;
 mod watcher;
 
@@ -33,8 +33,8 @@ use crate::output::{DiagnosisFormat, Outputs};
 pub(crate) use crate::{formats::json, report::run as outcome}; // SHIM
 use crate::{render, status};
 use delivery::{Delivery, Nodes};
-use journal::Journal;
 use outcome::Ending;
+use reporter::Journal;
 use strict::CheckIns;
 use supervisor::Supervisor;
 

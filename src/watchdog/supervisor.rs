@@ -10,12 +10,12 @@ use collectors::discovery;
 use nix::sys::signal::Signal;
 
 use super::child::Child;
-use super::journal::Journal;
+use super::jobs::Roster;
 use super::outcome::{Ending, Finding, Trigger, whole_millis};
-use super::roster::Roster;
+use super::reporter::Journal;
 use super::signals::{self, Received};
 use super::watcher::{JobId, News};
-use super::{Event, Settings, ending, probe, text};
+use super::{Event, Settings, inspector, kill, text};
 use crate::report::Report;
 use crate::status;
 
@@ -139,7 +139,7 @@ impl<'a> Supervisor<'a> {
         let is_recent = |asked: Instant| asked.elapsed() < SUSPENSION_DEADLINE;
         if self.suspension_asked.is_some_and(is_recent) && self.child.is_paused() {
             self.suspension_asked = None;
-            probe::between_inspections(|| {
+            inspector::between_inspections(|| {
                 if self.child.is_paused() {
                     signals::suspend_ourselves();
                 }
@@ -204,7 +204,7 @@ impl<'a> Supervisor<'a> {
             text::note_kept(&job);
             self.has_kept_a_job = true;
         } else if !self.is_out_of_time {
-            let ender = std::thread::spawn(move || ending::end_job(&job));
+            let ender = std::thread::spawn(move || kill::end_job(&job));
             self.enders.push(ender);
         }
     }
@@ -251,7 +251,7 @@ impl<'a> Supervisor<'a> {
             let _ = ender.join();
         }
         if self.journal.outcome.hang_status().is_some() && !self.settings.keep {
-            text::note_survivors(&ending::end_everything());
+            text::note_survivors(&kill::end_everything());
         }
         self.child.reap();
         Parting {

@@ -10,10 +10,10 @@ use collectors::discovery::FoundJob;
 use collectors::sampling::InspectError;
 use snapshot::RankSet;
 
+use super::inspector::Probe;
 use super::notices::{self, Notices, Picture};
 use super::outcome::Trigger;
-use super::probe::Probe;
-use super::vigil::{Glance, Vigil};
+use super::schedule::{Glance, Vigil};
 use super::visibility::Unseen;
 use super::{Event, Settings, strict, text};
 use crate::report::Report;

@@ -7,7 +7,7 @@ pub(crate) mod launch;
 mod open_mpi_hosts;
 mod placement;
 mod processes;
-mod reach;
+mod routes;
 mod selector;
 mod survey;
 mod visibility;
@@ -20,7 +20,7 @@ use snapshot::{Launcher, Pid, Rank};
 use crate::permission::{explain_refusal, user_name};
 pub use descendants::{families, jobs_under, strays};
 use processes::{Process, ProcessTree, ROOT};
-pub use reach::{reach_of, selector_of};
+pub use routes::{reach_of, selector_of};
 pub use selector::{Selector, select};
 use survey::{Survey, SurveyedJob};
 pub use visibility::{calls_init, may_run_elsewhere, ranks_without_strict_mode, requested_size};
@@ -76,7 +76,7 @@ pub fn jobs() -> Vec<FoundJob> {
     ours.retain(|process| is_ours(process));
     let mut launchers = launch::without_ranks(&tree, &ours, &jobs);
     // Under Slurm, Hydra's ranks don't descend from their `mpiexec`, even on its own node.
-    launchers.retain(|job| !reach::name_in(&tree, job).is_some_and(|it| names.contains(&it)));
+    launchers.retain(|job| !routes::name_in(&tree, job).is_some_and(|it| names.contains(&it)));
     jobs.extend(launchers);
     jobs
 }

@@ -1,14 +1,14 @@
 //! Reaches a job's other hosts through ssh or Slurm, with this binary as the agent on each.
 
 pub mod agent;
+mod agents;
 mod bootstrap;
-mod call;
 pub mod commands;
-mod fleet;
+mod connection;
 mod frame;
-mod harvest;
 mod link;
 mod node;
+mod parts;
 mod protocol;
 pub(crate) mod replay;
 #[cfg(test)]
@@ -21,10 +21,10 @@ use snapshot::Snapshot;
 
 use crate::discovery::{FoundJob, Selector};
 use crate::sampling::{InspectError, Plan, add_launch_if_starting};
+use agents::{Fleet, Patience};
 use bootstrap::Program;
-use fleet::{Fleet, Patience};
-use harvest::{Harvest, Whole};
 use node::Node;
+use parts::{Harvest, Whole};
 use protocol::{Step, host_name};
 
 /// Where a job runs, and how to get there.

@@ -3,8 +3,8 @@
 use snapshot::Snapshot;
 
 use super::frame::{self, Deframer};
-use super::harvest::Harvest;
 use super::node::Node;
+use super::parts::Harvest;
 use super::protocol::{Numbered, Reply, Step};
 use crate::discovery::FoundJob;
 use crate::sampling::{InspectError, Plan};

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use snapshot::{Call, Certainty, Envelope, MpiState, Peer, Rank, Tag, Wait};
 
-use crate::commands::trial::Bundled;
+use crate::commands::hung_job::Bundled;
 use crate::report::Report;
 
 pub const PROGRAM: Bundled = Bundled {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use snapshot::{Gap, Library};
 
 use self::checks::{Answer, Check};
-use super::trial::{self, Tools};
+use super::hung_job::{self, Tools};
 use crate::output::{Format, OutputArgs, Outputs, tell, write_json};
 use crate::status::{self, UsageError};
 
@@ -50,7 +50,7 @@ pub fn run(args: &DoctorArgs) -> anyhow::Result<ExitCode> {
         "Hanging a job of {} ranks with known answers...\n",
         checks::PROGRAM.ranks
     ));
-    let trial = trial::hang(&checks::PROGRAM, &tools);
+    let trial = hung_job::hang(&checks::PROGRAM, &tools);
     let report = trial.as_ref().ok();
     let findings = Findings {
         schema: 1,

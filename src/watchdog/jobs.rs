@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use collectors::discovery::{self, FoundJob};
 
-use super::ending::ourselves;
+use super::kill::ourselves;
 use super::outcome::Trigger;
 use super::watcher::{self, JobId, Order};
 use super::{Event, Settings};

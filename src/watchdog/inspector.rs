@@ -8,10 +8,10 @@ use collectors::discovery::{self, FoundJob};
 use collectors::sampling::{InspectError, Monitor, Plan, inspect};
 use snapshot::{Gap, GapKind, Missing, Observation, RankSet, Snapshot};
 
-use super::ending::is_paused;
+use super::kill::is_paused;
 use super::outposts::{Outposts, recorder_gap};
+use super::schedule::{Glance, Sight};
 use super::strict;
-use super::vigil::{Glance, Sight};
 use super::visibility::{self, Surroundings, Unseen};
 use crate::job::HostArgs;
 use crate::report::Report;

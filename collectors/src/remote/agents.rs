@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::bootstrap::Program;
-use super::call::{Call, Peer, State};
+use super::connection::{Call, Peer, State};
 use super::protocol::{Answer, Numbered, Request, Seat, Step};
 use super::{ConnectError, Progress, Via, link};
 use crate::discovery::Selector;
