@@ -65,9 +65,13 @@ pub fn same(one: &str, other: &str) -> bool {
     one.eq_ignore_ascii_case(other) || is_short_for(one, other) || is_short_for(other, one)
 }
 
+pub(crate) fn own_name() -> String {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    name.to_string_lossy().into_owned()
+}
+
 pub fn is_this_host(name: &str) -> bool {
-    let ours = nix::unistd::gethostname().unwrap_or_default();
-    same(name, &ours.to_string_lossy()) || same(name, "localhost") || name == "127.0.0.1"
+    same(name, &own_name()) || same(name, "localhost") || name == "127.0.0.1"
 }
 
 /// Whether a remote shell would take this for a host, and for nothing else.

@@ -10,6 +10,7 @@ mod binary;
 mod context;
 pub mod discovery;
 pub mod hosts;
+pub mod launchers;
 pub mod memory;
 mod mpi;
 mod name_patterns;
@@ -17,7 +18,9 @@ pub mod permission;
 mod process;
 mod python;
 pub mod remote;
+pub mod route;
 pub mod sampling;
+pub mod session;
 pub mod slurm;
 mod system_wait;
 mod unwind;
@@ -32,5 +35,4 @@ mod word_list {
 #[doc(hidden)]
 pub mod fuzzing {
     pub use crate::process::lens::install as install_lens;
-    pub use crate::remote::replay::{answer, framed, join};
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use collectors::remote::agent;
+use collectors::session::agent;
 
 #[derive(Args)]
 pub struct AgentArgs {

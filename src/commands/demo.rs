@@ -62,7 +62,7 @@ pub fn run(args: &DemoArgs) -> anyhow::Result<ExitCode> {
     tell(&format!(
         "Building {file}, and running it on {ranks} ranks until it hangs...\n"
     ));
-    let report = hung_job::hang(&program, &Tools::included()?)?;
+    let report = hung_job::diagnose(&program, &Tools::included()?)?;
     write_report(&report, &render::Options::default(), &outputs)?;
     Ok(ExitCode::SUCCESS)
 }

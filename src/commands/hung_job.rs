@@ -11,8 +11,11 @@ use std::time::{Duration, Instant};
 
 use analyzers::VerdictKind;
 use anyhow::{Context, bail, ensure};
-use collectors::discovery;
-use collectors::sampling::{Plan, inspect};
+use collectors::discovery::{self, FoundJob};
+use collectors::launchers::LAUNCHERS;
+use collectors::route::Overrides;
+use collectors::sampling::Plan;
+use collectors::session::Session;
 use nix::sys::signal::{Signal, kill};
 use snapshot::{Activity, Pid, RankState};
 use tempfile::TempDir;
@@ -21,17 +24,11 @@ use crate::report::Report;
 
 const WATCH: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_millis(10);
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIME_TO_HANG: Duration = Duration::from_secs(60);
 const TIME_TO_END: Duration = Duration::from_secs(5);
 /// The job may still be in a call on the way to its hang.
 const TRIES_AT_A_PROOF: u32 = 5;
 const LOG: &str = "log";
-
-/// Lets Open MPI start a few ranks on a machine with fewer cores.
-const OVERSUBSCRIBE: [(&str, &str); 2] = [
-    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
-];
 
 /// A C program that hangs with every rank in MPI.
 pub struct Bundled {
@@ -57,46 +54,32 @@ impl Tools {
 }
 
 /// Diagnoses `program` once it hangs.
-pub fn hang(program: &Bundled, tools: &Tools) -> anyhow::Result<Report> {
+pub fn diagnose(program: &Bundled, tools: &Tools) -> anyhow::Result<Report> {
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
         signal_hook::flag::register(signal, interrupted.clone())?;
     }
+    let Bundled { file, ranks, .. } = *program;
     let folder = TempDir::with_prefix("mpiwhy-trial-")?;
-    fs::write(folder.path().join(program.file), program.source)?;
-    let executable = Path::new(".").join(program.file).with_extension("");
+    fs::write(folder.path().join(file), program.source)?;
+    let executable = Path::new(".").join(file).with_extension("");
     let log = || fs::read_to_string(folder.path().join(LOG)).unwrap_or_default();
 
     let mut compiler = command(&tools.mpicc, folder.path())?;
-    let built = compiler
-        .args(["-g", "-O2", program.file, "-o"])
-        .arg(&executable)
-        .status();
-    let built = built.with_context(|| format!("cannot run {:?}", compiler.get_program()))?;
-    ensure!(
-        built.success(),
-        "cannot compile {}:\n{}",
-        program.file,
-        log()
-    );
+    compiler.args(["-g", "-O2", file, "-o"]).arg(&executable);
+    let built = start(compiler)?.wait()?;
+    ensure!(built.success(), "cannot compile {file}:\n{}", log());
 
     let mut launcher = command(&tools.mpiexec, folder.path())?;
-    launcher
-        .args(["-n", &program.ranks.to_string()])
-        .arg(&executable)
-        .envs(OVERSUBSCRIBE);
-    let started = launcher.spawn();
-    let mut job =
-        TrialJob(started.with_context(|| format!("cannot run {:?}", launcher.get_program()))?);
+    launcher.args(["-n", &ranks.to_string()]).arg(&executable);
+    launcher.envs(LAUNCHERS.iter().flat_map(|it| it.oversubscribe).copied());
+    let mut job = RunningJob(start(launcher)?);
     let (start, mut unproved) = (Instant::now(), 0);
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < TIME_TO_HANG {
         ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
-        ensure!(
-            job.0.try_wait()?.is_none(),
-            "the job ended by itself:\n{}",
-            log()
-        );
-        match job.diagnose_if_hung(program.ranks)? {
+        let has_ended = job.0.try_wait()?.is_some();
+        ensure!(!has_ended, "the job ended by itself:\n{}", log());
+        match job.diagnose_if_hung(ranks)? {
             Some(report) if report.verdict.kind == VerdictKind::Deadlock => return Ok(report),
             Some(report) if unproved == TRIES_AT_A_PROOF => return Ok(report),
             Some(_) => unproved += 1,
@@ -104,7 +87,7 @@ pub fn hang(program: &Bundled, tools: &Tools) -> anyhow::Result<Report> {
         }
     }
     bail!(
-        "its ranks were not found hanging on this host within {PATIENCE:?}:\n{}",
+        "its ranks were not found hanging on this host within {TIME_TO_HANG:?}:\n{}",
         log()
     )
 }
@@ -128,9 +111,14 @@ fn command(words: &[OsString], folder: &Path) -> anyhow::Result<Command> {
     Ok(command)
 }
 
-struct TrialJob(Child);
+fn start(mut command: Command) -> anyhow::Result<Child> {
+    let started = command.spawn();
+    started.with_context(|| format!("cannot run {:?}", command.get_program()))
+}
 
-impl TrialJob {
+struct RunningJob(Child);
+
+impl RunningJob {
     fn pid(&self) -> Pid {
         Pid(self.0.id() as i32)
     }
@@ -142,21 +130,18 @@ impl TrialJob {
         };
         let mut plan = Plan::default();
         plan.watch = Some(WATCH);
-        let snapshot = inspect(&job, plan)?;
+        let snapshot = Session::new(Some(job), Overrides::default()).inspect(plan)?;
         // The first ranks can deadlock before the last have caught up.
         let hangs = |rank: &RankState| {
             let main = rank.threads.first().map(|thread| &thread.activity);
             !rank.progressed && !rank.is_in_init() && matches!(main, Some(Activity::Mpi(_)))
         };
-        Ok(snapshot
-            .ranks
-            .iter()
-            .all(hangs)
-            .then(|| Report::new(snapshot)))
+        let is_hung = snapshot.ranks.iter().all(hangs);
+        Ok(is_hung.then(|| Report::new(snapshot)))
     }
 }
 
-impl Drop for TrialJob {
+impl Drop for RunningJob {
     /// A launcher that is asked ends its ranks and removes their files.
     fn drop(&mut self) {
         if !matches!(self.0.try_wait(), Ok(None)) {
@@ -166,10 +151,8 @@ impl Drop for TrialJob {
         let (_, start) = (send(self.pid(), Signal::SIGTERM), Instant::now());
         while matches!(self.0.try_wait(), Ok(None)) {
             if start.elapsed() > TIME_TO_END {
-                let ranks = discovery::find(Some(self.pid()))
-                    .into_iter()
-                    .flat_map(|job| job.ranks);
-                for pid in ranks.map(|rank| rank.pid).chain([self.pid()]) {
+                let job = discovery::find(Some(self.pid()));
+                for pid in job.iter().flat_map(FoundJob::pids).chain([self.pid()]) {
                     let _ = send(pid, Signal::SIGKILL);
                 }
             }

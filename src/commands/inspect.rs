@@ -108,7 +108,7 @@ impl<F: Formats> ViewArgs<F> {
     fn collect(&self, mut plan: Plan) -> anyhow::Result<Snapshot> {
         plan.library_lines = self.full;
         plan.locals = self.locals;
-        let mut snapshot = self.target.locate()?.inspect(plan)?;
+        let mut snapshot = self.target.inspect(plan)?;
         if self.locals {
             locals::explain_absence(&mut snapshot);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 
 use crate::duration;
-use crate::job::{Session, TargetArgs};
+use crate::job::TargetArgs;
 use crate::live::{self, Sampler};
 
 #[derive(Args)]
@@ -25,8 +25,7 @@ pub struct WatchArgs {
 }
 
 pub fn run(args: &WatchArgs) -> anyhow::Result<ExitCode> {
-    let session = Session::open(args.target.locate()?)?;
-    let sampler = Sampler::new(session, args.interval, args.count);
+    let sampler = Sampler::new(args.target.open()?, args.interval, args.count);
     let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
     if io::stdout().is_terminal() && io::stdin().is_terminal() && !is_dumb {
         live::on_screen(sampler)

@@ -5,9 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use clap::Args;
-use collectors::discovery::{self, FoundJob, Selector};
 use collectors::hosts;
-use collectors::remote::{Reach, Via};
+use collectors::route::{Overrides, Via};
 
 /// PBS writes a line for each rank.
 const MOST_FILE_BYTES: u64 = 64 << 20;
@@ -16,61 +15,30 @@ const MOST_FILE_BYTES: u64 = 64 << 20;
 pub struct HostArgs {
     /// The job's hosts: a list such as n[01-04],m7, or a host file [default: ask the launcher]
     #[arg(long, value_name = "LIST|FILE", value_parser = parse_hosts)]
-    hosts: Option<Words>,
+    hosts: Option<Hosts>,
 
     /// The remote shell, with its options [default: the launcher's own, or ssh]
     #[arg(long, value_name = "CMD", value_parser = parse_shell)]
-    rsh: Option<Words>,
+    rsh: Option<Via>,
 }
 
 /// One value of an option: clap would take a bare `Vec` for several.
 #[derive(Clone, Debug)]
-struct Words(Vec<String>);
+struct Hosts(Vec<String>);
 
 impl HostArgs {
-    pub fn hosts(&self) -> Option<&[String]> {
-        self.hosts.as_ref().map(|Words(hosts)| &hosts[..])
-    }
-
-    pub fn rsh(&self) -> Option<&[String]> {
-        self.rsh.as_ref().map(|Words(words)| &words[..])
-    }
-
-    /// The way to the rest of a job that shows on this host, if there is any.
-    pub fn reach_of(&self, job: &FoundJob) -> Option<Reach> {
-        let is_all_here = !job.ranks.is_empty() && job.ranks.len() >= job.size as usize;
-        if is_all_here {
-            return None;
-        }
-        let found = discovery::reach_of(job).map(|reach| self.applied_to(reach));
-        found.or_else(|| self.reach_for(|| discovery::selector_of(job)))
-    }
-
-    /// `None` without `--hosts`.
-    pub(super) fn reach_for(&self, selector: impl FnOnce() -> Option<Selector>) -> Option<Reach> {
-        self.hosts.as_ref()?;
-        Some(self.applied_to(Reach {
-            hosts: Vec::new(),
-            via: Via::default(),
-            selector: selector()?,
-        }))
-    }
-
-    /// What the user said comes before what was found.
-    pub(super) fn applied_to(&self, found: Reach) -> Reach {
-        let Self { hosts, rsh } = self.clone();
-        Reach {
-            hosts: hosts.map_or(found.hosts, |Words(hosts)| hosts),
-            via: rsh.map_or(found.via, |Words(words)| Via::Shell(words)),
-            selector: found.selector,
+    pub fn overrides(&self) -> Overrides {
+        Overrides {
+            hosts: self.hosts.clone().map(|Hosts(hosts)| hosts),
+            via: self.rsh.clone(),
         }
     }
 }
 
-fn parse_hosts(value: &str) -> anyhow::Result<Words> {
+fn parse_hosts(value: &str) -> anyhow::Result<Hosts> {
     let path = Path::new(value);
     if !value.contains('/') && !path.is_file() {
-        return Ok(Words(hosts::parse_list(value)?));
+        return Ok(Hosts(hosts::parse_list(value)?));
     }
     let mut bytes = Vec::new();
     (File::open(path)?.take(MOST_FILE_BYTES + 1)).read_to_end(&mut bytes)?;
@@ -79,14 +47,14 @@ fn parse_hosts(value: &str) -> anyhow::Result<Words> {
         "a host file may hold {} MiB at most",
         MOST_FILE_BYTES >> 20
     );
-    Ok(Words(hosts::parse_file(&String::from_utf8_lossy(&bytes))?))
+    Ok(Hosts(hosts::parse_file(&String::from_utf8_lossy(&bytes))?))
 }
 
-fn parse_shell(value: &str) -> Result<Words, &'static str> {
+fn parse_shell(value: &str) -> Result<Via, &'static str> {
     match shlex::split(value) {
         None => Err("a quote is not closed"),
         Some(words) if words.is_empty() => Err("give a command, such as 'ssh -p 2222'"),
-        Some(words) => Ok(Words(words)),
+        Some(words) => Ok(Via::Shell(words)),
     }
 }
 
@@ -108,18 +76,9 @@ mod tests {
     }
 
     #[test]
-    fn each_option_replaces_only_its_own_part() {
-        let found = Reach {
-            hosts: vec!["n1".into()],
-            via: Via::Slurm { job: 8 },
-            selector: Selector::Only,
-        };
-        let args = HostArgs {
-            hosts: None,
-            rsh: parse_shell("ssh -o 'User ann'").ok(),
-        };
+    fn a_remote_shell_is_split_as_a_shell_would() {
         let via = Via::Shell(["ssh", "-o", "User ann"].map(String::from).into());
-        assert_eq!(args.applied_to(found.clone()), Reach { via, ..found });
+        assert_eq!(parse_shell("ssh -o 'User ann'"), Ok(via));
         assert!(parse_shell(" ").is_err() && parse_shell("ssh 'a").is_err());
     }
 }

@@ -1,21 +1,21 @@
-//! Which job the user means, and where it runs.
+//! Finds the job that the user means, and opens a session on it.
 
 mod hosts;
+pub mod listing;
 mod progress;
-mod session;
 
 use anyhow::{anyhow, bail};
 use clap::Args;
-use collectors::discovery::{self, FindError, FoundJob, Selector};
-use collectors::remote::{Cluster, Reach};
-use collectors::sampling::{InspectError, Plan, inspect};
+use collectors::discovery::{self, FindError, FoundJob};
+use collectors::launchers::SRUN;
+use collectors::route::{Overrides, Route, Selector};
+use collectors::sampling::Plan;
+use collectors::session::Session;
 use collectors::slurm::{self, SlurmError, TargetError};
 use snapshot::{Pid, Snapshot};
 
-use crate::commands::jobs;
 pub use hosts::HostArgs;
 use progress::ProgressLine;
-pub use session::Session;
 
 #[derive(Args, Default)]
 pub struct TargetArgs {
@@ -29,15 +29,6 @@ pub struct TargetArgs {
 
     #[command(flatten)]
     hosts: HostArgs,
-}
-
-pub enum Target {
-    Here(FoundJob),
-    Spread {
-        reach: Reach,
-        /// The launcher or ranks on this host, if the job was found through them.
-        local: Option<FoundJob>,
-    },
 }
 
 impl TargetArgs {
@@ -55,45 +46,54 @@ impl TargetArgs {
         }
     }
 
-    pub fn locate(&self) -> anyhow::Result<Target> {
-        let elsewhere = |reach| Target::Spread {
-            reach: self.hosts.applied_to(reach),
-            local: None,
-        };
-        if let Some(target) = &self.slurm {
-            return target.reach().map(elsewhere).map_err(with_choices);
-        }
-        if self.target.is_none()
-            && let Some(reach) = self.hosts.reach_for(|| Some(Selector::Only))
-        {
-            return Ok(elsewhere(reach));
-        }
-        match discovery::find(self.target.map(Pid)) {
-            Ok(job) => self.whole_of(job),
-            Err(FindError::NoJob) => only_slurm_job().map(elsewhere),
-            Err(error) => Err(match &error {
-                FindError::Several(found) => anyhow!("{error}\n\n{}", jobs::table(found)),
-                _ => error.into(),
-            }),
-        }
+    pub fn open(&self) -> anyhow::Result<Session> {
+        self.open_showing(&mut ProgressLine::default())
     }
 
-    fn whole_of(&self, job: FoundJob) -> anyhow::Result<Target> {
-        match (self.hosts.reach_of(&job), &job.launcher) {
-            (Some(reach), _) => Ok(Target::Spread {
-                reach,
-                local: Some(job),
-            }),
-            (None, Some(launcher)) if launcher.name == "srun" => bail!(
-                "Slurm did not tell which step srun (PID {}) is running; try --slurm JOB.STEP",
-                launcher.pid
-            ),
-            (None, _) => Ok(Target::Here(job)),
-        }
+    pub fn inspect(&self, plan: Plan) -> anyhow::Result<Snapshot> {
+        let mut line = ProgressLine::default();
+        Ok(self.open_showing(&mut line)?.inspect(plan)?)
+    }
+
+    fn open_showing(&self, line: &mut ProgressLine) -> anyhow::Result<Session> {
+        let given = self.hosts.overrides();
+        let only_job = given.route(|| self.target.is_none().then_some(Selector::Only));
+        let route = match (&self.slurm, only_job) {
+            (Some(target), _) => target.route().map_err(with_choices)?,
+            (None, Some(route)) => route,
+            (None, None) => match discovery::find(self.target.map(Pid)) {
+                Ok(job) => return open_through(job, given, line),
+                Err(FindError::NoJob) => only_slurm_job()?,
+                Err(ref error @ FindError::Several(ref found)) => {
+                    bail!("{error}\n\n{}", listing::table(found))
+                }
+                Err(error) => bail!(error),
+            },
+        };
+        let mut session = Session::new(None, given);
+        session.connect_by(route, |it| line.show(it))?;
+        Ok(session)
     }
 }
 
-fn only_slurm_job() -> anyhow::Result<Reach> {
+fn open_through(
+    job: FoundJob,
+    given: Overrides,
+    line: &mut ProgressLine,
+) -> anyhow::Result<Session> {
+    let srun = job.launcher.clone().filter(|it| it.name == SRUN);
+    let mut session = Session::new(Some(job), given);
+    session.connect(|it| line.show(it))?;
+    match srun {
+        Some(srun) if !session.knows_other_hosts() => bail!(
+            "Slurm did not tell which step srun (PID {}) is running; try --slurm JOB.STEP",
+            srun.pid
+        ),
+        _ => Ok(session),
+    }
+}
+
+fn only_slurm_job() -> anyhow::Result<Route> {
     let jobs = match slurm::my_jobs() {
         Ok(jobs) => jobs,
         Err(SlurmError::Absent(_)) => bail!(FindError::NoJob),
@@ -101,7 +101,7 @@ fn only_slurm_job() -> anyhow::Result<Reach> {
     };
     match &jobs[..] {
         [] => bail!("{}, and none under Slurm", FindError::NoJob),
-        [job] => job.reach(None).map_err(with_choices),
+        [job] => job.route(None).map_err(with_choices),
         _ => Err(with_choices(TargetError::SeveralJobs(jobs))),
     }
 }
@@ -109,32 +109,6 @@ fn only_slurm_job() -> anyhow::Result<Reach> {
 fn with_choices(error: TargetError) -> anyhow::Error {
     match error.choices() {
         [] => error.into(),
-        choices => anyhow!("{error}\n\n{}", jobs::slurm_table(choices)),
-    }
-}
-
-impl Target {
-    pub fn inspect(&self, plan: Plan) -> anyhow::Result<Snapshot> {
-        match self {
-            Self::Here(job) => Ok(inspect_here(job, plan)?),
-            Self::Spread { reach, local } => {
-                let mut line = ProgressLine::default();
-                let mut cluster = Cluster::connect(reach, local.as_ref(), |it| line.show(it))?;
-                Ok(cluster.inspect(plan)?)
-            }
-        }
-    }
-}
-
-fn inspect_here(job: &FoundJob, plan: Plan) -> Result<Snapshot, InspectError> {
-    let snapshot = inspect(job, plan)?;
-    // A launcher that started ranks while we watched was only slow.
-    let is_starting = snapshot.launch.is_some();
-    let may_grow = is_starting || job.ranks.len() < job.size as usize;
-    let launcher = job.launcher.as_ref().filter(|_| may_grow);
-    match launcher.and_then(|launcher| discovery::find(Some(launcher.pid)).ok()) {
-        Some(later) if is_starting && later.ranks != job.ranks => inspect(&later, plan),
-        Some(later) if later.ranks.len() > job.ranks.len() => inspect(&later, plan),
-        _ => Ok(snapshot),
+        choices => anyhow!("{error}\n\n{}", listing::slurm_table(choices)),
     }
 }

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use collectors::sampling::{InspectError, Plan};
+use collectors::session::Session;
 
 use super::sample::{History, Sample};
-use crate::job::Session;
 use crate::report::Report;
 
 /// A job that is slow to hold is watched for longer: this many times as long as it was held.
@@ -52,7 +52,7 @@ impl Sampler {
     pub(super) fn take(&mut self) -> Result<Turn, InspectError> {
         let mut plan = Plan::default();
         plan.watch = Some(self.next_interval);
-        let Some(snapshot) = self.session.inspect(plan)? else {
+        let Some(snapshot) = self.session.inspect_next(plan)? else {
             return Ok(Turn::JobEnded);
         };
         let seen = snapshot.job.observation;

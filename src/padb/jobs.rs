@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use anyhow::{anyhow, bail};
 use collectors::discovery::{self, FindError, FoundJob};
 use collectors::permission::user_name;
+use collectors::session::Session;
 use collectors::slurm::{self, SlurmError};
 use itertools::Itertools;
 use nix::unistd::{User, geteuid};
@@ -12,8 +13,8 @@ use snapshot::Pid;
 
 use super::args::PadbArgs;
 use super::settings::{Manager, Settings};
-use crate::commands::jobs::targets;
-use crate::job::{Target, TargetArgs};
+use crate::job::TargetArgs;
+use crate::job::listing::targets;
 use crate::status::UsageError;
 
 /// The IDs of the user's jobs: those on this host or, if there are none, Slurm's.
@@ -34,10 +35,8 @@ pub fn list(args: &PadbArgs, settings: &Settings) -> anyhow::Result<(Manager, Ve
         Err(SlurmError::Absent(_)) if settings.manager == Manager::Any => Vec::new(),
         jobs => jobs?,
     };
-    Ok((
-        Manager::Slurm,
-        jobs.into_iter().map(|job| job.label).collect(),
-    ))
+    let labels = jobs.into_iter().map(|job| job.label);
+    Ok((Manager::Slurm, labels.collect()))
 }
 
 /// The jobs that the command line means.
@@ -59,7 +58,7 @@ pub fn choose(args: &PadbArgs, settings: &Settings) -> anyhow::Result<(Manager, 
     }
 }
 
-pub fn locate(id: &str, manager: Manager, settings: &Settings) -> anyhow::Result<Target> {
+pub fn open(id: &str, manager: Manager, settings: &Settings) -> anyhow::Result<Session> {
     let pid = id.parse().ok().filter(|&pid| pid > 0).map(Pid);
     let under_slurm = || {
         let step = settings.slurm_step.as_ref().filter(|_| !id.contains('.'));
@@ -67,12 +66,12 @@ pub fn locate(id: &str, manager: Manager, settings: &Settings) -> anyhow::Result
         let job = name
             .parse()
             .map_err(|why| UsageError(format!("{name:?} is no job: {why}")))?;
-        TargetArgs::of_slurm(job).locate()
+        TargetArgs::of_slurm(job).open()
     };
     if manager == Manager::Pbs
         && let Some(pid) = under_pbs(id)?
     {
-        return TargetArgs::of_pid(pid).locate();
+        return TargetArgs::of_pid(pid).open();
     }
     match (manager, pid) {
         (Manager::Slurm, _) | (Manager::Any, None) => under_slurm(),
@@ -80,7 +79,7 @@ pub fn locate(id: &str, manager: Manager, settings: &Settings) -> anyhow::Result
         (_, None) => bail!(UsageError(format!(
             "{id:?} is no PID; --show-jobs lists them"
         ))),
-        (_, Some(pid)) => TargetArgs::of_pid(pid).locate().or_else(|here| {
+        (_, Some(pid)) => TargetArgs::of_pid(pid).open().or_else(|here| {
             if manager != Manager::Any || !here.is::<FindError>() {
                 return Err(here);
             }
@@ -92,8 +91,7 @@ pub fn locate(id: &str, manager: Manager, settings: &Settings) -> anyhow::Result
 /// The job on this host whose `PBS_JOBID` is `id`, with or without the server's name.
 fn under_pbs(id: &str) -> anyhow::Result<Option<Pid>> {
     let is_meant = |job: &FoundJob| {
-        let launcher = job.launcher.as_ref().map(|launcher| launcher.pid);
-        let pid = launcher.or(job.ranks.first().map(|rank| rank.pid))?;
+        let pid = job.launcher_pid().or(job.pids().next())?;
         let environment = procfs::process::Process::new(pid.0).ok()?.environ().ok()?;
         let own = environment.get(OsStr::new("PBS_JOBID"))?.to_str()?;
         Some(own == id || own.split('.').next() == Some(id))

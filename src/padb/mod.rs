@@ -17,9 +17,9 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use collectors::session::Session;
 use snapshot::{GapKind, RankSet, Snapshot};
 
-use crate::job::Session;
 use crate::live::print_while_read;
 use crate::output::tell;
 use crate::render::page;
@@ -48,7 +48,7 @@ pub fn run(args: &PadbArgs) -> anyhow::Result<ExitCode> {
     };
     let mut sessions = Vec::new();
     for id in &ids {
-        match jobs::locate(id, manager, &settings).and_then(Session::open) {
+        match jobs::open(id, manager, &settings) {
             Ok(session) => sessions.push((escape(id), session)),
             Err(error) => fail(error),
         }
@@ -88,13 +88,13 @@ struct Page {
 impl Page {
     /// Says whether there is any point in another round.
     fn show(&self, session: &mut Session, settings: &Settings) -> anyhow::Result<bool> {
-        let Some(mut snapshot) = session.inspect(settings.plan())? else {
+        let Some(mut snapshot) = session.inspect_next(settings.plan())? else {
             tell("mpiwhy: the job has ended");
             return Ok(false);
         };
         check_ranks(&snapshot, settings)?;
         if settings.plan().locals {
-            crate::locals::explain_absence(&mut snapshot);
+            crate::report::locals::explain_absence(&mut snapshot);
         }
         let report = Report::new(snapshot);
         let is_read = print_while_read(|out| {

@@ -13,8 +13,9 @@ use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid, getpgrp};
 
+use super::preload;
+use super::settings::Settings;
 use super::signals::Received;
-use super::{Settings, preload};
 
 pub(super) struct Child {
     pid: Pid,
@@ -26,7 +27,7 @@ pub(super) struct Child {
 /// A process group, led by a shell that kills it if we are killed: SIGKILL can't be passed on.
 struct Group {
     id: Pid,
-    lifeline: ChildStdin,
+    leader_input: ChildStdin,
 }
 
 impl Child {
@@ -92,18 +93,19 @@ impl Group {
         shell.args(["-c", script]).env_clear().process_group(0);
         shell.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut leader = shell.stderr(Stdio::null()).spawn()?;
-        let (Some(lifeline), Some(mut ready)) = (leader.stdin.take(), leader.stdout.take()) else {
+        let (Some(leader_input), Some(mut ready)) = (leader.stdin.take(), leader.stdout.take())
+        else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
         io::Read::read_exact(&mut ready, &mut [0])?;
         let id = Pid::from_raw(leader.id() as i32);
-        Ok(Self { id, lifeline })
+        Ok(Self { id, leader_input })
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        let _ = writeln!(self.lifeline);
+        let _ = writeln!(self.leader_input);
     }
 }
 

@@ -4,33 +4,30 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, io, thread};
 
 use anyhow::{Context, ensure};
 use collectors::hosts::is_this_host;
 use collectors::remote::commands::{remote_shell, srun};
+use collectors::route::{Overrides, Via};
+use itertools::Itertools;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::text;
 use crate::included::may_change_user;
-use crate::job::HostArgs;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(10);
 const SHELLS_AT_ONCE: usize = 32;
 
 /// The nodes that the command may use, as far as they are known before it starts.
-pub(super) enum Nodes {
-    Slurm {
-        job: u32,
-        count: u32,
-    },
-    Shell {
-        rsh: Vec<String>,
-        hosts: Vec<String>,
-    },
+pub(super) struct Nodes {
+    via: Via,
+    /// Slurm needs only their count.
+    hosts: Vec<String>,
+    count: usize,
 }
 
 /// A copy of the recorder on each node, which is removed when this is dropped.
@@ -119,13 +116,13 @@ impl Drop for Delivery {
 }
 
 impl Nodes {
-    pub fn of(given: &HostArgs) -> Option<Self> {
-        let Some(mut hosts) = given.hosts().map(<[_]>::to_vec) else {
+    pub fn of(given: Overrides) -> Option<Self> {
+        let Some(mut hosts) = given.hosts else {
             return Self::of_allocation();
         };
         hosts.retain(|host| !is_this_host(host));
-        let rsh = given.rsh().unwrap_or_default().to_vec();
-        Some(Self::Shell { rsh, hosts })
+        let (via, count) = (given.via.unwrap_or_default(), hosts.len());
+        Some(Self { via, hosts, count })
     }
 
     /// The Slurm allocation that we run in, unless it is only this node.
@@ -135,7 +132,8 @@ impl Nodes {
         let is_all_here = count == 1 && env::var_os("SLURMD_NODENAME").is_some();
         // As in `srun mpiwhy run`, where every task would start a step on every node.
         let is_one_of_many = number("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks > 1);
-        (!is_all_here && !is_one_of_many).then_some(Self::Slurm { job, count })
+        let (via, hosts, count) = (Via::Slurm { job }, Vec::new(), count as usize);
+        (!is_all_here && !is_one_of_many).then_some(Self { via, hosts, count })
     }
 
     /// Whether a shell script succeeded on every node.
@@ -144,44 +142,33 @@ impl Nodes {
     }
 
     fn run_into(&self, script: &str, input: Option<&Path>, output: &Path) -> bool {
-        let succeeds = |command| succeeds(command, input, output);
-        match self {
-            Self::Slurm { job, count } => succeeds(srun(*job, *count as usize, &[], script)),
-            Self::Shell { rsh, hosts } => {
-                let Ok(line) = shlex::try_join(["sh", "-c", script]) else {
-                    return false;
-                };
-                let (shell, options) = rsh
-                    .split_first()
-                    .map_or(("ssh", &[][..]), |(shell, options)| (shell, options));
-                let on = |host: &String| succeeds(remote_shell(shell, options, host, &line));
-                let mut is_done = true;
-                for batch in hosts.chunks(SHELLS_AT_ONCE) {
-                    thread::scope(|scope| {
-                        let runs = batch.iter().map(|host| scope.spawn(|| on(host)));
-                        for run in runs.collect::<Vec<_>>() {
-                            is_done &= run.join().unwrap_or(false);
-                        }
-                    });
-                }
-                is_done
+        let commands = match (&self.via, shlex::try_join(["sh", "-c", script])) {
+            (&Via::Slurm { job }, _) => vec![srun(job, self.count, &[], script)],
+            (Via::Shell(words), Ok(line)) if !words.is_empty() => (self.hosts.iter())
+                .map(|host| remote_shell(&words[0], &words[1..], host, &line))
+                .collect(),
+            _ => return false,
+        };
+        let mut is_done = true;
+        for batch in &commands.into_iter().chunks(SHELLS_AT_ONCE) {
+            let deadline = Instant::now() + TIMEOUT;
+            for started in batch.map(|it| start(it, input, output)).collect_vec() {
+                is_done &= started.is_ok_and(|child| succeeds_by(deadline, child));
             }
         }
+        is_done
     }
 }
 
-fn succeeds(mut command: Command, input: Option<&Path>, output: &Path) -> bool {
-    let input = File::open(input.unwrap_or(Path::new("/dev/null")));
-    let (Ok(input), Ok(output)) = (input, File::options().append(true).open(output)) else {
-        return false;
-    };
+fn start(mut command: Command, input: Option<&Path>, output: &Path) -> io::Result<Child> {
+    command.stdin(File::open(input.unwrap_or(Path::new("/dev/null")))?);
+    command.stdout(File::options().append(true).open(output)?);
     // Outside the terminal's process group, it cannot read a password.
-    command.process_group(0).stdin(input);
-    let Ok(mut child) = command.stdout(output).stderr(Stdio::null()).spawn() else {
-        return false;
-    };
-    let start = Instant::now();
-    while matches!(child.try_wait(), Ok(None)) && start.elapsed() < PATIENCE {
+    command.process_group(0).stderr(Stdio::null()).spawn()
+}
+
+fn succeeds_by(deadline: Instant, mut child: Child) -> bool {
+    while matches!(child.try_wait(), Ok(None)) && Instant::now() < deadline {
         thread::sleep(POLL);
     }
     let _ = child.kill();

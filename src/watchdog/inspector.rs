@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use analyzers::VerdictKind;
 use collectors::discovery::{self, FoundJob};
-use collectors::sampling::{InspectError, Monitor, Plan, inspect};
-use snapshot::{Gap, GapKind, Missing, Observation, RankSet, Snapshot};
+use collectors::sampling::{InspectError, Plan};
+use collectors::session::Session;
+use snapshot::{Gap, GapKind, Missing, Observation, RankSet, RankState, Snapshot};
 
 use super::kill::is_paused;
-use super::outposts::{Outposts, recorder_gap};
-use super::schedule::{Glance, Sight};
+use super::schedule::{Look, Visible};
+use super::settings::Settings;
 use super::strict;
-use super::visibility::{self, Surroundings, Unseen};
-use crate::job::HostArgs;
+use super::visibility::{self, JobFacts, Unseen};
 use crate::report::Report;
 
 const WATCH: Duration = Duration::from_secs(1);
@@ -21,126 +21,104 @@ const WATCH: Duration = Duration::from_secs(1);
 /// Read-locked by each inspection.
 static INSPECTING: RwLock<()> = RwLock::new(());
 
-pub(super) struct Probe {
+pub(super) struct Inspector {
     job: FoundJob,
-    monitor: Monitor,
-    outposts: Outposts,
-    expects_recorder: bool,
+    session: Session,
+    settings: Settings,
     most_ranks_seen: usize,
-    /// As of the last glance.
-    sight: Sight,
-    counts_progress: bool,
-    /// The ranks that have run MPI in other than strict mode.
+    /// As of the last look.
+    visible: Visible,
+    /// Under `--strict`, the ranks that have run MPI in another mode.
     pub lax_ranks: RankSet,
-    /// Whether the last glance would have shown any work of the job's.
-    pub is_in_full_sight: bool,
+    /// Whether the last look would have shown any work of the job's.
+    pub is_fully_visible: bool,
 }
 
-impl Probe {
-    pub fn new(job: FoundJob, hosts: HostArgs, expects_recorder: bool) -> Self {
+impl Inspector {
+    pub fn new(job: FoundJob, settings: &Settings) -> Self {
         Self {
-            monitor: Monitor::new(&job),
+            session: Session::new(Some(job.clone()), settings.hosts.overrides()),
             job,
-            outposts: Outposts::new(hosts),
-            expects_recorder,
+            settings: settings.clone(),
             most_ranks_seen: 0,
-            sight: Sight::default(),
-            counts_progress: false,
+            visible: Visible::default(),
             lax_ranks: RankSet::new(),
-            is_in_full_sight: false,
+            is_fully_visible: false,
         }
     }
 
     /// Takes in a change of the job's ranks on this host.
     pub fn follow(&mut self, job: FoundJob) {
-        self.monitor = Monitor::new(&job);
-        self.outposts.follow(&job);
+        self.session.follow(Some(job.clone()));
         self.job = job;
     }
 
     /// Whether the whole job has been paused, as by Ctrl-Z. One paused rank is a fault.
     pub fn is_paused(&self) -> bool {
-        let FoundJob {
-            launcher, ranks, ..
-        } = &self.job;
-        launcher.as_ref().is_some_and(|it| is_paused(it.pid))
-            || (!ranks.is_empty() && ranks.iter().all(|rank| is_paused(rank.pid)))
+        self.job.launcher_pid().is_some_and(is_paused)
+            || (!self.job.ranks.is_empty() && self.job.pids().all(is_paused))
     }
 
-    /// What has happened since the last glance. It never stops the job.
-    pub fn glance(&mut self) -> Result<Glance, InspectError> {
-        self.outposts.search(&self.job);
-        self.is_in_full_sight = false;
-        let (snapshot, misses_no_call, counts_progress) = match self.outposts.cluster() {
-            Some(cluster) => (
-                cluster.look(),
-                cluster.misses_no_call(),
-                cluster.counts_progress(),
-            ),
-            None if self.job.ranks.is_empty() => return Ok(Glance::default()),
-            None => (
-                self.monitor.look(),
-                self.monitor.misses_no_call(),
-                self.monitor.counts_progress(),
-            ),
-        };
-        let snapshot = match snapshot {
+    /// It never stops the job.
+    pub fn look(&mut self) -> Result<Look, InspectError> {
+        self.is_fully_visible = false;
+        let (snapshot, coverage) = match self.session.look() {
             // No rank has started yet, or none can be reached. An inspection tells which.
-            Err(_) if self.job.ranks.is_empty() => {
-                self.outposts.take_note_of_failure();
-                return Ok(Glance::default());
-            }
-            snapshot => snapshot?,
+            Err(_) if self.job.ranks.is_empty() => return Ok(Look::default()),
+            Ok((snapshot, _)) if snapshot.ranks.is_empty() => return Ok(Look::default()),
+            found => found?,
         };
-        self.outposts.take_note_of(&snapshot);
         self.most_ranks_seen = self.most_ranks_seen.max(snapshot.ranks.len());
-        if snapshot.ranks.is_empty() {
-            return Ok(Glance::default());
-        }
-        let diagnosis = analyzers::diagnose(&snapshot);
-        self.lax_ranks.insert_all(&strict::lax_ranks(&snapshot));
-        self.is_in_full_sight = misses_no_call && visibility::all_are_in_mpi(&snapshot);
-        self.counts_progress = counts_progress;
-        self.sight = match (misses_no_call, counts_progress) {
-            (true, _) => Sight::Calls,
-            (false, true) => Sight::Counters,
-            (false, false) => Sight::Nothing,
+        self.note_lax_ranks(&snapshot);
+        self.is_fully_visible = coverage.misses_no_call && visibility::all_are_in_mpi(&snapshot);
+        self.visible = match (coverage.misses_no_call, coverage.counts_progress) {
+            (true, _) => Visible::Calls,
+            (false, true) => Visible::Counters,
+            (false, false) => Visible::Nothing,
         };
-        Ok(Glance {
+        let diagnosis = analyzers::diagnose(&snapshot);
+        Ok(Look {
             moved: !diagnosis.moving.is_empty(),
             suspects_deadlock: diagnosis.kind == VerdictKind::Deadlock
                 || analyzers::may_be_deadlocked(&snapshot),
-            sight: self.sight,
+            visible: self.visible,
         })
     }
 
     /// A diagnosis that can be acted on. It holds the job for a few moments.
-    pub fn examine(&mut self, library_lines: bool) -> Result<Report, InspectError> {
+    pub fn inspect(&mut self) -> Result<Report, InspectError> {
         let mut plan = Plan::default();
         plan.watch = Some(WATCH);
-        plan.library_lines = library_lines;
-        let connected = self.outposts.connect_once(&self.job);
-        // Otherwise the ranks here are worth a report, in which the others are a gap.
-        if self.job.ranks.is_empty() {
-            connected?;
+        plan.library_lines = self.settings.view.full;
+        // Any ranks here are worth a report all the same, in which the others are a gap.
+        if let Err(error) = self.session.connect(|_| {})
+            && self.job.ranks.is_empty()
+        {
+            return Err(InspectError::Refused(Missing::error(error)));
         }
         let _inspecting = INSPECTING.read().unwrap_or_else(PoisonError::into_inner);
-        let snapshot = self.inspect(plan)?;
-        self.lax_ranks.insert_all(&strict::lax_ranks(&snapshot));
+        let mut snapshot = self.session.inspect(plan)?;
+        // The gap's remedy is for hosts that do not share our files.
+        if self.settings.recorder.is_some() && self.session.knows_other_hosts() {
+            snapshot.gaps.extend(recorder_gap(&snapshot));
+        }
+        self.note_lax_ranks(&snapshot);
         Ok(Report::new(snapshot))
+    }
+
+    fn note_lax_ranks(&mut self, snapshot: &Snapshot) {
+        if self.settings.strict {
+            self.lax_ranks.insert_all(&strict::lax_ranks(snapshot));
+        }
     }
 
     /// What the ledgers show of a job that has been `idle`. It never stops the job, so a deadlock
     /// in it is only a suspicion. `None` if the ledgers do not show all.
     pub fn describe(&mut self, idle: Duration) -> Option<Report> {
-        if self.sight != Sight::Calls {
+        if self.visible != Visible::Calls {
             return None;
         }
-        let snapshot = match self.outposts.cluster() {
-            Some(cluster) => cluster.describe(),
-            None => self.monitor.describe(),
-        };
-        let mut snapshot = snapshot.ok().filter(|it| !it.ranks.is_empty())?;
+        let mut snapshot = (self.session.describe().ok()).filter(|it| !it.ranks.is_empty())?;
         snapshot.job.observation = Observation {
             watched_ms: idle.as_millis() as u64,
             ..Observation::default()
@@ -154,35 +132,25 @@ impl Probe {
     /// Why the job may be at work although nothing was seen to move.
     pub fn unseen(&mut self, snapshot: &Snapshot, has_relatives: bool) -> Option<Unseen> {
         self.most_ranks_seen = self.most_ranks_seen.max(snapshot.ranks.len());
-        let surroundings = Surroundings {
+        let facts = JobFacts {
             was_ever_whole: self.most_ranks_seen >= snapshot.job.size as usize,
             may_run_elsewhere: discovery::may_run_elsewhere(&self.job),
-            knows_hosts: self.outposts.cluster().is_some(),
+            knows_hosts: self.session.knows_other_hosts(),
             calls_init: visibility::is_before_init(snapshot) && discovery::calls_init(&self.job),
-            counts_progress: self.sight == Sight::Calls || self.counts_progress,
+            counts_progress: self.visible != Visible::Nothing,
             has_relatives,
         };
-        visibility::unseen(snapshot, surroundings)
+        visibility::unseen(snapshot, facts)
     }
+}
 
-    fn inspect(&mut self, plan: Plan) -> Result<Snapshot, InspectError> {
-        let Some(cluster) = self.outposts.cluster() else {
-            return inspect(&self.job, plan);
-        };
-        let mut snapshot = cluster.inspect(plan)?;
-        // With no rank in sight, only a launch that hangs can be diagnosed.
-        if snapshot.ranks.is_empty() && snapshot.launch.is_none() {
-            return Err(match snapshot.unreachable_hosts.first() {
-                Some(host) => {
-                    InspectError::Refused(Missing::error(format!("{host:?} cannot be reached")))
-                }
-                None => InspectError::Ended,
-            });
-        }
-        let gap = self.expects_recorder.then(|| recorder_gap(&snapshot));
-        snapshot.gaps.extend(gap.flatten());
-        Ok(snapshot)
-    }
+/// For the ranks that run MPI without the recorder that we meant them to have.
+fn recorder_gap(snapshot: &Snapshot) -> Option<Gap> {
+    let is_recorded = |rank: &RankState| rank.mpi.as_ref().is_some_and(|it| it.history.is_some());
+    let ranks = snapshot.ranks.iter();
+    let bare = ranks.filter(|rank| rank.is_past_init() && !is_recorded(rank));
+    let ranks: RankSet = bare.map(|rank| rank.rank).collect();
+    (!ranks.is_empty()).then(|| Gap::new(ranks, Missing::NoRecorder))
 }
 
 /// Does something at a moment when we hold no job still.

@@ -8,11 +8,11 @@ use std::sync::{Arc, Weak};
 use collectors::discovery::{self, FoundJob};
 
 use super::kill::ourselves;
-use super::outcome::Trigger;
-use super::watcher::{self, JobId, Order};
-use super::{Event, Settings};
+use super::settings::Settings;
+use super::watcher::{self, Event, JobId, Request};
+use crate::report::run::Trigger;
 
-pub(super) struct Roster {
+pub(super) struct WatchedJobs {
     entries: Vec<Entry>,
     events: Sender<Event>,
 }
@@ -21,12 +21,12 @@ struct Entry {
     id: JobId,
     job: FoundJob,
     /// `None` once the job is being ended.
-    orders: Option<Sender<Order>>,
+    requests: Option<Sender<Request>>,
     /// Counts the progress of all jobs of its launcher.
-    pulse: Weak<AtomicU64>,
+    progress: Weak<AtomicU64>,
 }
 
-impl Roster {
+impl WatchedJobs {
     pub fn new(events: Sender<Event>) -> Self {
         let entries = Vec::new();
         Self { entries, events }
@@ -43,28 +43,28 @@ impl Roster {
                 None => new.push(job),
             }
         }
-        let results = new.into_iter().map(|job| self.enrol(job, settings));
+        let results = new.into_iter().map(|job| self.add(job, settings));
         results.fold(Ok(()), io::Result::and)
     }
 
-    pub fn jobs(&self) -> impl Iterator<Item = (JobId, &FoundJob)> {
+    pub fn iter(&self) -> impl Iterator<Item = (JobId, &FoundJob)> {
         self.entries.iter().map(|entry| (entry.id, &entry.job))
     }
 
-    fn enrol(&mut self, job: FoundJob, settings: &Settings) -> io::Result<()> {
+    fn add(&mut self, job: FoundJob, settings: &Settings) -> io::Result<()> {
         let shares_launcher =
             |it: &&Entry| job.launcher.is_some() && it.job.launcher == job.launcher;
         let mut related = self.entries.iter().filter(shares_launcher);
         let shared = related
-            .find_map(|it| it.pulse.upgrade())
+            .find_map(|it| it.progress.upgrade())
             .unwrap_or_default();
-        let pulse = Arc::downgrade(&shared);
-        let (id, orders) = watcher::spawn(job.clone(), shared, settings, self.events.clone())?;
+        let progress = Arc::downgrade(&shared);
+        let (id, requests) = watcher::spawn(job.clone(), shared, settings, self.events.clone())?;
         self.entries.push(Entry {
             id,
             job,
-            orders: Some(orders),
-            pulse,
+            requests: Some(requests),
+            progress,
         });
         Ok(())
     }
@@ -72,11 +72,11 @@ impl Roster {
     /// Stops watching a job. `None` if it has ended, or was given up before.
     pub fn give_up(&mut self, id: JobId) -> Option<FoundJob> {
         let entry = self.entries.iter_mut().find(|entry| entry.id == id)?;
-        entry.orders.take().map(|_| entry.job.clone())
+        entry.requests.take().map(|_| entry.job.clone())
     }
 
     pub fn is_watching(&self, id: JobId) -> bool {
-        let is_it = |entry: &Entry| entry.id == id && entry.orders.is_some();
+        let is_it = |entry: &Entry| entry.id == id && entry.requests.is_some();
         self.entries.iter().any(is_it)
     }
 
@@ -84,7 +84,7 @@ impl Roster {
     pub fn diagnose_all(&self, trigger: Trigger) -> Vec<JobId> {
         let ask = |entry: &Entry| {
             // A watcher that has just left has sent its diagnosis.
-            let _ = entry.orders.as_ref()?.send(Order::Diagnose(trigger));
+            let _ = entry.requests.as_ref()?.send(Request::Diagnose(trigger));
             Some(entry.id)
         };
         self.entries.iter().filter_map(ask).collect()
@@ -93,8 +93,12 @@ impl Roster {
 
 impl Entry {
     fn following(self, job: FoundJob) -> Self {
-        if let Some(orders) = self.orders.as_ref().filter(|_| job.ranks != self.job.ranks) {
-            let _ = orders.send(Order::Follow(job.clone()));
+        if let Some(requests) = self
+            .requests
+            .as_ref()
+            .filter(|_| job.ranks != self.job.ranks)
+        {
+            let _ = requests.send(Request::Follow(job.clone()));
         }
         Self { job, ..self }
     }
@@ -103,8 +107,7 @@ impl Entry {
 /// A launcher alone does not identify a job: it may have spawned several.
 fn is_same(before: &FoundJob, now: &FoundJob) -> bool {
     if before.ranks.is_empty() || now.ranks.is_empty() {
-        let launcher = |job: &FoundJob| job.launcher.as_ref().map(|it| it.pid);
-        return launcher(before) == launcher(now);
+        return before.launcher_pid() == now.launcher_pid();
     }
     before.ranks.iter().any(|known| {
         let place = now.ranks.binary_search_by_key(&known.rank, |it| it.rank);

@@ -12,7 +12,7 @@ use snapshot::Pid;
 /// Between TERM and KILL. Open MPI's launcher takes two seconds to end its ranks and clean up.
 const GRACE: Duration = Duration::from_secs(3);
 /// After KILL, for a process that the kernel won't let go of.
-const PATIENCE: Duration = Duration::from_secs(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(20);
 
 /// How the names of MPI libraries' files in `/dev/shm` begin. Any other may be the user's.
@@ -30,7 +30,7 @@ const SEGMENTS: [&str; 9] = [
 
 /// A process, told from a later one with the same PID.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Doomed {
+struct UniqueProcess {
     pid: Pid,
     started: u64,
 }
@@ -44,16 +44,14 @@ pub(super) fn is_paused(pid: Pid) -> bool {
 }
 
 pub(super) fn end_job(job: &FoundJob) {
-    let ranks = job.ranks.iter().map(|rank| rank.pid);
-    let launcher = job.launcher.as_ref().map(|launcher| launcher.pid);
     let mut asked = discovery::strays(job, ourselves());
-    match launcher {
+    match job.launcher_pid() {
         Some(launcher) => asked.push(launcher),
-        None => asked.extend(ranks.clone()),
+        None => asked.extend(job.pids()),
     }
-    let tops = Doomed::all(asked.iter().copied().chain(ranks));
-    end(&Doomed::all(asked), |doomed| {
-        let known = doomed.union(&tops).filter(|it| it.is_alive());
+    let tops = UniqueProcess::all(asked.iter().copied().chain(job.pids()));
+    end(&UniqueProcess::all(asked), |remaining| {
+        let known = remaining.union(&tops).filter(|it| it.is_alive());
         discovery::families(&known.map(|it| it.pid).collect::<Vec<_>>())
     });
 }
@@ -65,38 +63,41 @@ pub(super) fn end_everything() -> Vec<Pid> {
         family.retain(|&pid| pid != ourselves());
         family
     };
-    end(&Doomed::all(descendants()), |_| descendants())
+    end(&UniqueProcess::all(descendants()), |_| descendants())
 }
 
 /// `find` is asked again and again, since a process may start others while it is being ended.
-fn end(asked: &HashSet<Doomed>, find: impl Fn(&HashSet<Doomed>) -> Vec<Pid>) -> Vec<Pid> {
-    let mut doomed = Doomed::all(find(&HashSet::new()));
-    let segments: HashSet<PathBuf> = doomed.iter().flat_map(|it| it.segments()).collect();
+fn end(
+    asked: &HashSet<UniqueProcess>,
+    find: impl Fn(&HashSet<UniqueProcess>) -> Vec<Pid>,
+) -> Vec<Pid> {
+    let mut remaining = UniqueProcess::all(find(&HashSet::new()));
+    let segments: HashSet<PathBuf> = remaining.iter().flat_map(|it| it.segments()).collect();
     for process in asked {
         process.signal(Signal::SIGTERM);
         process.signal(Signal::SIGCONT);
     }
     let start = Instant::now();
-    while !doomed.is_empty() && start.elapsed() < GRACE + PATIENCE {
+    while !remaining.is_empty() && start.elapsed() < GRACE + KILL_TIMEOUT {
         if start.elapsed() >= GRACE {
-            doomed.iter().for_each(|it| it.signal(Signal::SIGKILL));
+            remaining.iter().for_each(|it| it.signal(Signal::SIGKILL));
         }
         std::thread::sleep(POLL);
-        doomed.extend(Doomed::all(find(&doomed)));
-        doomed.retain(|it| it.is_alive());
+        remaining.extend(UniqueProcess::all(find(&remaining)));
+        remaining.retain(|it| it.is_alive());
     }
     for segment in segments {
         // A launcher that ended in good order has removed it.
         let _ = std::fs::remove_file(segment);
     }
-    doomed.iter().map(|it| it.pid).collect()
+    remaining.iter().map(|it| it.pid).collect()
 }
 
 fn stat(pid: Pid) -> Option<Stat> {
     Process::new(pid.0).and_then(|it| it.stat()).ok()
 }
 
-impl Doomed {
+impl UniqueProcess {
     fn all(pids: impl IntoIterator<Item = Pid>) -> HashSet<Self> {
         let identify = |pid| {
             let started = stat(pid)?.starttime;

@@ -9,10 +9,10 @@ mod inspector;
 mod jobs;
 mod kill;
 mod notices;
-mod outposts;
 mod preload;
 mod reporter;
 mod schedule;
+mod settings;
 mod signals;
 mod strict;
 mod supervisor;
@@ -20,46 +20,22 @@ pub mod text;
 mod visibility;
 mod watcher;
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 use std::sync::mpsc;
-use std::time::Duration;
 
 use anyhow::Context;
 
-use crate::job::HostArgs;
 use crate::output::{DiagnosisFormat, Outputs};
+use crate::report::run::Ending;
+use crate::status;
 pub(crate) use crate::{formats::json, report::run as outcome}; // SHIM
-use crate::{render, status};
 use delivery::{Delivery, Nodes};
-use outcome::Ending;
-use reporter::Journal;
+use reporter::Reporter;
+pub(crate) use settings::Settings;
 use strict::CheckIns;
 use supervisor::Supervisor;
-
-pub(crate) struct Settings {
-    /// The program, then its arguments.
-    pub command: Vec<OsString>,
-    /// The library to preload.
-    pub recorder: Option<PathBuf>,
-    pub hosts: HostArgs,
-    /// Without it, a stall is only reported.
-    pub stall: Option<Duration>,
-    /// For each try.
-    pub timeout: Option<Duration>,
-    pub tries: u32,
-    pub strict: bool,
-    pub keep: bool,
-    pub redact: bool,
-    pub view: render::Options,
-}
-
-/// What wakes the supervisor.
-enum Event {
-    Signal(signals::Received),
-    News(watcher::JobId, watcher::News),
-}
+use watcher::Event;
 
 pub(crate) fn run(
     mut settings: Settings,
@@ -68,7 +44,9 @@ pub(crate) fn run(
     // Orphaned ranks then stay in our family, where we can find them and may trace them.
     nix::sys::prctl::set_child_subreaper(true).context("cannot adopt orphaned processes")?;
     let (sender, events) = mpsc::channel();
-    signals::listen(sender.clone()).context("cannot listen for signals")?;
+    let signal_sender = sender.clone();
+    signals::listen(move |it| drop(signal_sender.send(Event::Signal(it))))
+        .context("cannot listen for signals")?;
     let mut check_ins = CheckIns::beside(&settings)?;
     let delivery = deliver_recorder(&mut settings, check_ins.as_ref().map(CheckIns::folder));
     if delivery.is_some() {
@@ -79,41 +57,42 @@ pub(crate) fn run(
         delivery.make_folder(folder);
     }
     let settings = &settings;
-    let mut journal = Journal::new(settings, outputs);
+    let mut reporter = Reporter::new(settings, outputs);
     let mut last_status: Option<ExitStatus> = None;
-    while journal.begin_try() {
+    while reporter.begin_try() {
         let child = match child::Child::start(settings, check_in_at.as_deref()) {
             Ok(child) => child,
             Err(error) => {
                 let program = &settings.command[0];
                 text::note(&format!("cannot run {program:?}: {error}"));
-                journal.outcome.ending = Ending::Exited(status::of_failed_start(&error));
+                reporter.outcome.ending = Ending::Exited(status::of_failed_start(&error));
                 break;
             }
         };
-        let parting = Supervisor::new(settings, &mut journal, child, sender.clone()).run(&events);
-        last_status = parting.status;
+        let result = Supervisor::new(settings, &mut reporter, child, sender.clone()).run(&events);
+        last_status = result.status;
         if let Some(check_ins) = &mut check_ins {
-            let succeeded = journal.outcome.ending == Ending::Exited(0)
-                && journal.outcome.hang_status().is_none();
-            let absent = check_ins.absentees(delivery.as_ref(), succeeded, parting.largest_job);
-            absent.inspect(|ranks| journal.note_unchecked(ranks));
+            let succeeded = reporter.outcome.ending == Ending::Exited(0)
+                && reporter.outcome.hang_status().is_none();
+            let absent =
+                check_ins.unchecked_ranks(delivery.as_ref(), succeeded, result.largest_job);
+            absent.inspect(|ranks| reporter.note_unchecked(ranks));
         }
-        if parting.was_interrupted || journal.outcome.status() != Some(0) {
+        if result.was_interrupted || reporter.outcome.status() != Some(0) {
             break;
         }
     }
     drop(check_ins);
-    let saved = journal.close();
-    match settings.keep && journal.outcome.hang_status().is_some() {
+    let saved = reporter.close();
+    match settings.keep && reporter.outcome.hang_status().is_some() {
         // A debugger will want the library.
         true => std::mem::forget(delivery),
         false => drop(delivery),
     }
-    if journal.outcome.status() == journal.outcome.ending.status() {
+    if reporter.outcome.status() == reporter.outcome.ending.status() {
         last_status.inspect(|&status| signals::die_like(status));
     }
-    Ok(match journal.outcome.status() {
+    Ok(match reporter.outcome.status() {
         Some(0) if !saved => status::CANNOT_INSPECT,
         status => status.unwrap_or(status::CANNOT_INSPECT),
     }
@@ -123,7 +102,7 @@ pub(crate) fn run(
 /// Copies the recorder to the nodes that lack it, and has the settings name the copy.
 fn deliver_recorder(settings: &mut Settings, check_ins: Option<&Path>) -> Option<Delivery> {
     let recorder = settings.recorder.as_mut()?;
-    let nodes = Nodes::of(&settings.hosts)?;
+    let nodes = Nodes::of(settings.hosts.overrides())?;
     let delivery = Delivery::make(recorder, check_ins, nodes).unwrap_or_else(|error| {
         text::note(&format!("Some nodes lack the recorder: {error:#}."));
         None

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use analyzers::VerdictKind;
+use snapshot::calls::{self, Kind};
 use snapshot::{Circumstance, RankState};
 
 use crate::report::Report;
@@ -14,13 +15,13 @@ pub(super) const PERIOD: Duration = Duration::from_secs(60);
 
 /// What tells one stall from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Picture {
+pub(super) enum StallKey {
     NoRankWaits,
     /// A hash of who waits where.
     Waits(u64),
 }
 
-impl Picture {
+impl StallKey {
     pub fn of(report: &Report) -> Self {
         let waiting = report.groups.iter().filter(|group| group.call.is_some());
         let mut places: Vec<_> = waiting
@@ -51,9 +52,9 @@ fn may_poll(rank: &RankState) -> bool {
         return false;
     };
     let last_call = mpi.history.as_ref().and_then(|it| it.calls.last());
-    match last_call.map(|call| call.name.as_str()) {
-        Some("MPI_Iprobe" | "MPI_Improbe") => true,
-        Some(name) if !name.starts_with("MPI_Test") => false,
+    match last_call.map(|call| calls::of(&call.name)) {
+        Some(call) if !call.polls() => false,
+        Some(call) if call.kind == Kind::Probe => true,
         _ => !mpi.requests.is_empty(),
     }
 }
@@ -68,25 +69,25 @@ pub(super) fn suffices(report: &Report) -> bool {
 
 #[derive(Default)]
 pub(super) struct Notices {
-    printed: HashSet<Picture>,
+    printed: HashSet<StallKey>,
     /// The stall that the job is in.
-    current: Option<Picture>,
+    current: Option<StallKey>,
     /// Whether anything has been printed since the job last moved.
     has_spoken: bool,
 }
 
 impl Notices {
-    pub fn is_news(&self, picture: Picture) -> bool {
-        self.current != Some(picture)
+    pub fn has_changed(&self, key: StallKey) -> bool {
+        self.current != Some(key)
     }
 
     /// `None` if nothing has changed. Otherwise, whether to print: a program that comes to the
     /// same slow place in each step is told of it once.
-    pub fn take_in(&mut self, picture: Picture) -> Option<bool> {
-        if self.current.replace(picture) == Some(picture) {
+    pub fn take_in(&mut self, key: StallKey) -> Option<bool> {
+        if self.current.replace(key) == Some(key) {
             return None;
         }
-        let is_new = self.printed.insert(picture);
+        let is_new = self.printed.insert(key);
         self.has_spoken |= is_new;
         Some(is_new)
     }
@@ -103,18 +104,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_picture_is_printed_once_and_so_is_the_recovery_from_it() {
-        let (one, other) = (Picture::Waits(1), Picture::Waits(2));
+    fn each_stall_is_printed_once_and_so_is_the_recovery_from_it() {
+        let (one, other) = (StallKey::Waits(1), StallKey::Waits(2));
         let mut notices = Notices::default();
         assert_eq!(notices.end(), None);
         assert_eq!(notices.take_in(one), Some(true));
-        assert!(!notices.is_news(one));
+        assert!(!notices.has_changed(one));
         assert_eq!(notices.take_in(one), None);
         assert_eq!(notices.take_in(other), Some(true));
         assert_eq!((notices.end(), notices.end()), (Some(true), None));
 
         assert_eq!(notices.take_in(one), Some(false));
         assert_eq!(notices.end(), Some(false));
-        assert_eq!(notices.take_in(Picture::NoRankWaits), Some(true));
+        assert_eq!(notices.take_in(StallKey::NoRankWaits), Some(true));
     }
 }

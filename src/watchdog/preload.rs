@@ -4,18 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use collectors::launchers::LAUNCHERS;
 use itertools::Itertools;
 
 type Variable = (&'static str, OsString);
-
-/// For Open MPI 4 and 5: the setting that starts a daemon on another host, and its default.
-const LAUNCH_AGENTS: [(&str, &str); 2] = [
-    ("OMPI_MCA_orte_launch_agent", "orted"),
-    ("PRTE_MCA_prte_launch_agent", "prted"),
-];
-
-/// What `srun` takes for `--export`. `sbatch --export` sets the first.
-const SLURM_EXPORTS: [&str; 2] = ["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"];
 
 /// `check_ins` is the folder that strict mode needs, if that is wanted.
 pub(super) fn variables(recorder: &Path, check_ins: Option<&Path>) -> Vec<Variable> {
@@ -34,9 +26,9 @@ pub(super) fn variables(recorder: &Path, check_ins: Option<&Path>) -> Vec<Variab
     }
     // Hydra and srun pass on the environment themselves.
     if env::var_os("SLURM_JOB_ID").is_none() && !site_sets_launch_agent() {
-        variables.extend(for_open_mpi_daemons(&variables));
+        variables.extend(for_daemons(&variables));
     }
-    for name in SLURM_EXPORTS {
+    for &name in LAUNCHERS.iter().flat_map(|it| it.export_variables) {
         let list = env::var(name).ok().and_then(|it| exporting(&it, &items));
         variables.extend(list.map(|list| (name, list.into())));
     }
@@ -78,13 +70,14 @@ fn appended(name: &'static str, item: impl AsRef<OsStr>) -> Variable {
 
 /// Ranks inherit their daemon's environment. Open MPI's own ways to export a variable (`-x`,
 /// `mca_base_env_list` and `--tune`) exclude one another, so any of them could break a job.
-fn for_open_mpi_daemons(variables: &[Variable]) -> Vec<Variable> {
+fn for_daemons(variables: &[Variable]) -> Vec<Variable> {
     let assignments = assignments(variables);
-    let agent = |(name, daemon): (&'static str, &str)| {
+    let agent = |&(name, daemon): &(&'static str, &str)| {
         let daemon = env::var(name).unwrap_or_else(|_| daemon.to_owned());
         (name, format!("/usr/bin/env {assignments} {daemon}").into())
     };
-    LAUNCH_AGENTS.map(agent).into()
+    let agents = LAUNCHERS.iter().flat_map(|it| it.daemon_variables);
+    agents.map(agent).collect()
 }
 
 /// Open MPI splits the agent at spaces and may hand it to a shell, so nothing can be quoted.
@@ -103,18 +96,11 @@ fn site_sets_launch_agent() -> bool {
     if let Some(home) = env::home_dir() {
         files.extend([".openmpi", ".prte"].map(|it| home.join(it).join("mca-params.conf")));
     }
-    if let Some(prefix) = which::which("mpirun")
-        .ok()
-        .map(|it| it.with_file_name(".."))
-    {
+    if let Ok(prefix) = which::which("mpirun").map(|it| it.with_file_name("..")) {
         let names = ["etc/openmpi-mca-params.conf", "etc/prte-mca-params.conf"];
         files.extend(names.map(|name| prefix.join(name)));
     }
-    let sets_it = |line: &str| {
-        line.split('#')
-            .take(1)
-            .any(|it| it.contains("launch_agent"))
-    };
+    let sets_it = |line: &str| (line.split('#').take(1)).any(|it| it.contains("launch_agent"));
     let mut texts = files.iter().filter_map(|it| fs::read_to_string(it).ok());
     texts.any(|text| text.lines().any(sets_it))
 }

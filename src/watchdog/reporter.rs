@@ -6,14 +6,16 @@ use std::time::Instant;
 
 use snapshot::RankSet;
 
-use super::outcome::{Ending, Finding, Outcome, Trigger, whole_millis};
+use super::settings::Settings;
+use super::text;
 use super::watcher::JobId;
-use super::{Settings, text};
+use crate::formats::github;
 use crate::output::{DiagnosisFormat, Outputs};
 use crate::redact::{self, Redactor};
-use crate::{ci, render};
+use crate::render;
+use crate::report::run::{Ending, Finding, Outcome, Trigger, whole_millis};
 
-pub(super) struct Journal {
+pub(super) struct Reporter {
     pub outcome: Outcome,
     outputs: Outputs<DiagnosisFormat>,
     view: render::Options,
@@ -25,7 +27,7 @@ pub(super) struct Journal {
     remarks: HashSet<String>,
 }
 
-impl Journal {
+impl Reporter {
     pub fn new(settings: &Settings, outputs: Outputs<DiagnosisFormat>) -> Self {
         let words = settings.command.iter();
         let mut outcome = Outcome {
@@ -74,7 +76,7 @@ impl Journal {
     pub fn record(&mut self, job: JobId, mut finding: Finding) {
         self.redact(&mut finding);
         self.print(&finding);
-        if let Err(error) = ci::github::announce(&self.outcome, &finding) {
+        if let Err(error) = github::announce(&self.outcome, &finding) {
             text::note(&format!("{error:#}"));
         }
         self.keep(job, finding);
@@ -89,8 +91,10 @@ impl Journal {
         self.keep(job, finding);
     }
 
-    pub fn record_recovery(&mut self, job: JobId, words: Option<String>) {
-        words.inspect(|words| text::note(words));
+    pub fn record_recovery(&mut self, job: JobId, was_printed: bool) {
+        if was_printed {
+            text::note(text::RECOVERED);
+        }
         if let Some(index) = self.stall_of(job) {
             self.outcome.findings[index].trigger = Trigger::Recovered;
             self.save();

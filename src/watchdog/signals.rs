@@ -3,15 +3,12 @@
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::mpsc::Sender;
 
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal::{self, *};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use signal_hook::low_level::emulate_default_handler;
-
-use super::Event;
 
 const FORWARDED: [Signal; 10] = [
     SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT,
@@ -24,7 +21,7 @@ pub(super) struct Received {
     pub from_terminal: bool,
 }
 
-pub(super) fn listen(events: Sender<Event>) -> io::Result<()> {
+pub(super) fn listen(receive: impl Fn(Received) + Send + 'static) -> io::Result<()> {
     // A signal that we were told to ignore, as by nohup, stays ignored here and in the command.
     let status = procfs::process::Process::myself().and_then(|it| it.status());
     let ignored = status.map_or(0, |status| status.sigign);
@@ -38,10 +35,10 @@ pub(super) fn listen(events: Sender<Event>) -> io::Result<()> {
             };
             // A hang-up goes to the session's leader alone, and that may be us.
             let is_for_group = matches!(signal, SIGINT | SIGQUIT | SIGTSTP | SIGWINCH);
-            let _ = events.send(Event::Signal(Received {
+            receive(Received {
                 signal,
                 from_terminal: is_for_group && info.si_code == libc::SI_KERNEL,
-            }));
+            });
         }
     };
     std::thread::Builder::new().spawn(relay).map(drop)

@@ -7,11 +7,11 @@ use std::path::Path;
 
 use anyhow::Context;
 use ledger::CheckIn;
-use snapshot::{History, MOST_RANKS, Rank, RankSet, RankState, Snapshot};
+use snapshot::{History, MOST_RANKS, Rank, RankSet, RankState, Snapshot, calls};
 use tempfile::TempDir;
 
-use super::Settings;
 use super::delivery::Delivery;
+use super::settings::Settings;
 use crate::included::may_change_user;
 
 /// The folder in which every rank in strict mode leaves a file, however short its life.
@@ -49,7 +49,7 @@ impl CheckIns {
 
     /// The ranks that failed to check in during the last try. A command that `succeeded` with no
     /// check-in at all lacks those of its `largest_job`, which may be none.
-    pub fn absentees(
+    pub fn unchecked_ranks(
         &mut self,
         delivery: Option<&Delivery>,
         succeeded: bool,
@@ -105,13 +105,8 @@ pub(super) fn lax_ranks(snapshot: &Snapshot) -> RankSet {
 pub(super) fn is_mismatched(snapshot: &Snapshot) -> bool {
     let histories = snapshot.ranks.iter().filter_map(strict_history);
     let mut collectives = histories.flat_map(|it| &it.collectives);
-    let moves_data = |name: &str| {
-        let name = name.to_ascii_lowercase();
-        let kinds = ["bcast", "gather", "scatter", "alltoall", "reduce", "scan"];
-        let is_blocking = !name.starts_with("mpi_i") && !name.ends_with("_init");
-        is_blocking && !name.contains("neighbor") && kinds.iter().any(|it| name.contains(it))
-    };
-    collectives.any(|it| moves_data(&it.name)) && !lax_ranks(snapshot).is_empty()
+    collectives.any(|it| calls::of(&it.name).gets_strict_barrier())
+        && !lax_ranks(snapshot).is_empty()
 }
 
 fn strict_history(rank: &RankState) -> Option<&History> {

@@ -10,13 +10,14 @@ use collectors::discovery;
 use nix::sys::signal::Signal;
 
 use super::child::Child;
-use super::jobs::Roster;
-use super::outcome::{Ending, Finding, Trigger, whole_millis};
-use super::reporter::Journal;
+use super::jobs::WatchedJobs;
+use super::reporter::Reporter;
+use super::settings::Settings;
 use super::signals::{self, Received};
-use super::watcher::{JobId, News};
-use super::{Event, Settings, inspector, kill, text};
+use super::watcher::{Event, JobId, Message};
+use super::{inspector, kill, text};
 use crate::report::Report;
+use crate::report::run::{Ending, Finding, Trigger, whole_millis};
 use crate::status;
 
 const SCAN_PAUSE: Duration = Duration::from_millis(400);
@@ -31,11 +32,11 @@ const SUSPENSION_DEADLINE: Duration = Duration::from_secs(3);
 
 pub(super) struct Supervisor<'a> {
     settings: &'a Settings,
-    journal: &'a mut Journal,
+    reporter: &'a mut Reporter,
     child: Child,
-    roster: Roster,
+    jobs: WatchedJobs,
     start: Instant,
-    enders: Vec<JoinHandle<()>>,
+    killers: Vec<JoinHandle<()>>,
     /// The jobs whose diagnosis was asked for and has not come.
     awaited: Vec<JobId>,
     suspension_asked: Option<Instant>,
@@ -56,7 +57,7 @@ enum Cancellation {
     Forwarded,
 }
 
-pub(super) struct Parting {
+pub(super) struct TryResult {
     /// `None` if the command was left running.
     pub status: Option<ExitStatus>,
     /// The user wants no further try.
@@ -68,17 +69,17 @@ pub(super) struct Parting {
 impl<'a> Supervisor<'a> {
     pub fn new(
         settings: &'a Settings,
-        journal: &'a mut Journal,
+        reporter: &'a mut Reporter,
         child: Child,
         events: Sender<Event>,
     ) -> Self {
         Self {
             settings,
-            journal,
+            reporter,
             child,
-            roster: Roster::new(events),
+            jobs: WatchedJobs::new(events),
             start: Instant::now(),
-            enders: Vec::new(),
+            killers: Vec::new(),
             awaited: Vec::new(),
             suspension_asked: None,
             cancellation: Cancellation::None,
@@ -90,7 +91,7 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    pub fn run(mut self, events: &Receiver<Event>) -> Parting {
+    pub fn run(mut self, events: &Receiver<Event>) -> TryResult {
         let limit = self.settings.timeout.unwrap_or(Duration::MAX);
         let mut next_scan = self.start + self.scan_pause(Duration::ZERO);
         while self.child.status.is_none() && !self.has_kept_a_job {
@@ -103,7 +104,7 @@ impl<'a> Supervisor<'a> {
             self.handle_next(events, until_scan.min(time_left));
             if let Cancellation::Held(received) = self.cancellation {
                 self.diagnose_all(Trigger::Cancellation, events);
-                self.journal.save();
+                self.reporter.save();
                 self.child.forward(received);
                 self.cancellation = Cancellation::Forwarded;
             }
@@ -128,10 +129,10 @@ impl<'a> Supervisor<'a> {
         self.finish(ending)
     }
 
-    fn handle_next(&mut self, events: &Receiver<Event>, patience: Duration) {
-        match events.recv_timeout(patience) {
+    fn handle_next(&mut self, events: &Receiver<Event>, timeout: Duration) {
+        match events.recv_timeout(timeout) {
             Ok(Event::Signal(received)) => self.on_signal(received),
-            Ok(Event::News(id, news)) => self.on_news(id, news),
+            Ok(Event::Message(id, message)) => self.on_message(id, message),
             Err(_) => {}
         }
         self.child.reap();
@@ -161,28 +162,30 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn on_news(&mut self, id: JobId, news: News) {
-        if !self.roster.is_watching(id) {
+    fn on_message(&mut self, id: JobId, message: Message) {
+        if !self.jobs.is_watching(id) {
             return;
         }
-        let (trigger, report) = match news {
-            News::Unwatchable(reason) => return self.journal.cannot_watch(reason),
-            News::Remark(words) => return self.journal.remark(words),
-            News::Idle(report, is_new) => {
+        let (trigger, report) = match message {
+            Message::Unwatchable(reason) => return self.reporter.cannot_watch(reason),
+            Message::Remark(words) => return self.reporter.remark(words),
+            Message::Idle(report, is_new) => {
                 let finding = self.finding(Trigger::Idle, *report);
-                return self.journal.record_stall(id, finding, is_new);
+                return self.reporter.record_stall(id, finding, is_new);
             }
-            News::Recovered(words) => return self.journal.record_recovery(id, words),
-            News::Unchecked(ranks) => return self.journal.note_unchecked(&ranks),
-            News::Mismatched => {
+            Message::Recovered { was_printed } => {
+                return self.reporter.record_recovery(id, was_printed);
+            }
+            Message::Unchecked(ranks) => return self.reporter.note_unchecked(&ranks),
+            Message::Mismatched => {
                 text::note(text::MISMATCHED);
                 return self.end(id);
             }
-            News::NoDiagnosis => return self.awaited.retain(|&it| it != id),
-            News::Diagnosed(trigger, report) => (trigger, *report),
+            Message::NoDiagnosis => return self.awaited.retain(|&it| it != id),
+            Message::Diagnosed(trigger, report) => (trigger, *report),
         };
         self.awaited.retain(|&it| it != id);
-        self.journal.record(id, self.finding(trigger, report));
+        self.reporter.record(id, self.finding(trigger, report));
         if trigger != Trigger::Cancellation {
             self.end(id);
         }
@@ -197,37 +200,40 @@ impl<'a> Supervisor<'a> {
     }
 
     fn end(&mut self, id: JobId) {
-        let Some(job) = self.roster.give_up(id) else {
+        let Some(job) = self.jobs.give_up(id) else {
             return;
         };
         if self.settings.keep {
             text::note_kept(&job);
             self.has_kept_a_job = true;
         } else if !self.is_out_of_time {
-            let ender = std::thread::spawn(move || kill::end_job(&job));
-            self.enders.push(ender);
+            let killer = std::thread::spawn(move || kill::end_job(&job));
+            self.killers.push(killer);
         }
     }
 
     fn scan(&mut self) {
-        if let Err(error) = self.roster.update(self.settings) {
+        if let Err(error) = self.jobs.update(self.settings) {
             let reason = format!("cannot start a thread: {error}");
-            self.journal.cannot_watch(reason);
+            self.reporter.cannot_watch(reason);
         }
-        for (id, job) in self.roster.jobs().filter(|_| self.settings.strict) {
+        let (true, Some(recorder)) = (self.settings.strict, &self.settings.recorder) else {
+            return;
+        };
+        for (id, job) in self.jobs.iter() {
             if self.newest_job.is_none_or(|(newest, _)| id > newest) {
                 self.newest_job = Some((id, Instant::now()));
             }
             self.largest_job = self.largest_job.max(discovery::requested_size(job));
-            let bare = discovery::ranks_without_strict_mode(job);
+            let bare = discovery::ranks_without_strict_mode(job, recorder);
             if !bare.is_empty() {
-                self.journal.note_unchecked(&bare);
+                self.reporter.note_unchecked(&bare);
             }
         }
     }
 
     fn scan_pause(&self, cost: Duration) -> Duration {
-        let is_settled = self.roster.jobs().next().is_some()
+        let is_settled = self.jobs.iter().next().is_some()
             && self.newest_job.is_some_and(|it| it.1.elapsed() > JOB_START);
         match self.settings.strict && !is_settled {
             true => (cost * SCAN_PAUSE_PER_COST).clamp(SHORTEST_SCAN_PAUSE, SCAN_PAUSE),
@@ -237,24 +243,24 @@ impl<'a> Supervisor<'a> {
 
     fn diagnose_all(&mut self, trigger: Trigger, events: &Receiver<Event>) {
         self.scan();
-        self.awaited = self.roster.diagnose_all(trigger);
+        self.awaited = self.jobs.diagnose_all(trigger);
         let start = Instant::now();
         while !self.awaited.is_empty() && start.elapsed() < DIAGNOSIS_DEADLINE {
             self.handle_next(events, SCAN_PAUSE);
         }
     }
 
-    fn finish(mut self, ending: Ending) -> Parting {
-        self.journal.end_try(ending);
+    fn finish(mut self, ending: Ending) -> TryResult {
+        self.reporter.end_try(ending);
         self.child.release();
-        for ender in self.enders {
-            let _ = ender.join();
+        for killer in self.killers {
+            let _ = killer.join();
         }
-        if self.journal.outcome.hang_status().is_some() && !self.settings.keep {
+        if self.reporter.outcome.hang_status().is_some() && !self.settings.keep {
             text::note_survivors(&kill::end_everything());
         }
         self.child.reap();
-        Parting {
+        TryResult {
             status: self.child.status,
             was_interrupted: self.was_interrupted,
             largest_job: self.largest_job,

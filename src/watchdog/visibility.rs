@@ -1,6 +1,8 @@
 //! Tells a job that makes no progress from one whose progress we cannot see.
 
-use snapshot::{Condition, Launch, Missing, Phase, RankState, Snapshot};
+use collectors::launchers::SRUN;
+use snapshot::calls::Kind;
+use snapshot::{Call, Condition, Launch, Missing, Phase, RankState, Snapshot};
 
 /// Why a job may be at work although nothing was seen to move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +19,7 @@ pub(super) enum Unseen {
 
 /// What one snapshot does not tell.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Surroundings {
+pub(super) struct JobFacts {
     /// Every rank has been seen. A host that is lost after that is a fault of the job.
     pub was_ever_whole: bool,
     pub may_run_elsewhere: bool,
@@ -30,7 +32,7 @@ pub(super) struct Surroundings {
     pub has_relatives: bool,
 }
 
-pub(super) fn unseen(snapshot: &Snapshot, around: Surroundings) -> Option<Unseen> {
+pub(super) fn unseen(snapshot: &Snapshot, facts: JobFacts) -> Option<Unseen> {
     let awaits_a_host = snapshot.launch.as_ref().is_some_and(awaits_a_host);
     if snapshot.ranks.is_empty() {
         return (!awaits_a_host).then_some(Unseen::NoRanks);
@@ -39,8 +41,8 @@ pub(super) fn unseen(snapshot: &Snapshot, around: Surroundings) -> Option<Unseen
     // Ranks in `MPI_Init` show that the missing ones are not at work together with them.
     let is_starting = snapshot.ranks.iter().any(RankState::is_in_init);
     let has_more =
-        (around.may_run_elsewhere && !around.knows_hosts) || !snapshot.unreachable_hosts.is_empty();
-    if has_more && !around.was_ever_whole && !is_starting {
+        (facts.may_run_elsewhere && !facts.knows_hosts) || !snapshot.unreachable_hosts.is_empty();
+    if has_more && !facts.was_ever_whole && !is_starting {
         return Some(Unseen::OtherHosts);
     }
     if has_other_worlds(snapshot) {
@@ -49,20 +51,21 @@ pub(super) fn unseen(snapshot: &Snapshot, around: Surroundings) -> Option<Unseen
     let is_past_finalize = |rank: &RankState| {
         phase(rank) == Some(Phase::Finalized) && rank.condition == Condition::Alive
     };
-    if snapshot.ranks.iter().any(is_past_finalize) && waits().all(|it| it == "MPI_Finalize") {
+    let is_finalize = |call: &Call| call.properties().kind == Kind::Finalize;
+    if snapshot.ranks.iter().any(is_past_finalize) && waits().all(is_finalize) {
         return Some(Unseen::Finalized);
     }
     if is_before_init(snapshot) {
         // `srun` launches all kinds of programs, and a lone one may never need MPI.
         let launcher = snapshot.job.launcher.as_ref();
-        let is_meant_for_mpi = around.calls_init && launcher.is_some_and(|it| it.name != "srun");
+        let is_meant_for_mpi = facts.calls_init && launcher.is_some_and(|it| it.name != SRUN);
         return (!is_meant_for_mpi).then_some(Unseen::NoMpi);
     }
     let has_outsiders = snapshot.communicators.iter().any(|it| it.has_outsiders);
-    if has_outsiders && (!around.has_relatives || around.may_run_elsewhere) {
+    if has_outsiders && (!facts.has_relatives || facts.may_run_elsewhere) {
         return Some(Unseen::Connected);
     }
-    (!around.counts_progress && waits().next().is_none()).then_some(Unseen::NoCounters)
+    (!facts.counts_progress && waits().next().is_none()).then_some(Unseen::NoCounters)
 }
 
 pub(super) fn is_before_init(snapshot: &Snapshot) -> bool {
@@ -81,7 +84,7 @@ pub(super) fn all_are_in_mpi(snapshot: &Snapshot) -> bool {
 fn awaits_a_host(launch: &Launch) -> bool {
     launch.unanswered() > 0
         && launch.remote_hosts.iter().any(Option::is_some)
-        && launch.processes.iter().all(|it| it.name != "srun")
+        && launch.processes.iter().all(|it| it.name != SRUN)
 }
 
 fn has_other_worlds(snapshot: &Snapshot) -> bool {
@@ -93,9 +96,8 @@ fn phase(rank: &RankState) -> Option<Phase> {
     Some(rank.mpi.as_ref()?.phase)
 }
 
-fn calls(rank: &RankState) -> impl Iterator<Item = &str> {
-    let calls = rank.threads.iter().filter_map(|it| it.activity.call());
-    calls.map(|call| call.name.as_str())
+fn calls(rank: &RankState) -> impl Iterator<Item = &Call> {
+    rank.threads.iter().filter_map(|it| it.activity.call())
 }
 
 #[cfg(test)]
@@ -124,7 +126,7 @@ mod tests {
         }
     }
 
-    const PLAIN: Surroundings = Surroundings {
+    const PLAIN: JobFacts = JobFacts {
         was_ever_whole: true,
         may_run_elsewhere: false,
         knows_hosts: false,
@@ -138,12 +140,12 @@ mod tests {
         assert_eq!(unseen(&in_phase(Phase::Running), PLAIN), None);
         let mut blind = PLAIN;
         blind.counts_progress = false;
-        for (phase, around, why) in [
+        for (phase, facts, why) in [
             (Phase::BeforeInit, PLAIN, Unseen::NoMpi),
             (Phase::Finalized, PLAIN, Unseen::Finalized),
             (Phase::Running, blind, Unseen::NoCounters),
         ] {
-            assert_eq!(unseen(&in_phase(phase), around), Some(why));
+            assert_eq!(unseen(&in_phase(phase), facts), Some(why));
         }
     }
 
@@ -159,16 +161,16 @@ mod tests {
 
     #[test]
     fn partners_in_another_job_excuse_a_stall_unless_they_are_watched_too() {
-        let (mut snapshot, mut around) = (in_phase(Phase::Running), PLAIN);
+        let (mut snapshot, mut facts) = (in_phase(Phase::Running), PLAIN);
         snapshot.communicators.push(Communicator {
             has_outsiders: true,
             ..Communicator::default()
         });
-        assert_eq!(unseen(&snapshot, around), Some(Unseen::Connected));
-        around.has_relatives = true;
-        assert_eq!(unseen(&snapshot, around), None);
-        around.may_run_elsewhere = true;
-        assert_eq!(unseen(&snapshot, around), Some(Unseen::Connected));
+        assert_eq!(unseen(&snapshot, facts), Some(Unseen::Connected));
+        facts.has_relatives = true;
+        assert_eq!(unseen(&snapshot, facts), None);
+        facts.may_run_elsewhere = true;
+        assert_eq!(unseen(&snapshot, facts), Some(Unseen::Connected));
     }
 
     #[test]

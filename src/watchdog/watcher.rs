@@ -10,15 +10,16 @@ use collectors::discovery::FoundJob;
 use collectors::sampling::InspectError;
 use snapshot::RankSet;
 
-use super::inspector::Probe;
-use super::notices::{self, Notices, Picture};
-use super::outcome::Trigger;
-use super::schedule::{Glance, Vigil};
+use super::inspector::Inspector;
+use super::notices::{self, Notices, StallKey};
+use super::schedule::{Look, Schedule};
+use super::settings::Settings;
 use super::visibility::Unseen;
-use super::{Event, Settings, strict, text};
+use super::{signals, strict, text};
 use crate::report::Report;
+use crate::report::run::Trigger;
 
-/// The pause between glances grows with their cost, as far as a prompt verdict allows.
+/// The pause between looks grows with their cost, as far as a prompt verdict allows.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_PER_COST: u32 = 20;
@@ -29,22 +30,32 @@ const LONGEST_STEP: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct JobId(u64);
 
-pub(super) enum Order {
+/// What wakes the supervisor.
+pub(super) enum Event {
+    Signal(signals::Received),
+    Message(JobId, Message),
+}
+
+/// From the supervisor to a watcher.
+pub(super) enum Request {
     /// The job's set of ranks has changed.
     Follow(FoundJob),
-    /// Always answered, by [`News::Diagnosed`] or [`News::NoDiagnosis`].
+    /// Always answered, by [`Message::Diagnosed`] or [`Message::NoDiagnosis`].
     Diagnose(Trigger),
 }
 
-pub(super) enum News {
+/// From a watcher to the supervisor.
+pub(super) enum Message {
     Diagnosed(Trigger, Box<Report>),
     NoDiagnosis,
     Unwatchable(String),
     Remark(String),
     /// A stall that is not to end the job, and whether it looks unlike any before.
     Idle(Box<Report>, bool),
-    /// The job has moved since, with the words for it if the stall was printed.
-    Recovered(Option<String>),
+    /// The job has moved since.
+    Recovered {
+        was_printed: bool,
+    },
     /// These ranks are not in strict mode, as they should be.
     Unchecked(RankSet),
     /// The barriers that strict mode has added lack partners, so the job cannot work.
@@ -52,22 +63,20 @@ pub(super) enum News {
 }
 
 /// Who was in which MPI call, and on which line.
-type Whereabouts = Vec<(RankSet, Option<String>, Option<u32>)>;
+type CallSites = Vec<(RankSet, Option<String>, Option<u32>)>;
 
 struct Watcher {
     id: JobId,
-    probe: Probe,
-    vigil: Vigil,
-    stall: Option<Duration>,
-    strict: bool,
+    inspector: Inspector,
+    schedule: Schedule,
+    settings: Settings,
     notices: Notices,
     /// Counts the progress of all jobs of the launcher, such as a parent and those it spawned.
-    pulse: Arc<AtomicU64>,
-    last_pulse: u64,
+    progress: Arc<AtomicU64>,
+    last_progress: u64,
     /// The last time that the job seemed to have stalled, its progress could not be seen.
     was_unseen: bool,
-    library_lines: bool,
-    whereabouts: Option<Whereabouts>,
+    call_sites: Option<CallSites>,
     was_refused: bool,
     events: Sender<Event>,
 }
@@ -75,249 +84,246 @@ struct Watcher {
 /// The thread ends when it has caught a hang, or when the sender is dropped.
 pub(super) fn spawn(
     job: FoundJob,
-    pulse: Arc<AtomicU64>,
+    progress: Arc<AtomicU64>,
     settings: &Settings,
     events: Sender<Event>,
-) -> std::io::Result<(JobId, Sender<Order>)> {
+) -> std::io::Result<(JobId, Sender<Request>)> {
     static NEXT_ID: AtomicU64 = AtomicU64::new(0);
     let id = JobId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
-    let (stall, strict, library_lines) = (settings.stall, settings.strict, settings.view.full);
-    let (hosts, expects_recorder) = (settings.hosts.clone(), settings.recorder.is_some());
-    let (sender, orders) = mpsc::channel();
+    let settings = settings.clone();
+    let (sender, requests) = mpsc::channel();
     std::thread::Builder::new().spawn(move || {
         let watcher = Watcher {
             id,
-            probe: Probe::new(job, hosts, expects_recorder),
-            vigil: vigil_for(stall),
-            stall,
-            strict,
+            inspector: Inspector::new(job, &settings),
+            schedule: schedule_for(&settings),
+            settings,
             notices: Notices::default(),
-            pulse,
-            last_pulse: 0,
+            progress,
+            last_progress: 0,
             was_unseen: false,
-            library_lines,
-            whereabouts: None,
+            call_sites: None,
             was_refused: false,
             events,
         };
-        watcher.run(&orders);
+        watcher.run(&requests);
     })?;
     Ok((id, sender))
 }
 
-fn vigil_for(stall: Option<Duration>) -> Vigil {
-    Vigil::new(stall.unwrap_or(notices::PERIOD))
+fn schedule_for(settings: &Settings) -> Schedule {
+    Schedule::new(settings.stall.unwrap_or(notices::PERIOD))
 }
 
 impl Watcher {
-    fn run(mut self, orders: &Receiver<Order>) {
+    fn run(mut self, requests: &Receiver<Request>) {
         let mut cost = Duration::ZERO;
         loop {
             let pause = (cost * PAUSE_PER_COST).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-            match orders.recv_timeout(pause) {
-                Ok(Order::Follow(job)) => {
-                    self.probe.follow(job);
-                    self.vigil = vigil_for(self.stall);
+            match requests.recv_timeout(pause) {
+                Ok(Request::Follow(job)) => {
+                    self.inspector.follow(job);
+                    self.schedule = schedule_for(&self.settings);
                 }
-                Ok(Order::Diagnose(trigger)) => self.diagnose(trigger),
+                Ok(Request::Diagnose(trigger)) => self.diagnose(trigger),
                 Err(RecvTimeoutError::Disconnected) => return,
-                Err(RecvTimeoutError::Timeout) if self.probe.is_paused() => {
-                    self.vigil = vigil_for(self.stall);
+                Err(RecvTimeoutError::Timeout) if self.inspector.is_paused() => {
+                    self.schedule = schedule_for(&self.settings);
                 }
                 Err(RecvTimeoutError::Timeout) => {
                     let start = Instant::now();
-                    let glance = self.probe.glance();
+                    let look = self.inspector.look();
                     cost = start.elapsed().min(LONGEST_STEP);
-                    let last_word = match glance {
-                        Ok(glance) => self.take_in(glance, pause + cost),
+                    let last_word = match look {
+                        Ok(look) => self.take_in(look, pause + cost),
                         Err(error) => {
                             self.note(&error);
-                            self.pulse.fetch_add(1, Ordering::Relaxed);
+                            self.progress.fetch_add(1, Ordering::Relaxed);
                             None
                         }
                     };
-                    if let Some(news) = last_word {
-                        return self.tell(news);
+                    if let Some(message) = last_word {
+                        return self.tell(message);
                     }
                 }
             }
         }
     }
 
-    /// Gives news if it is the last of the job.
-    fn take_in(&mut self, mut glance: Glance, passed: Duration) -> Option<News> {
-        glance.moved |= self.relatives_moved(glance.moved);
-        if glance.moved {
+    /// Gives a message if it is the last of the job.
+    fn take_in(&mut self, mut look: Look, passed: Duration) -> Option<Message> {
+        look.moved |= self.relatives_moved(look.moved);
+        if look.moved {
             self.note_movement();
         }
         self.report_lax_ranks();
-        if self.vigil.observe(glance, passed) {
-            return self.check();
+        if self.schedule.observe(look, passed) {
+            return self.check(None);
         }
-        if !self.vigil.has_stalled() {
+        if !self.schedule.has_stalled() {
             return None;
         }
-        let Some(report) = self.probe.describe(self.vigil.idle()) else {
-            return self.check();
+        let Some(report) = self.inspector.describe(self.schedule.idle()) else {
+            return self.check(None);
         };
         if !report.diagnosis.moving.is_empty() {
             self.note_movement();
-            self.vigil.note_movement();
+            self.schedule.note_movement();
             return None;
         }
         if self.is_unseen(&report) {
             return None;
         }
-        if self.stall.is_some() {
-            return self.check();
+        if self.settings.stall.is_some() {
+            return self.check(None);
         }
-        let picture = Picture::of(&report);
-        if self.notices.is_news(picture) && !notices::suffices(&report) {
-            return self.check_as(Some(picture));
+        let key = StallKey::of(&report);
+        if self.notices.has_changed(key) && !notices::suffices(&report) {
+            return self.check(Some(key));
         }
-        self.give_notice(picture, report);
+        self.give_notice(key, report);
         None
     }
 
     /// Ending a job ends its launcher's other jobs too, so they stall together or not at all.
     fn relatives_moved(&mut self, moved: bool) -> bool {
-        let own = u64::from(moved || !self.probe.is_in_full_sight);
-        let before = self.pulse.fetch_add(own, Ordering::Relaxed);
-        std::mem::replace(&mut self.last_pulse, before + own) != before && self.has_relatives()
+        let own = u64::from(moved || !self.inspector.is_fully_visible);
+        let before = self.progress.fetch_add(own, Ordering::Relaxed);
+        std::mem::replace(&mut self.last_progress, before + own) != before && self.has_relatives()
     }
 
     fn has_relatives(&self) -> bool {
-        Arc::strong_count(&self.pulse) > 1
+        Arc::strong_count(&self.progress) > 1
     }
 
-    fn check(&mut self) -> Option<News> {
-        self.check_as(None)
-    }
-
-    /// Inspects the job. `picture` is what the ledgers showed of a stall, if that is the occasion.
-    fn check_as(&mut self, picture: Option<Picture>) -> Option<News> {
+    /// Inspects the job. `key` is what the ledgers showed of a stall, if that is the occasion.
+    fn check(&mut self, key: Option<StallKey>) -> Option<Message> {
         let start = Instant::now();
-        let report = match self.probe.examine(self.library_lines) {
+        let report = match self.inspector.inspect() {
             Ok(report) => report,
             Err(error) => {
                 self.note(&error);
                 // What can't be seen is never taken for a stall.
-                self.vigil.inspected(true, Duration::ZERO);
+                self.schedule.inspected(true, Duration::ZERO);
                 return None;
             }
         };
         self.was_refused = false;
         self.report_lax_ranks();
         let is_stuck = report.verdict.kind != VerdictKind::Progressing;
-        if self.strict && is_stuck && strict::is_mismatched(&report.snapshot) {
-            return Some(News::Mismatched);
+        if self.settings.strict && is_stuck && strict::is_mismatched(&report.snapshot) {
+            return Some(Message::Mismatched);
         }
         if report.verdict.kind == VerdictKind::Deadlock {
-            return Some(News::Diagnosed(Trigger::Deadlock, report.into()));
+            return Some(Message::Diagnosed(Trigger::Deadlock, report.into()));
         }
         // Without counters, this is the only sign of what happened between two inspections.
-        let now = whereabouts(&report);
-        let went_on = self.whereabouts.as_ref().is_some_and(|then| *then != now);
-        self.whereabouts = Some(now);
+        let now = call_sites(&report);
+        let went_on = self.call_sites.as_ref().is_some_and(|then| *then != now);
+        self.call_sites = Some(now);
         let moved = went_on || !report.diagnosis.moving.is_empty();
         if moved {
             self.report_recovery();
         }
-        let moved = self.relatives_moved(moved) || moved || self.probe.is_paused();
-        self.vigil
-            .inspected(moved, start.elapsed().min(LONGEST_STEP));
-        if !self.vigil.has_stalled() || self.is_unseen(&report) {
+        let moved = self.relatives_moved(moved) || moved || self.inspector.is_paused();
+        (self.schedule).inspected(moved, start.elapsed().min(LONGEST_STEP));
+        if !self.schedule.has_stalled() || self.is_unseen(&report) {
             return None;
         }
-        if self.stall.is_some() {
-            return Some(News::Diagnosed(Trigger::Stall, report.into()));
+        if self.settings.stall.is_some() {
+            return Some(Message::Diagnosed(Trigger::Stall, report.into()));
         }
-        let picture = picture.unwrap_or_else(|| Picture::of(&report));
-        self.give_notice(picture, report);
+        let key = key.unwrap_or_else(|| StallKey::of(&report));
+        self.give_notice(key, report);
         None
     }
 
     /// Whether a job that seems to have stalled may have been at work unseen. It then gets more time.
     fn is_unseen(&mut self, report: &Report) -> bool {
-        let why = self.probe.unseen(&report.snapshot, self.has_relatives());
+        let why = self
+            .inspector
+            .unseen(&report.snapshot, self.has_relatives());
         match why {
             // Many programs load MPI with some other library, such as HDF5, and are no job at all.
             Some(Unseen::NoMpi) if report.snapshot.job.launcher.is_none() => {}
-            Some(Unseen::OtherHosts) => self.tell(News::Unwatchable(
+            Some(Unseen::OtherHosts) => self.tell(Message::Unwatchable(
                 "some of its hosts cannot be reached, so --stall does not apply".into(),
             )),
-            Some(why) => self.tell(News::Remark(text::unseen(why, self.stall.is_some()))),
+            Some(why) => self.tell(Message::Remark(text::unseen(
+                why,
+                self.settings.stall.is_some(),
+            ))),
             None => {}
         }
         // A job that has come into sight may have done so just now.
         let is_unseen = std::mem::replace(&mut self.was_unseen, why.is_some()) || why.is_some();
         if is_unseen {
-            self.vigil.excuse();
+            self.schedule.excuse();
         }
         is_unseen
     }
 
-    fn give_notice(&mut self, picture: Picture, report: Report) {
-        self.vigil.excuse();
-        match (self.notices.take_in(picture), picture) {
-            (Some(true), Picture::NoRankWaits) => {
-                self.tell(News::Remark(text::no_rank_waits(self.vigil.idle())));
+    fn give_notice(&mut self, key: StallKey, report: Report) {
+        self.schedule.excuse();
+        match (self.notices.take_in(key), key) {
+            (Some(true), StallKey::NoRankWaits) => {
+                self.tell(Message::Remark(text::no_rank_waits(self.schedule.idle())));
             }
-            (None, _) | (_, Picture::NoRankWaits) => {}
-            (Some(is_new), _) => self.tell(News::Idle(report.into(), is_new)),
+            (None, _) | (_, StallKey::NoRankWaits) => {}
+            (Some(is_new), _) => self.tell(Message::Idle(report.into(), is_new)),
         }
     }
 
     fn note_movement(&mut self) {
         // What an inspection saw before then says nothing of the wait that follows.
-        (self.whereabouts, self.was_unseen) = (None, false);
+        (self.call_sites, self.was_unseen) = (None, false);
         self.report_recovery();
     }
 
     fn report_recovery(&mut self) {
         if let Some(was_printed) = self.notices.end() {
-            self.tell(News::Recovered(was_printed.then(|| text::RECOVERED.into())));
+            self.tell(Message::Recovered { was_printed });
         }
     }
 
     fn report_lax_ranks(&mut self) {
-        let ranks = std::mem::take(&mut self.probe.lax_ranks);
-        if self.strict && !ranks.is_empty() {
-            self.tell(News::Unchecked(ranks));
+        let ranks = std::mem::take(&mut self.inspector.lax_ranks);
+        if !ranks.is_empty() {
+            self.tell(Message::Unchecked(ranks));
         }
     }
 
     fn diagnose(&mut self, trigger: Trigger) {
-        match self.probe.examine(self.library_lines) {
+        match self.inspector.inspect() {
             Ok(report) => {
                 let is_proved = report.verdict.kind == VerdictKind::Deadlock;
                 let trigger = match trigger {
                     Trigger::Timeout if is_proved => Trigger::Deadlock,
                     _ => trigger,
                 };
-                self.tell(News::Diagnosed(trigger, report.into()));
+                self.tell(Message::Diagnosed(trigger, report.into()));
             }
             Err(error) => {
                 self.was_refused = true;
                 self.note(&error);
-                self.tell(News::NoDiagnosis);
+                self.tell(Message::NoDiagnosis);
             }
         }
     }
 
-    /// A process can refuse us for a moment as it starts or exits, so one refusal is not news.
+    /// A process can refuse us for a moment as it starts or exits, so one refusal is not reported.
     fn note(&mut self, error: &InspectError) {
         if !matches!(error, InspectError::Ended) && std::mem::replace(&mut self.was_refused, true) {
-            self.tell(News::Unwatchable(error.to_string()));
+            self.tell(Message::Unwatchable(error.to_string()));
         }
     }
 
-    fn tell(&self, news: News) {
-        let _ = self.events.send(Event::News(self.id, news));
+    fn tell(&self, message: Message) {
+        let _ = self.events.send(Event::Message(self.id, message));
     }
 }
 
-fn whereabouts(report: &Report) -> Whereabouts {
+fn call_sites(report: &Report) -> CallSites {
     let in_mpi = report.groups.iter().filter(|group| group.call.is_some());
     in_mpi
         .map(|group| (group.ranks.clone(), group.call.clone(), group.line))

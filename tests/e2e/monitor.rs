@@ -43,7 +43,7 @@ fn a_ledger_shows_a_deadlock_in_a_job_that_cannot_be_stopped() {
             await_verdict(&mut monitor, VerdictKind::Deadlock);
         });
     });
-    assert!(monitor.misses_no_call() && monitor.counts_progress());
+    assert!(monitor.coverage().misses_no_call && monitor.coverage().counts_progress);
 }
 
 on_mpis!(a_description_names_the_line_of_a_call_with_no_hold, included: Included);
@@ -89,7 +89,7 @@ fn counters_show_progress(mpi: Mpi) {
     let (mut monitor, _) = monitor_of(&job, 4);
     await_verdict(&mut monitor, VerdictKind::Progressing);
     wait_until("counters", || {
-        monitor.look().is_ok() && monitor.counts_progress()
+        monitor.look().is_ok() && monitor.coverage().counts_progress
     });
-    assert_eq!(monitor.misses_no_call(), mpi == Mpi::Included);
+    assert_eq!(monitor.coverage().misses_no_call, mpi == Mpi::Included);
 }

@@ -1,5 +1,6 @@
 //! Reads the lines around call sites from a file that a target has named.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io::Read;
 use std::os::fd::AsRawFd;
@@ -7,9 +8,9 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
 use snapshot::Excerpt;
 
-use super::sources::WantedFile;
 use crate::word_list;
 
 const LINES_EACH_SIDE: usize = 3;
@@ -19,6 +20,15 @@ const LARGEST_FILE: u64 = 8 << 20;
 /// Reports are passed on, so debug information must not be able to put a key or password in one.
 const SOURCE_EXTENSIONS: &str = "c h i cc cp cpp cxx c++ hh hpp hxx h++ icc inc inl ipp tcc tpp \
     txx cu cuh hip f for ftn fpp fypp f77 f90 f95 f03 f08 f18 h90 cuf py pyx pxi rs go jl d zig";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct WantedFile {
+    pub lines: BTreeSet<u32>,
+    /// When the oldest binary that names the file was written. For Python, as `started`.
+    pub built: SystemTime,
+    /// When the job started.
+    pub started: SystemTime,
+}
 
 /// An excerpt for each wanted line, unless the file may differ from what the job was made from.
 pub(super) fn read(path: &Path, name: &str, wanted: &WantedFile) -> Option<Vec<Excerpt>> {

@@ -12,19 +12,20 @@ use std::time::{Duration, SystemTime};
 use procfs::{Current, Meminfo, Uptime};
 use snapshot::{Launcher, Machine, Pid, Program, Rank, RankSet, Setting};
 
+pub(crate) use ContextReader as Surroundings; // SHIM
 pub(crate) use meter::Meter;
 
 const MOST_COMMAND_BYTES: u64 = 16 << 10;
 
 /// What stays the same from one sample to the next, so that polling reads it once.
-pub(crate) struct Surroundings {
+pub(crate) struct ContextReader {
     booted: Option<SystemTime>,
     machine: Option<Machine>,
     launcher_command: Vec<String>,
     commands: HashMap<Pid, Vec<String>>,
 }
 
-impl Surroundings {
+impl ContextReader {
     pub fn read(launcher: Option<&Launcher>, ranks: impl Iterator<Item = Pid>) -> Self {
         let uptime = Uptime::current().ok().map(|it| it.uptime_duration());
         Self {

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use snapshot::{Condition, Frame, Owner, Pid, Setting, Snapshot, StackId};
 
 use super::credentials::Credentials;
-use super::excerpts::{self, changed_at};
+use super::excerpts::{self, WantedFile, changed_at};
 
 const MOST_SITES: usize = 512;
 const MOST_FILES: usize = 128;
 
 /// The job may be stuck on the very file system that holds its source.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A process's start is known only to a few clock ticks.
 const START_SLACK: Duration = Duration::from_millis(50);
@@ -26,15 +26,6 @@ const START_SLACK: Duration = Duration::from_millis(50);
 pub(crate) struct Wanted {
     owner: Credentials,
     files: BTreeMap<String, WantedFile>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct WantedFile {
-    pub lines: BTreeSet<u32>,
-    /// When the oldest binary that names the file was written. For Python, as `started`.
-    pub built: SystemTime,
-    /// When the job started.
-    pub started: SystemTime,
 }
 
 /// Adds the source around the call sites of a snapshot of this host's ranks.
@@ -125,7 +116,7 @@ impl Wanted {
         });
         // It is not joined, as it may never return.
         drop(reader);
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         let next = || receiver.recv_timeout(deadline.saturating_duration_since(Instant::now()));
         setting.add_sources(std::iter::from_fn(|| next().ok()).flatten());
     }

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::Selector;
 use crate::hosts;
+use crate::route::Selector;
 
 /// The command line of a remote shell or `srun`, in the words that the daemon will get.
 pub(super) struct DaemonCommand(Vec<String>);
@@ -12,11 +12,8 @@ impl DaemonCommand {
     /// A launcher may pass the daemon's whole command as one argument, quoted for a shell.
     pub fn new(arguments: &[String]) -> Self {
         let words = arguments.iter().flat_map(|it| it.split_whitespace());
-        Self(
-            words
-                .map(|it| it.trim_matches(['"', '\'']).into())
-                .collect(),
-        )
+        let unquoted = words.map(|it| it.trim_matches(['"', '\'']));
+        Self(unquoted.map(String::from).collect())
     }
 
     fn value(&self, option: &str) -> Option<&str> {
@@ -74,12 +71,8 @@ fn as_hostlist(names: &str) -> Option<String> {
         let (width, rest) = piece.split_once(':')?;
         let width = usize::from(width.parse::<u8>().ok()?);
         let (ranges, rest) = rest.split_once(']')?;
-        let padded = |range: &str| {
-            range
-                .split('-')
-                .map(|end| format!("{end:0>width$}"))
-                .join("-")
-        };
+        let pad = |end: &str| format!("{end:0>width$}");
+        let padded = |range: &str| range.split('-').map(pad).join("-");
         list += &format!("[{}]{rest}", ranges.split(',').map(padded).format(","));
     }
     Some(list)

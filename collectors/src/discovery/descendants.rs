@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use snapshot::Pid;
 
-use super::conventions::{self, Claims};
+use super::job::FoundJob;
+use super::launch;
 use super::processes::{Linkage, Process, ProcessTree};
 use super::survey::Survey;
-use super::{FoundJob, launch};
 
 /// The jobs among the descendants of `top`. No launcher is `top` itself, or above it.
 ///
@@ -22,7 +22,7 @@ pub fn jobs_under(top: Pid) -> Vec<FoundJob> {
     jobs.retain_mut(|job| {
         job.launcher.take_if(|it| !below.contains(&it.pid));
         // A daemon that a rank left behind has the rank's variables too.
-        let mut ranks = job.ranks.iter().filter_map(|rank| tree.get(rank.pid));
+        let mut ranks = job.pids().filter_map(|pid| tree.get(pid));
         job.launcher.is_some() || ranks.any(|rank| rank.linkage() != Linkage::Other)
     });
     jobs.extend(launch::without_ranks(&tree, &family, &jobs));
@@ -46,10 +46,9 @@ pub fn families(tops: &[Pid]) -> Vec<Pid> {
 pub fn strays(job: &FoundJob, adopter: Pid) -> Vec<Pid> {
     let tree = ProcessTree::read_families(&[adopter]);
     let names_of = |process: &Process| {
-        let claims: Claims = conventions::claims(&process.environment().unwrap_or_default());
-        claims.map(|claim| claim.map(|it| it.job).unwrap_or_default())
+        (process.claims()).map(|claim| claim.map(|it| it.job).unwrap_or_default())
     };
-    let rank = job.ranks.iter().find_map(|rank| tree.get(rank.pid));
+    let rank = job.pids().find_map(|pid| tree.get(pid));
     let names = rank.map(names_of);
     // Names that the adopter has too were inherited, and tell nothing.
     if names == tree.get(adopter).map(names_of) {

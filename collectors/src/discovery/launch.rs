@@ -5,19 +5,9 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use snapshot::{Launcher, Pid};
 
-use super::FoundJob;
+use super::job::FoundJob;
 use super::processes::{Process, ProcessTree};
-
-/// The commands that users launch with, as the kernel names them.
-const LAUNCHERS: &str = "mpirun* mpiexec* orterun prterun oshrun";
-
-pub(super) const SRUN: &str = "srun";
-
-/// What a launcher starts on each host.
-const DAEMONS: [&str; 4] = ["orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy"];
-
-const SIZE_OPTIONS: [&str; 4] = ["-n", "-np", "--n", "--np"];
-pub(super) const HOST_OPTIONS: [&str; 4] = ["-H", "-host", "--host", "-hosts"];
+use crate::launchers::{self, HOST_OPTIONS, SIZE_OPTIONS, SRUN, is_daemon};
 
 /// The options of `ssh` that take a value.
 const SSH_VALUED_OPTIONS: &str = "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w";
@@ -39,19 +29,12 @@ pub(super) fn without_ranks(
     let first_ranks = known.iter().filter_map(|job| job.ranks.first());
     let above_ranks = first_ranks.flat_map(|rank| tree.lineage(rank.pid));
     let above_ranks: HashSet<Pid> = above_ranks.map(|process| process.pid).collect();
-    let idle = family
-        .iter()
-        .filter(|process| is_launcher(process) && !above_ranks.contains(&process.pid));
     // A launcher may be a script around the real one, and it forks before it runs anything.
     let is_real = |process: &Process| is_launcher(process) && !process.is_fork;
-    idle.filter(|process| {
-        is_real(process)
-            && !tree.family(process.pid)[1..]
-                .iter()
-                .any(|child| is_real(child))
-    })
-    .map(|process| job_of_launcher(process))
-    .collect()
+    let wraps_another = |pid| tree.family(pid).into_iter().skip(1).any(is_real);
+    let launchers = family.iter().copied().filter(|it| is_real(it));
+    let idle = launchers.filter(|it| !above_ranks.contains(&it.pid) && !wraps_another(it.pid));
+    idle.map(job_of_launcher).collect()
 }
 
 /// A job without ranks for each `srun` in `family` that runs a step of the user's own.
@@ -73,11 +56,7 @@ pub(super) fn daemon_sruns(tree: &ProcessTree, launcher: Pid) -> impl Iterator<I
 }
 
 pub(super) fn is_launcher(process: &Process) -> bool {
-    crate::word_list::contains(LAUNCHERS, &process.name)
-}
-
-pub(crate) fn is_daemon(program: &str) -> bool {
-    DAEMONS.contains(&program.rsplit('/').next().unwrap_or(program))
+    launchers::is_command(&process.name)
 }
 
 fn job_of_launcher(process: &Process) -> FoundJob {
@@ -97,45 +76,29 @@ fn job_of_launcher(process: &Process) -> FoundJob {
 
 pub(crate) fn of_job(job: &FoundJob) -> Option<FoundLaunch> {
     let tree = ProcessTree::read();
-    let launcher = tree.get(job.launcher.as_ref()?.pid)?;
-    let ranks: HashSet<Pid> = job.ranks.iter().map(|rank| rank.pid).collect();
-    let above_ranks: HashSet<Pid> = ranks
-        .iter()
-        .flat_map(|&rank| tree.lineage(rank))
-        .map(|process| process.pid)
-        .collect();
+    let launcher = tree.get(job.launcher_pid()?)?;
+    let ranks: HashSet<Pid> = job.pids().collect();
+    let lineage = |pid| tree.lineage(pid).map(|process| process.pid);
+    let above_ranks: HashSet<Pid> = job.pids().flat_map(lineage).collect();
     let mut family = tree.family(launcher.pid);
-    family.retain(|process| {
-        !tree
-            .lineage(process.pid)
-            .any(|elder| ranks.contains(&elder.pid))
-    });
+    family.retain(|process| !lineage(process.pid).any(|elder| ranks.contains(&elder)));
     let shells = family.iter().filter(|process| {
         process.parent == launcher.pid
             && !above_ranks.contains(&process.pid)
-            && !DAEMONS
-                .iter()
-                .any(|daemon| daemon.starts_with(&process.name))
+            && !launchers::daemons().any(|daemon| daemon.starts_with(&process.name))
     });
-    let mut remote_hosts = shells
-        .map(|shell| host_of(&shell.arguments()))
-        .collect_vec();
+    let mut remote_hosts = shells.map(|it| host_of(it.arguments())).collect_vec();
     // A script that ends in `exec` loses its arguments, but a lone host is named in the launcher's.
-    if let ([unnamed @ None], [named]) = (
-        &mut remote_hosts[..],
-        &launcher.option_values(&HOST_OPTIONS)[..],
-    ) {
-        let host = named
-            .split(':')
-            .next()
-            .filter(|_| !named.contains(',') && job.ranks.is_empty());
-        *unnamed = host.map(String::from);
+    if let [unnamed @ None] = &mut remote_hosts[..]
+        && let [named] = &launcher.option_values(&HOST_OPTIONS)[..]
+        && !named.contains(',')
+        && job.ranks.is_empty()
+    {
+        *unnamed = named.split(':').next().map(String::from);
     }
+    let processes = family.iter().map(|it| (it.pid, it.parent, it.name.clone()));
     Some(FoundLaunch {
-        processes: family
-            .iter()
-            .map(|process| (process.pid, process.parent, process.name.clone()))
-            .collect(),
+        processes: processes.collect(),
         remote_hosts,
         answered: crate::process::connections::connected_hosts(launcher.pid) as u32,
     })
@@ -151,7 +114,7 @@ pub(super) struct RemoteShell {
 
 impl RemoteShell {
     pub fn new(arguments: Vec<String>) -> Option<Self> {
-        let starts_daemon = |word: &String| DAEMONS.iter().any(|daemon| word.contains(daemon));
+        let starts_daemon = |word: &String| launchers::daemons().any(|it| word.contains(it));
         let before_daemon = &arguments[..arguments.iter().position(starts_daemon)?];
         let mut words = before_daemon.iter().enumerate().skip(1);
         while let Some((place_of_host, word)) = words.next() {
@@ -175,8 +138,8 @@ impl RemoteShell {
     }
 }
 
-fn host_of(arguments: &[String]) -> Option<String> {
-    let shell = RemoteShell::new(arguments.to_vec())?;
+fn host_of(arguments: Vec<String>) -> Option<String> {
+    let shell = RemoteShell::new(arguments)?;
     shell.host.rsplit('@').next().map(String::from)
 }
 
@@ -186,7 +149,7 @@ mod tests {
 
     #[test]
     fn the_host_is_found_among_a_remote_shells_arguments() {
-        let host = |line: &str| host_of(&line.split('|').map(String::from).collect_vec());
+        let host = |line: &str| host_of(line.split('|').map(String::from).collect_vec());
         for line in [
             "/usr/bin/ssh|-x|n1|orted|-mca|ess",
             "ssh|-p|2222|-o|BatchMode=yes|me@n1|\"/opt/bin/hydra_pmi_proxy\"|--control-port",

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use snapshot::{MOST_RANKS, Tid};
 
+use super::daemons;
 use super::processes::Process;
-use super::{Selector, daemons, launch};
-use crate::hosts;
 use crate::memory::Memory;
 use crate::process::{AddressSpace, Pages};
+use crate::route::Selector;
+use crate::{hosts, launchers};
 
 /// A host's name, a program's name and a PID.
 const TABLE_ENTRY_BYTES: u64 = 24;
@@ -38,7 +39,7 @@ pub(super) fn in_rank_table(launcher: &Process) -> Option<Vec<String>> {
 
 /// The hosts that the launcher was given to choose from.
 pub(super) fn offered_to(launcher: &Process) -> Vec<String> {
-    let lists = launcher.option_values(&launch::HOST_OPTIONS);
+    let lists = launcher.option_values(&launchers::HOST_OPTIONS);
     let listed = lists.iter().flat_map(|list| hosts::parse_list(list));
     let mut files = launcher.option_values(&FILE_OPTIONS);
     if lists.is_empty() && files.is_empty() {
@@ -53,11 +54,10 @@ pub(super) fn offered_to(launcher: &Process) -> Vec<String> {
 pub(super) fn job_in_session(launcher: &Process) -> Option<Selector> {
     let mut variables = ["OMPI_MCA_orte_tmpdir_base", "TMPDIR", "TEMP", "TMP"].into_iter();
     let base = variables.find_map(|name| launcher.variable(name));
-    let host = nix::unistd::gethostname().ok()?;
     let file = format!(
         "{}/ompi.{}.{}/pid.{}/contact.txt",
         base.as_deref().unwrap_or("/tmp"),
-        host.to_str()?.split('.').next()?,
+        hosts::own_name().split('.').next()?,
         launcher.owner,
         launcher.pid
     );

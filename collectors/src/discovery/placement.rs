@@ -2,20 +2,20 @@
 
 use snapshot::Pid;
 
-use super::Selector;
 use super::processes::{Process, ProcessTree};
-use crate::slurm::Step;
+use crate::launchers::SLURM_STEP_DAEMON;
+use crate::route::{Selector, SlurmStep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Placement {
     pub job: u32,
-    pub step: Step,
+    pub step: SlurmStep,
 }
 
 impl Placement {
     /// The step's daemon comes first, since a launcher may forward its own variables to its ranks.
     pub fn of(tree: &ProcessTree, pid: Pid) -> Option<Self> {
-        let daemon = tree.lineage(pid).find(|it| it.name == "slurmstepd");
+        let daemon = tree.lineage(pid).find(|it| it.name == SLURM_STEP_DAEMON);
         daemon
             .and_then(|daemon| Self::of_title(&daemon.arguments().join(" ")))
             .or_else(|| Self::of_environment(tree.get(pid)?))
@@ -35,7 +35,7 @@ impl Placement {
         let number = |name| process.variable(name)?.parse().ok();
         Some(Self {
             job: number("SLURM_JOB_ID")?,
-            step: number("SLURM_STEP_ID").map_or(Step::Batch, Step::Numbered),
+            step: number("SLURM_STEP_ID").map_or(SlurmStep::Batch, SlurmStep::Numbered),
         })
     }
 
@@ -54,12 +54,18 @@ mod tests {
     #[test]
     fn a_step_daemons_title_names_its_step() {
         let read = |title| Placement::of_title(title).map(|place| (place.job, place.step));
-        assert_eq!(read("slurmstepd: [8.12]  "), Some((8, Step::Numbered(12))));
-        assert_eq!(read("slurmstepd: [8.batch]"), Some((8, Step::Batch)));
-        assert_eq!(read("slurmstepd: [8.0+1]"), Some((8, Step::Numbered(0))));
+        assert_eq!(
+            read("slurmstepd: [8.12]  "),
+            Some((8, SlurmStep::Numbered(12)))
+        );
+        assert_eq!(read("slurmstepd: [8.batch]"), Some((8, SlurmStep::Batch)));
+        assert_eq!(
+            read("slurmstepd: [8.0+1]"),
+            Some((8, SlurmStep::Numbered(0)))
+        );
         assert_eq!(
             read("slurmstepd: [8.extern stepmgr]"),
-            Some((8, Step::Extern))
+            Some((8, SlurmStep::Extern))
         );
         assert_eq!(read("/usr/sbin/slurmstepd infinity"), None);
     }

@@ -4,8 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io, iter};
 
+use itertools::Itertools;
 use procfs::process::StatFlags;
 use snapshot::Pid;
+
+use crate::launchers::{self, Claims};
 
 /// The parent of every process whose own parent can't be seen.
 pub(super) const ROOT: Pid = Pid(0);
@@ -49,39 +52,32 @@ impl ProcessTree {
         }
         let mut seen: HashSet<Pid> = tops.iter().copied().collect();
         let mut unread: Vec<Pid> = seen.iter().copied().collect();
-        Self::of(
-            iter::from_fn(|| {
-                let Ok(entry) = procfs::process::Process::new(unread.pop()?.0) else {
-                    return Some(None);
-                };
-                let threads = entry.tasks().into_iter().flatten().flatten();
-                let children = threads.flat_map(|thread| thread.children().unwrap_or_default());
-                unread.extend(
-                    children
-                        .map(|pid| Pid(pid as i32))
-                        .filter(|&pid| seen.insert(pid)),
-                );
-                Some(Process::read(&entry))
-            })
-            .flatten(),
-        )
+        let mut found = Vec::new();
+        while let Some(pid) = unread.pop() {
+            let Ok(entry) = procfs::process::Process::new(pid.0) else {
+                continue;
+            };
+            let threads = entry.tasks().into_iter().flatten().flatten();
+            let children = threads.flat_map(|thread| thread.children().unwrap_or_default());
+            let children = children.map(|pid| Pid(pid as i32));
+            unread.extend(children.filter(|&pid| seen.insert(pid)));
+            found.extend(Process::read(&entry));
+        }
+        Self::of(found.into_iter())
     }
 
     fn of(found: impl Iterator<Item = Process>) -> Self {
         let mut processes: HashMap<Pid, Process> =
             found.map(|process| (process.pid, process)).collect();
-        let mut pids: Vec<Pid> = processes.keys().copied().collect();
-        pids.sort_unstable();
-        let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
+        let pids = processes.keys().copied().sorted_unstable().collect_vec();
         for process in processes.values_mut() {
             if pids.binary_search(&process.parent).is_err() {
                 process.parent = ROOT;
             }
         }
-        for pid in pids {
-            let siblings = children.entry(processes[&pid].parent).or_default();
-            siblings.push(pid);
-        }
+        let children = pids
+            .into_iter()
+            .into_group_map_by(|pid| processes[pid].parent);
         Self {
             processes,
             children,
@@ -147,6 +143,10 @@ impl Process {
         fs::read(self.folder.join("environ"))
     }
 
+    pub fn claims(&self) -> Claims {
+        launchers::claims(&self.environment().unwrap_or_default())
+    }
+
     pub fn variable(&self, name: &str) -> Option<String> {
         let text = self.text_of("environ");
         let mut entries = text.split('\0');
@@ -169,20 +169,15 @@ impl Process {
     }
 
     pub fn arguments(&self) -> Vec<String> {
-        self.text_of("cmdline")
-            .split('\0')
-            .map(String::from)
-            .collect()
+        let text = self.text_of("cmdline");
+        text.split('\0').map(String::from).collect()
     }
 
     /// The values that follow the given options on its command line.
     pub fn option_values(&self, options: &[&str]) -> Vec<String> {
-        let text = self.text_of("cmdline");
-        let pairs = text.split('\0').zip(text.split('\0').skip(1));
-        pairs
-            .filter(|(option, _)| options.contains(option))
-            .map(|(_, value)| value.to_owned())
-            .collect()
+        let pairs = self.arguments().into_iter().tuple_windows();
+        let given = pairs.filter(|(option, _)| options.contains(&option.as_str()));
+        given.map(|(_, value)| value).collect()
     }
 
     /// Costs a read of `maps`, which is slow for an MPI process.

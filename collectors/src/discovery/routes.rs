@@ -6,33 +6,41 @@ use itertools::Itertools;
 use nix::unistd::geteuid;
 
 use super::daemons::DaemonCommand;
+use super::job::FoundJob;
 use super::placement::Placement;
 use super::processes::{Process, ProcessTree};
-use super::{FoundJob, Selector, launch, open_mpi_hosts, selector};
+use super::survey::Survey;
+use super::{launch, open_mpi_hosts};
+use crate::launchers::SRUN;
 use crate::process::connections::connected_hosts;
-use crate::remote::{Reach, Via};
+use crate::route::{Overrides, Route, Selector, Via};
 use crate::{hosts, slurm};
 
 /// The job's other hosts, and the way there. This host is among them only if `job` has no ranks,
 /// since Slurm may run some here that don't descend from the launcher.
 ///
 /// `None` if the job is all on this host, or its launcher has reached no other yet.
-pub fn reach_of(job: &FoundJob) -> Option<Reach> {
-    if !job.ranks.is_empty() && job.ranks.len() >= job.size as usize {
+pub fn route_of(job: &FoundJob, given: &Overrides) -> Option<Route> {
+    if job.is_all_here() {
         return None;
     }
+    let found = find_route(job).map(|route| given.applied_to(route));
+    found.or_else(|| given.route(|| selector_of(job)))
+}
+
+fn find_route(job: &FoundJob) -> Option<Route> {
     let tree = ProcessTree::read();
-    let launcher = job.launcher.as_ref().and_then(|it| tree.get(it.pid));
-    let mut reach = match launcher {
-        Some(srun) if srun.name == launch::SRUN => step_of(srun, None),
+    let launcher = job.launcher_pid().and_then(|pid| tree.get(pid));
+    let mut route = match launcher {
+        Some(srun) if srun.name == SRUN => step_of(srun, None),
         Some(mpirun) if launch::is_launcher(mpirun) => from_launcher(&tree, job, mpirun),
         _ => from_slurm_node(&tree, job),
     }?;
     if let Some(rank) = job.ranks.first().and_then(|rank| tree.get(rank.pid)) {
         let node = rank.variable("SLURMD_NODENAME");
-        (reach.hosts).retain(|host| !hosts::is_this_host(host) && node.as_ref() != Some(host));
+        (route.hosts).retain(|host| !hosts::is_this_host(host) && node.as_ref() != Some(host));
     }
-    Some(reach).filter(|reach| !reach.hosts.is_empty())
+    Some(route).filter(|route| !route.hosts.is_empty())
 }
 
 /// The exact name of a job, from its ranks or else from its launcher. `None` if it has none.
@@ -41,8 +49,8 @@ pub fn selector_of(job: &FoundJob) -> Option<Selector> {
 }
 
 pub(super) fn name_in(tree: &ProcessTree, job: &FoundJob) -> Option<Selector> {
-    selector::of_ranks(tree, job).or_else(|| {
-        let launcher = tree.get(job.launcher.as_ref()?.pid)?;
+    name_of_ranks(tree, job).or_else(|| {
+        let launcher = tree.get(job.launcher_pid()?)?;
         let mut commands = tree.children(launcher.pid).map(Process::arguments);
         commands
             .find_map(|words| DaemonCommand::new(&words).selector())
@@ -50,26 +58,30 @@ pub(super) fn name_in(tree: &ProcessTree, job: &FoundJob) -> Option<Selector> {
     })
 }
 
-fn step_of(srun: &Process, job: Option<u32>) -> Option<Reach> {
+fn name_of_ranks(tree: &ProcessTree, job: &FoundJob) -> Option<Selector> {
+    Survey::selector_of(tree, job.pids().find_map(|pid| tree.get(pid))?)
+}
+
+fn step_of(srun: &Process, job: Option<u32>) -> Option<Route> {
     let (job, step) = slurm::step_started_by(srun.pid, job)?;
     let step = Some(step);
-    slurm::Target { job, step }.reach().ok()
+    slurm::Target { job, step }.route().ok()
 }
 
 /// On a node where Slurm started the ranks, or their daemon.
-fn from_slurm_node(tree: &ProcessTree, job: &FoundJob) -> Option<Reach> {
-    let selector = selector::of_ranks(tree, job)?;
+fn from_slurm_node(tree: &ProcessTree, job: &FoundJob) -> Option<Route> {
+    let selector = name_of_ranks(tree, job)?;
     let place = Placement::of(tree, job.ranks.first()?.pid)?;
-    let reach = slurm::job(place.job)?.reach(Some(place.step)).ok()?;
-    Some(Reach { selector, ..reach })
+    let route = slurm::job(place.job)?.route(Some(place.step)).ok()?;
+    Some(Route { selector, ..route })
 }
 
-fn from_launcher(tree: &ProcessTree, job: &FoundJob, launcher: &Process) -> Option<Reach> {
+fn from_launcher(tree: &ProcessTree, job: &FoundJob, launcher: &Process) -> Option<Route> {
     let selector = name_in(tree, job)?;
     let allocation = Placement::of(tree, launcher.pid).map(|place| place.job);
     if let Some(srun) = launch::daemon_sruns(tree, launcher.pid).next() {
-        let reach = step_of(srun, allocation)?;
-        return Some(Reach { selector, ..reach });
+        let route = step_of(srun, allocation)?;
+        return Some(Route { selector, ..route });
     }
     // A launcher that no host has answered is what there is to diagnose.
     if connected_hosts(launcher.pid) == 0 {
@@ -86,12 +98,10 @@ fn from_launcher(tree: &ProcessTree, job: &FoundJob, launcher: &Process) -> Opti
     let via = match allocation.filter(|&job| holds_all(job, &hosts)) {
         Some(job) => Via::Slurm { job },
         // Another user's command is not ours to run.
-        None => Via::Shell(match shells.first() {
-            Some(shell) if launcher.owner == geteuid().as_raw() => shell.command().to_vec(),
-            _ => vec!["ssh".into()],
-        }),
+        None if launcher.owner != geteuid().as_raw() => Via::default(),
+        None => (shells.first()).map_or_else(Via::default, |it| Via::Shell(it.command().to_vec())),
     };
-    Some(Reach {
+    Some(Route {
         hosts: hosts.into_iter().unique().collect(),
         via,
         selector,

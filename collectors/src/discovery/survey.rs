@@ -9,17 +9,15 @@ use std::io::ErrorKind;
 
 use snapshot::{Launcher, Pid, Rank};
 
-use super::conventions::{self, CONVENTIONS, Claim, Claims, Naming};
-use super::launch::is_daemon;
+use super::job::{FoundJob, FoundRank};
 use super::placement::Placement;
 use super::processes::{Linkage, Process, ProcessTree, ROOT};
-use super::{FoundJob, FoundRank, Selector};
+use crate::launchers::{self, Claim, Claims, LAUNCHERS, is_daemon};
+use crate::route::Selector;
 
 /// Programs that often stand before or beside a rank. They may map MPI through `LD_PRELOAD`.
-const WRAPPERS: &[&str] = &[
-    "bash", "busybox", "cat", "csh", "dash", "gdb", "ksh", "perf", "sh", "strace", "tcsh", "tee",
-    "time", "timeout", "xterm", "zsh",
-];
+const WRAPPERS: &str =
+    "bash busybox cat csh dash gdb ksh perf sh strace tcsh tee time timeout xterm zsh";
 
 /// Where a claim first appeared in a process's lineage.
 #[derive(Clone, Copy)]
@@ -30,10 +28,10 @@ struct Origin {
 }
 
 #[derive(Default)]
-struct Heritage {
+struct Inherited {
     depth: usize,
     claims: Claims,
-    origins: [Option<Origin>; CONVENTIONS.len()],
+    origins: [Option<Origin>; LAUNCHERS.len()],
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,7 +60,7 @@ pub(super) struct SurveyedJob {
 
 pub(super) struct Survey<'t> {
     tree: &'t ProcessTree,
-    heritage: HashMap<Pid, Heritage>,
+    inherited: HashMap<Pid, Inherited>,
     proxy_jobs: HashMap<Pid, Vec<String>>,
     launched: BTreeMap<JobKey, Members<'t>>,
     unclaimed: Vec<&'t Process>,
@@ -76,10 +74,10 @@ impl<'t> Survey<'t> {
         let mut survey = Self::of_ancestors(tree, top);
         let ourselves = Pid(nix::unistd::getpid().as_raw());
         for process in tree.family(top).into_iter().filter(|&found| wanted(found)) {
-            if !survey.trace_heritage(process) {
+            if !survey.trace_claims(process) {
                 survey.refused.push(process);
             } else if process.pid != ourselves {
-                survey.enrol(process);
+                survey.add_to_job(process);
             }
         }
         survey
@@ -88,11 +86,11 @@ impl<'t> Survey<'t> {
     /// The process whose family holds the whole of any job that `target` is part of.
     pub fn scope(tree: &'t ProcessTree, target: &Process) -> Pid {
         let mut survey = Self::of_ancestors(tree, target.pid);
-        survey.trace_heritage(target);
+        survey.trace_claims(target);
         if let Some((key, _)) = survey.membership(target) {
             return key.top;
         }
-        if CONVENTIONS.iter().any(|rules| rules.is_proxy(&target.name)) {
+        if LAUNCHERS.iter().any(|rules| rules.is_proxy(&target.name)) {
             return target.parent;
         }
         if target.is_fork && target.linkage() == Linkage::Mpi {
@@ -105,7 +103,7 @@ impl<'t> Survey<'t> {
     /// The name that the job of `rank` has on all of its hosts.
     pub fn selector_of(tree: &'t ProcessTree, rank: &Process) -> Option<Selector> {
         let mut survey = Self::of_ancestors(tree, rank.pid);
-        survey.trace_heritage(rank);
+        survey.trace_claims(rank);
         let (key, _) = survey.membership(rank)?;
         key.selector(tree, rank)
     }
@@ -113,80 +111,75 @@ impl<'t> Survey<'t> {
     fn of_ancestors(tree: &'t ProcessTree, pid: Pid) -> Self {
         let mut survey = Self {
             tree,
-            heritage: HashMap::new(),
+            inherited: HashMap::new(),
             proxy_jobs: HashMap::new(),
             launched: BTreeMap::new(),
             unclaimed: Vec::new(),
             refused: Vec::new(),
         };
         // An ancestor without a claim passes none on, so those above it don't matter.
-        let has_claim = |process: &&Process| {
-            let environment = process.environment().unwrap_or_default();
-            conventions::claims(&environment)
-                .iter()
-                .any(Option::is_some)
-        };
+        let has_claim = |process: &&Process| process.claims().iter().any(Option::is_some);
         let ancestors: Vec<_> = tree.lineage(pid).skip(1).take_while(has_claim).collect();
         for ancestor in ancestors.into_iter().rev() {
-            survey.trace_heritage(ancestor);
+            survey.trace_claims(ancestor);
         }
         survey
     }
 
     /// Records a process's claims and their origins, after its parent's. False if refused.
-    fn trace_heritage(&mut self, process: &Process) -> bool {
+    fn trace_claims(&mut self, process: &Process) -> bool {
         let environment = process.environment();
-        let claims = conventions::claims(environment.as_deref().unwrap_or_default());
-        let nothing = Heritage::default();
-        let parent = self.heritage.get(&process.parent).unwrap_or(&nothing);
+        let claims = launchers::claims(environment.as_deref().unwrap_or_default());
+        let nothing = Inherited::default();
+        let parent = self.inherited.get(&process.parent).unwrap_or(&nothing);
         let parent_name = self.name_of(process.parent);
         let depth = parent.depth + 1;
         let origins = std::array::from_fn(|index| {
             claims[index].as_ref()?;
             // A proxy's variables name no job, so it may set the very values that it inherited.
-            if claims[index] == parent.claims[index] && !CONVENTIONS[index].is_proxy(parent_name) {
+            if claims[index] == parent.claims[index] && !LAUNCHERS[index].is_proxy(parent_name) {
                 return parent.origins[index];
             }
             let starter = process.parent;
             Some(Origin { depth, starter })
         });
-        let heritage = Heritage {
+        let inherited = Inherited {
             depth,
             claims,
             origins,
         };
-        self.heritage.insert(process.pid, heritage);
+        self.inherited.insert(process.pid, inherited);
         !environment.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
     }
 
     fn membership(&mut self, process: &Process) -> Option<(JobKey, Claim)> {
-        let heritage = self.heritage.get(&process.pid)?;
-        let origins = heritage.origins.iter().enumerate();
+        let inherited = self.inherited.get(&process.pid)?;
+        let origins = inherited.origins.iter().enumerate();
         let (convention, origin) = origins
             .filter_map(|(index, origin)| Some((index, (*origin)?)))
             .min_by_key(|(_, origin)| std::cmp::Reverse(origin.depth))?;
-        let claim = heritage.claims[convention].clone()?;
+        let claim = inherited.claims[convention].clone()?;
         let mut key = JobKey {
             top: origin.starter,
             convention,
             id: claim.job.clone(),
             proxy_job: None,
         };
-        let rules = &CONVENTIONS[convention];
+        let rules = &LAUNCHERS[convention];
         if let (Some(proxy), Some(starter)) = (&rules.proxy, self.tree.get(origin.starter))
             && starter.name == proxy.name
         {
             let job = self.proxy_jobs.entry(starter.pid);
             let job = job.or_insert_with(|| starter.option_values(proxy.job_options));
             key.proxy_job = Some(job.clone());
-            if rules.is_launcher(self.name_of(starter.parent)) {
+            if rules.starts_ranks(self.name_of(starter.parent)) {
                 key.top = starter.parent;
             }
         }
         Some((key, claim))
     }
 
-    fn enrol(&mut self, process: &'t Process) {
+    fn add_to_job(&mut self, process: &'t Process) {
         let Some((key, claim)) = self.membership(process) else {
             return self.unclaimed.push(process);
         };
@@ -229,7 +222,7 @@ impl<'t> Survey<'t> {
             .collect();
         let (_, lowest) = chosen.first()?;
         let name = self.name_of(key.top);
-        let launcher = CONVENTIONS[key.convention].is_launcher(name);
+        let launcher = LAUNCHERS[key.convention].starts_ranks(name);
         let job = FoundJob {
             launcher: launcher.then(|| Launcher {
                 pid: key.top,
@@ -254,20 +247,8 @@ impl<'t> Survey<'t> {
 
 impl JobKey {
     fn selector(&self, tree: &ProcessTree, rank: &Process) -> Option<Selector> {
-        match (CONVENTIONS[self.convention].naming, &self.proxy_job) {
-            (Naming::None, _) => None,
-            (Naming::OpenMpi, _) => Some(Selector::OpenMpi {
-                namespace: self.id.first()?.clone(),
-                launcher: self.id.get(1).cloned(),
-            }),
-            (Naming::Pmi, Some(options)) => Some(Selector::Hydra {
-                control_port: options.first()?.clone(),
-                group: options.get(1)?.clone(),
-            }),
-            (Naming::Pmi | Naming::Slurm, _) => {
-                Placement::of(tree, rank.pid).map(Placement::selector)
-            }
-        }
+        let slurm_step = || Placement::of(tree, rank.pid).map(Placement::selector);
+        LAUNCHERS[self.convention].selector(&self.id, self.proxy_job.as_deref(), slurm_step)
     }
 }
 
@@ -290,7 +271,7 @@ fn choose_rank<'t>(candidates: &[&'t Process]) -> Option<&'t Process> {
     }
     let is_wrapper = |process: &Process| {
         let path = process.executable().unwrap_or_default();
-        WRAPPERS.contains(&path.rsplit('/').next().unwrap_or_default())
+        crate::word_list::contains(WRAPPERS, path.rsplit('/').next().unwrap_or_default())
     };
     let programs: Vec<_> = candidates.iter().filter(|one| !is_wrapper(one)).collect();
     match programs[..] {

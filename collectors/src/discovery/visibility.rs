@@ -1,10 +1,16 @@
 //! What a job's processes show of whether it can be watched, without a look at their memory.
 
+use std::path::Path;
+
 use object::{Object, ObjectSymbol, ReadCache};
 use snapshot::RankSet;
+use snapshot::calls::{self, Kind};
 
+use super::job::{FoundJob, FoundRank};
+use super::launch::RemoteShell;
 use super::processes::{Linkage, Process, ProcessTree, linkage};
-use super::{FoundJob, FoundRank, launch};
+use crate::launchers::{SLURM_STEP_DAEMON, SRUN, is_daemon};
+use crate::mpi::names::standard_name;
 use crate::process::connections::connected_hosts;
 
 /// Whether the job may have ranks that do not descend from its launcher on this host.
@@ -13,12 +19,10 @@ pub fn may_run_elsewhere(job: &FoundJob) -> bool {
         return job.size > 1;
     };
     let tree = ProcessTree::read_families(&[launcher.pid]);
-    let leads_away = |child: &Process| {
-        child.name == launch::SRUN || launch::RemoteShell::new(child.arguments()).is_some()
-    };
-    let is_daemon = launch::is_daemon(&launcher.name) || launcher.name == "slurmstepd";
-    is_daemon
-        || launcher.name == launch::SRUN
+    let leads_away =
+        |child: &Process| child.name == SRUN || RemoteShell::new(child.arguments()).is_some();
+    is_daemon(&launcher.name)
+        || [SRUN, SLURM_STEP_DAEMON].contains(&&*launcher.name)
         || tree.children(launcher.pid).any(leads_away)
         || connected_hosts(launcher.pid) > 0
 }
@@ -26,11 +30,8 @@ pub fn may_run_elsewhere(job: &FoundJob) -> bool {
 /// Whether the executable of a rank on this host calls `MPI_Init`, in C or in Fortran. To load
 /// MPI shows less: libraries such as HDF5 bring it into serial programs.
 pub fn calls_init(job: &FoundJob) -> bool {
-    let is_init = |name: &str| {
-        let name = name.to_ascii_lowercase();
-        let name = name.trim_end_matches('_').trim_end_matches("_f08");
-        matches!(name, "mpi_init" | "mpi_init_thread")
-    };
+    let is_init =
+        |symbol: &str| standard_name(symbol).is_some_and(|it| calls::of(&it).kind == Kind::Init);
     let imports_it = |rank: &FoundRank| {
         let file = ReadCache::new(std::fs::File::open(format!("/proc/{}/exe", rank.pid)).ok()?);
         let elf = object::File::parse(&file).ok()?;
@@ -41,7 +42,8 @@ pub fn calls_init(job: &FoundJob) -> bool {
 }
 
 /// The launched ranks on this host that have loaded MPI, and cannot run it in strict mode.
-pub fn ranks_without_strict_mode(job: &FoundJob) -> RankSet {
+pub fn ranks_without_strict_mode(job: &FoundJob, recorder: &Path) -> RankSet {
+    let recorder = format!("/{}", recorder.file_name().unwrap_or_default().display());
     let lacks_it = |rank: &&FoundRank| {
         let Some(process) = Process::of(rank.pid) else {
             return false;
@@ -51,10 +53,12 @@ pub fn ranks_without_strict_mode(job: &FoundJob) -> RankSet {
         let is_whole = maps.contains("[stack]") && !environment.is_empty();
         let mut entries = environment.split('\0');
         // The included runtime needs no recorder.
-        let is_included = entries.clone().any(|it| it.starts_with("MPIWHY_RANK="));
+        let is_included = entries
+            .clone()
+            .any(|it| it.split('=').next() == Some(ledger::launch::RANK_VARIABLE));
         let wanted = format!("{}=1", ledger::STRICT_VARIABLE);
         let is_asked = entries.any(|entry| entry == wanted);
-        let has_ledger = is_included || maps.contains("/libmpiwhy_recorder.so");
+        let has_ledger = is_included || maps.contains(&recorder);
         let has_mpi = linkage(&maps) == Linkage::Mpi;
         is_whole && has_mpi && !(is_asked && has_ledger)
     };
@@ -67,7 +71,7 @@ pub fn requested_size(job: &FoundJob) -> u32 {
     let Some(launcher) = &job.launcher else {
         return 0;
     };
-    let srun = (launcher.name == launch::SRUN).then(|| Process::of(launcher.pid));
+    let srun = (launcher.name == SRUN).then(|| Process::of(launcher.pid));
     let tasks = srun.flatten().and_then(|srun| {
         let inherited = || srun.variable("SLURM_NTASKS")?.parse().ok();
         tasks_in(&srun.arguments()).or_else(inherited)

@@ -1,16 +1,19 @@
 //! All the agents of a job: starts them, and puts each request to all of them at once.
 
 use std::collections::HashSet;
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::bootstrap::Program;
-use super::connection::{Call, Peer, State};
-use super::protocol::{Answer, Numbered, Request, Seat, Step};
-use super::{ConnectError, Progress, Via, link};
-use crate::discovery::Selector;
+use super::connection::{Connection, Peer, State};
+use super::link;
+use super::protocol::{AgentId, Answer, Numbered, Request, Step};
+use crate::hosts;
+use crate::route::{Route, Via};
 
 /// Each is a process of ours with three pipes, open for as long as the job is watched.
 const MOST_SHELLS: usize = 1024;
@@ -22,17 +25,43 @@ const OTHER_DESCRIPTORS: u64 = 512;
 
 const TICK: Duration = Duration::from_millis(100);
 
+/// How many of the other hosts have been dealt with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub reached: usize,
+    pub failed: usize,
+    pub total: usize,
+}
+
+/// Why no host was tried. One that is tried in vain becomes a gap instead.
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("{0:?} is not a host name")]
+    NotAHost(String),
+    #[error("the remote shell is an empty command")]
+    NoShell,
+    #[error(
+        "{count} hosts are more than the {most} that a remote shell can reach at once; \
+         go through Slurm, or name some of them"
+    )]
+    TooManyHosts { count: usize, most: usize },
+    #[error("cannot run {0:?} to reach the job's other hosts: {1}")]
+    CannotRun(String, io::Error),
+    #[error("cannot prepare to reach other hosts: {0}")]
+    System(#[from] io::Error),
+}
+
 #[derive(Clone, Copy)]
-pub(super) struct Patience {
-    /// With a connection on which nothing happens while it starts.
+pub(crate) struct Timeouts {
+    /// For a connection on which nothing happens while it starts.
     pub silence: Duration,
-    /// With all that are still starting, counted from when an agent last became ready.
+    /// For all that are still starting, counted from when an agent last became ready.
     pub start: Duration,
-    /// With a step. If half the hosts need more than half of it, the rest get twice their time.
+    /// For a step. If half the hosts need more than half of it, the rest get twice their time.
     pub step: Duration,
 }
 
-impl Default for Patience {
+impl Default for Timeouts {
     fn default() -> Self {
         Self {
             silence: Duration::from_secs(8),
@@ -42,12 +71,16 @@ impl Default for Patience {
     }
 }
 
-/// The indexes of a call and of one of its peers.
+/// The indexes of a connection and of one of its peers.
 type PeerId = (usize, usize);
 
-pub(super) struct Fleet {
-    calls: Vec<Call>,
-    patience: Patience,
+/// They end when this is dropped.
+pub(crate) struct Agents {
+    pub route: Route,
+    /// Whether the route names this host, which needs no agent.
+    pub includes_this_host: bool,
+    connections: Vec<Connection>,
+    timeouts: Timeouts,
     /// Of the latest request.
     number: u64,
     sent: Instant,
@@ -55,44 +88,62 @@ pub(super) struct Fleet {
     late: HashSet<PeerId>,
 }
 
-impl Fleet {
-    pub fn new(patience: Patience) -> Self {
-        Self {
-            calls: Vec::new(),
-            patience,
+impl Agents {
+    /// Starts an agent on each of the route's hosts but this one, and tells them the job.
+    pub fn connect(
+        route: Route,
+        program: Program,
+        timeouts: Timeouts,
+        progress: impl FnMut(Progress),
+    ) -> Result<Self, ConnectError> {
+        if let Some(name) = route.hosts.iter().find(|it| !hosts::is_name(it)) {
+            return Err(ConnectError::NotAHost(name.clone()));
+        }
+        let own_name = hosts::own_name();
+        let (ours, others): (Vec<_>, Vec<_>) = (route.hosts.iter().unique().cloned())
+            .partition(|host| host.eq_ignore_ascii_case(&own_name));
+        let mut agents = Self {
+            route,
+            includes_this_host: !ours.is_empty(),
+            connections: Vec::new(),
+            timeouts,
             number: 0,
             sent: Instant::now(),
             late: HashSet::new(),
-        }
+        };
+        agents.start_on(&others, program, progress)?;
+        agents.assign();
+        Ok(agents)
     }
 
-    pub fn connect(
+    fn start_on(
         &mut self,
         hosts: &[String],
-        via: &Via,
         program: Program,
         mut progress: impl FnMut(Progress),
     ) -> Result<(), ConnectError> {
         let program = Arc::new(program);
         let cannot_run = |name: &str, error| ConnectError::CannotRun(name.to_owned(), error);
-        let mut report = |fleet: &Self| progress(fleet.progress(hosts.len()));
-        match via {
+        let mut report = |agents: &Self| progress(agents.progress(hosts.len()));
+        match self.route.via.clone() {
             Via::Shell(words) => {
                 let shell = words.split_first().ok_or(ConnectError::NoShell)?;
                 make_room_for_shells(hosts.len())?;
-                let call = |host: &String| {
-                    Call::by_shell(shell, host, &program).map_err(|it| cannot_run(shell.0, it))
+                let connection = |host: &String| {
+                    Connection::by_shell(shell, host, &program)
+                        .map_err(|it| cannot_run(shell.0, it))
                 };
-                self.start(hosts.iter().map(call), &mut report).map(drop)
+                self.start(hosts.iter().map(connection), &mut report)
+                    .map(drop)
             }
-            &Via::Slurm { job } => {
-                let call = |hosts: &[String]| {
-                    Call::by_srun(job, hosts, &program).map_err(|it| cannot_run("srun", it))
+            Via::Slurm { job } => {
+                let connection = |hosts: &[String]| {
+                    Connection::by_srun(job, hosts, &program).map_err(|it| cannot_run("srun", it))
                 };
                 let mut hosts = hosts.to_vec();
                 // Each attempt has fewer hosts, and those have just answered.
                 while !hosts.is_empty() {
-                    hosts = self.start([call(&hosts)].into_iter(), &mut report)?;
+                    hosts = self.start([connection(&hosts)].into_iter(), &mut report)?;
                 }
                 Ok(())
             }
@@ -102,33 +153,41 @@ impl Fleet {
     /// Gives the hosts that answered, but were held up by others on their connection.
     fn start(
         &mut self,
-        mut waiting: impl ExactSizeIterator<Item = Result<Call, ConnectError>>,
+        mut waiting: impl ExactSizeIterator<Item = Result<Connection, ConnectError>>,
         report: &mut impl FnMut(&Self),
     ) -> Result<Vec<String>, ConnectError> {
         let mut held_up = Vec::new();
         let (mut shown, mut last_success) = (None, Instant::now());
         loop {
-            let starting = self.calls.iter().filter(|call| call.is_starting()).count();
+            let starting = self
+                .connections
+                .iter()
+                .filter(|connection| connection.is_starting())
+                .count();
             if starting == 0 && waiting.len() == 0 {
                 return Ok(held_up);
             }
-            for call in waiting.by_ref().take(MOST_SHELLS_STARTING - starting) {
-                self.calls.push(call?);
+            for connection in waiting.by_ref().take(MOST_SHELLS_STARTING - starting) {
+                self.connections.push(connection?);
             }
             self.advance(TICK);
-            let Patience { silence, start, .. } = self.patience;
+            let Timeouts { silence, start, .. } = self.timeouts;
             let is_overdue = last_success.elapsed() > start;
-            for call in self.calls.iter_mut().filter(|call| call.is_starting()) {
-                let reason = match call.silence() {
-                    _ if call.link.has_ended() => "the connection failed".to_owned(),
+            for connection in self
+                .connections
+                .iter_mut()
+                .filter(|connection| connection.is_starting())
+            {
+                let reason = match connection.silence() {
+                    _ if connection.link.has_ended() => "the connection failed".to_owned(),
                     quiet if quiet > silence => no_answer_in(silence),
                     _ if is_overdue => format!("no agent started within {start:.0?}"),
                     _ => continue,
                 };
-                held_up.extend(call.withdraw_greeted());
-                call.lose(Peer::is_starting, &reason);
+                held_up.extend(connection.withdraw_greeted());
+                connection.lose(Peer::is_starting, &reason);
             }
-            self.end_useless_calls();
+            self.close_unused();
             let now = self.progress(0);
             if now.reached > shown.map_or(0, |it: Progress| it.reached) {
                 last_success = Instant::now();
@@ -140,10 +199,13 @@ impl Fleet {
     }
 
     fn peers(&self) -> impl Iterator<Item = (PeerId, &Peer)> {
-        self.calls.iter().enumerate().flat_map(|(index, call)| {
-            let peers = call.peers.iter().enumerate();
-            peers.map(move |(place, peer)| ((index, place), peer))
-        })
+        self.connections
+            .iter()
+            .enumerate()
+            .flat_map(|(index, connection)| {
+                let peers = connection.peers.iter().enumerate();
+                peers.map(move |(place, peer)| ((index, place), peer))
+            })
     }
 
     fn progress(&self, total: usize) -> Progress {
@@ -156,40 +218,46 @@ impl Fleet {
     }
 
     fn advance(&mut self, longest: Duration) {
-        let are_ready = link::wait(self.calls.iter().map(|call| &call.link), longest);
-        for (call, _) in self.calls.iter_mut().zip(are_ready).filter(|it| it.1) {
-            call.advance();
-            if call.link.has_ended() {
-                call.lose(Peer::is_ready, "the connection was lost");
+        let are_ready = link::wait(
+            self.connections.iter().map(|connection| &connection.link),
+            longest,
+        );
+        for (connection, _) in self.connections.iter_mut().zip(are_ready).filter(|it| it.1) {
+            connection.advance();
+            if connection.link.has_ended() {
+                connection.lose(Peer::is_ready, "the connection was lost");
             }
         }
     }
 
-    fn end_useless_calls(&mut self) {
-        for call in &mut self.calls {
-            if !call.is_starting() && !call.peers.iter().any(Peer::is_ready) {
-                call.link.terminate();
+    fn close_unused(&mut self) {
+        for connection in &mut self.connections {
+            if !connection.is_starting() && !connection.peers.iter().any(Peer::is_ready) {
+                connection.link.terminate();
             }
         }
     }
 
-    /// Leaves one agent at work in each place but ours. Tells whether any was in ours.
-    pub fn assign(&mut self, selector: &Selector) -> bool {
-        let here = Seat::own().place;
-        let (mut places, mut spare) = (HashSet::from([here.clone()]), Vec::new());
-        for peer in self.calls.iter_mut().flat_map(|call| &mut call.peers) {
-            if let State::Ready(seat) = &peer.state
-                && !places.insert(seat.place.clone())
+    /// Leaves one agent at work on each host but ours.
+    fn assign(&mut self) {
+        let here = AgentId::own().host;
+        let (mut hosts, mut spare) = (HashSet::from([here.clone()]), Vec::new());
+        for peer in self
+            .connections
+            .iter_mut()
+            .flat_map(|connection| &mut connection.peers)
+        {
+            if let State::Ready(id) = &peer.state
+                && !hosts.insert(id.host.clone())
             {
-                spare.push(seat.clone());
+                spare.push(id.clone());
                 peer.state = State::Spare;
             }
         }
-        let is_here = spare.iter().any(|seat| seat.place == here);
-        let selector = selector.clone();
-        self.end_useless_calls();
+        self.includes_this_host |= spare.iter().any(|id| id.host == here);
+        let selector = self.route.selector.clone();
+        self.close_unused();
         self.broadcast(Request::Assign { selector, spare });
-        is_here
     }
 
     fn broadcast(&mut self, request: Request) {
@@ -199,19 +267,24 @@ impl Fleet {
             .expect("a request has nothing that JSON cannot hold");
         line.push(b'\n');
         let line: Arc<[u8]> = line.into();
-        for call in &mut self.calls {
-            call.link.send(line.clone());
+        for connection in &mut self.connections {
+            connection.link.send(line.clone());
         }
     }
 
-    /// To be called before a first step only: who misses one has no part in the later ones.
-    pub fn readmit(&mut self) {
+    fn readmit(&mut self) {
         self.advance(Duration::ZERO);
-        let calls = &mut self.calls;
-        (self.late).retain(|&(call, peer)| calls[call].peers[peer].answer.take().is_none());
+        let connections = &mut self.connections;
+        (self.late).retain(|&(connection, peer)| {
+            connections[connection].peers[peer].answer.take().is_none()
+        });
     }
 
     pub fn send(&mut self, step: Step) {
+        // A host that misses one step of an inspection has no part in the later ones.
+        if step.is_first() {
+            self.readmit();
+        }
         self.broadcast(Request::Step(step));
     }
 
@@ -220,16 +293,16 @@ impl Fleet {
         let expected = (self.peers()).filter(|(id, it)| it.is_ready() && !self.late.contains(id));
         let mut awaited: Vec<PeerId> = expected.map(|(id, _)| id).collect();
         let half = awaited.len().div_ceil(2);
-        let mut limit = self.patience.step.max(2 * self.sent.elapsed());
+        let mut limit = self.timeouts.step.max(2 * self.sent.elapsed());
         let mut answers = Vec::new();
         while !awaited.is_empty() && self.sent.elapsed() < limit {
             self.advance(TICK);
             let had_half = answers.len() >= half;
-            awaited.retain(|&(call, peer)| {
-                let peer = &mut self.calls[call].peers[peer];
+            awaited.retain(|&(connection, peer)| {
+                let peer = &mut self.connections[connection].peers[peer];
                 match peer.answer.take() {
                     Some(Numbered(number, answer)) if number == self.number => {
-                        answers.push(((call, peer.host.clone()), answer));
+                        answers.push(((connection, peer.host.clone()), answer));
                         false
                     }
                     _ => peer.is_ready(),
@@ -240,19 +313,19 @@ impl Fleet {
             }
         }
         self.late.extend(awaited);
-        self.end_useless_calls();
+        self.close_unused();
         answers.sort_by(|(a, _), (b, _)| a.cmp(b));
         let named = answers.into_iter();
         named.map(|((_, host), answer)| (host, answer)).collect()
     }
 
     /// The hosts that have given no usable answer, each with the reason.
-    pub fn absentees(&self) -> impl Iterator<Item = (&str, String)> {
+    pub fn failures(&self) -> impl Iterator<Item = (&str, String)> {
         self.peers().filter_map(|(id, peer)| {
-            let reason = match (&peer.state, self.calls[id.0].complaint(id.1)) {
+            let reason = match (&peer.state, self.connections[id.0].complaint(id.1)) {
                 (State::Lost(reason), Some(complaint)) => format!("{reason}: {complaint}"),
                 (State::Lost(reason), None) => reason.clone(),
-                _ if self.late.contains(&id) => no_answer_in(self.patience.step),
+                _ if self.late.contains(&id) => no_answer_in(self.timeouts.step),
                 _ => return None,
             };
             Some((peer.host.as_str(), reason))
@@ -260,9 +333,14 @@ impl Fleet {
     }
 }
 
-impl Drop for Fleet {
+impl Drop for Agents {
     fn drop(&mut self) {
-        link::close(self.calls.iter_mut().map(|call| &mut call.link).collect());
+        link::close(
+            self.connections
+                .iter_mut()
+                .map(|connection| &mut connection.link)
+                .collect(),
+        );
     }
 }
 
@@ -271,7 +349,7 @@ fn no_answer_in(time: Duration) -> String {
 }
 
 fn make_room_for_shells(count: usize) -> Result<(), ConnectError> {
-    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).map_err(std::io::Error::from)?;
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).map_err(io::Error::from)?;
     let room = hard.saturating_sub(OTHER_DESCRIPTORS) / DESCRIPTORS_PER_SHELL;
     let most = MOST_SHELLS.min(room as usize).max(MOST_SHELLS_STARTING);
     if count > most {
@@ -279,7 +357,7 @@ fn make_room_for_shells(count: usize) -> Result<(), ConnectError> {
     }
     let needed = hard.min(OTHER_DESCRIPTORS + DESCRIPTORS_PER_SHELL * count as u64);
     if needed > soft {
-        setrlimit(Resource::RLIMIT_NOFILE, needed, hard).map_err(std::io::Error::from)?;
+        setrlimit(Resource::RLIMIT_NOFILE, needed, hard).map_err(io::Error::from)?;
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ const SCRIPT: &str = include_str!("bootstrap.sh");
 const OWN_BINARY: &str = "/proc/self/exe";
 
 /// The binary that is to run as the agent.
-pub(super) struct Program {
+pub(crate) struct Program {
     /// Where a host that shares our file system has it.
     pub path: String,
     pub owner: u32,
@@ -21,7 +21,7 @@ pub(super) struct Program {
 }
 
 /// What the script says, as opposed to the agent.
-pub(super) enum Remark<'a> {
+pub(super) enum ScriptMessage<'a> {
     /// The name is the host's in Slurm, and empty elsewhere.
     Greeting {
         has_agent: bool,
@@ -64,7 +64,7 @@ fn quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
-impl<'a> Remark<'a> {
+impl<'a> ScriptMessage<'a> {
     pub fn parse(body: &'a [u8]) -> Option<Self> {
         let greeting = |has_agent, name| Some(Self::Greeting { has_agent, name });
         let text = str::from_utf8(body).ok()?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-/// Shorter than our own patience, so that ssh gets to say what went wrong.
+/// Shorter than our own timeout, so that ssh gets to say what went wrong.
 const SSH_OPTIONS: [&str; 5] = [
     "-T",
     "-x",
@@ -29,12 +29,6 @@ const SRUN_OPTIONS: [&str; 11] = [
 /// These tell how to reach the controller. The others describe some job, and srun would obey them.
 const SLURM_SETTINGS: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
 
-/// Whether a name can be taken for nothing but one host, by any program or shell on the way.
-pub(super) fn is_host_name(name: &str) -> bool {
-    let is_plain = |character: char| character.is_alphanumeric() || "-._@:%".contains(character);
-    !name.is_empty() && !name.starts_with('-') && name.chars().all(is_plain)
-}
-
 /// The login shell there reads `line`, and may be csh or fish. No prompt can hold it up.
 pub fn remote_shell(program: &str, options: &[String], host: &str, line: &str) -> Command {
     let mut command = Command::new(program);
@@ -51,7 +45,7 @@ pub fn remote_shell(program: &str, options: &[String], host: &str, line: &str) -
 
 /// A step that runs `script` once on each of `nodes` nodes: these `hosts`, if any are named.
 pub fn srun(job: u32, nodes: usize, hosts: &[String], script: &str) -> Command {
-    let mut command = Command::new("srun");
+    let mut command = Command::new(crate::launchers::SRUN);
     command.arg(format!("--jobid={job}")).args(SRUN_OPTIONS);
     command.args([format!("--nodes={nodes}"), format!("--ntasks={nodes}")]);
     command.args((!hosts.is_empty()).then(|| format!("--nodelist={}", hosts.join(","))));

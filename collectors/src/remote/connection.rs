@@ -5,17 +5,17 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::bootstrap::{Program, Remark};
+use super::bootstrap::{Program, ScriptMessage};
 use super::commands;
 use super::frame::{self, Deframer};
 use super::link::Link;
-use super::protocol::{Answer, Numbered, Reply, Seat};
+use super::protocol::{AgentId, Answer, Numbered, Reply};
 
 const LONGEST_LINE: usize = 64 << 10;
 const LONGEST_COMPLAINT: usize = 200;
 const GARBAGE: &str = "its answer made no sense";
 
-pub(super) struct Call {
+pub(super) struct Connection {
     pub link: Link,
     pub peers: Vec<Peer>,
     /// Only for srun.
@@ -43,11 +43,11 @@ pub(super) struct Peer {
 
 #[derive(PartialEq, Eq)]
 pub(super) enum State {
-    Called,
+    Connecting,
     Greeted {
         has_agent: bool,
     },
-    Ready(Seat),
+    Ready(AgentId),
     /// Its host is looked after under another name.
     Spare,
     Lost(String),
@@ -55,7 +55,7 @@ pub(super) enum State {
 
 impl Peer {
     pub fn is_starting(&self) -> bool {
-        matches!(self.state, State::Called | State::Greeted { .. })
+        matches!(self.state, State::Connecting | State::Greeted { .. })
     }
 
     pub fn is_ready(&self) -> bool {
@@ -63,7 +63,7 @@ impl Peer {
     }
 }
 
-impl Call {
+impl Connection {
     pub fn by_shell(
         (shell, options): (&String, &[String]),
         host: &str,
@@ -88,7 +88,7 @@ impl Call {
     fn new(link: Link, hosts: &[String], labels: Option<Labels>, program: &Arc<Program>) -> Self {
         let peer = |host: &String| Peer {
             host: host.clone(),
-            state: State::Called,
+            state: State::Connecting,
             answer: None,
             deframer: Deframer::default(),
         };
@@ -128,7 +128,7 @@ impl Call {
             }
         }
         let has = |state| self.peers.iter().any(|peer| peer.state == state);
-        if !self.has_ordered && !has(State::Called) {
+        if !self.has_ordered && !has(State::Connecting) {
             let order = self.program.order(has(State::Greeted { has_agent: false }));
             order.into_iter().for_each(|bytes| self.link.send(bytes));
             self.has_ordered = true;
@@ -158,8 +158,10 @@ impl Call {
     }
 
     fn hear_frame(&mut self, task: usize, body: &[u8]) {
-        let remark = Remark::parse(body);
-        if let (Some(Remark::Greeting { name, .. }), Some(labels)) = (&remark, &mut self.labels) {
+        let message = ScriptMessage::parse(body);
+        if let (Some(ScriptMessage::Greeting { name, .. }), Some(labels)) =
+            (&message, &mut self.labels)
+        {
             let peer = &mut labels.peer_of_task[task];
             *peer = peer.or_else(|| labels.peer_of_name.remove(*name));
         }
@@ -167,15 +169,15 @@ impl Call {
         let Some(peer) = self.peer_of(task) else {
             return;
         };
-        peer.state = match (remark, &peer.state) {
-            (Some(Remark::Greeting { has_agent, .. }), State::Called) => {
+        peer.state = match (message, &peer.state) {
+            (Some(ScriptMessage::Greeting { has_agent, .. }), State::Connecting) => {
                 State::Greeted { has_agent }
             }
-            (Some(Remark::Ended), _) => State::Lost("its agent ended".to_owned()),
+            (Some(ScriptMessage::Ended), _) => State::Lost("its agent ended".to_owned()),
             (_, state) => match (frame::decode(body), state) {
-                (Some(Numbered(_, Reply::Hello { build, seat })), State::Greeted { .. }) => {
+                (Some(Numbered(_, Reply::Hello { build, id })), State::Greeted { .. }) => {
                     match build == program.build {
-                        true => State::Ready(seat),
+                        true => State::Ready(id),
                         false => State::Lost("its agent is another build".to_owned()),
                     }
                 }

@@ -22,11 +22,11 @@ const MOST_NOISE: usize = 1 << 20;
 const LONGEST_BODY: usize = 16 << 20;
 const LONGEST_MESSAGE: u64 = 256 << 20;
 
-pub(super) fn write(message: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write(message: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
     write_json(&serde_json::to_vec(message)?, out)
 }
 
-pub(super) fn write_json(json: &[u8], out: &mut impl Write) -> io::Result<()> {
+pub fn write_json(json: &[u8], out: &mut impl Write) -> io::Result<()> {
     let mut packer = ZlibEncoder::new(Vec::new(), Compression::default());
     packer.write_all(json)?;
     let body = BASE64.encode(packer.finish()?);
@@ -37,7 +37,7 @@ pub(super) fn write_json(json: &[u8], out: &mut impl Write) -> io::Result<()> {
     out.flush()
 }
 
-pub(super) fn decode<T: DeserializeOwned>(body: &[u8]) -> Option<T> {
+pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Option<T> {
     let packed = BASE64.decode(body).ok()?;
     let mut json = Vec::new();
     let mut unpacker = ZlibDecoder::new(packed.as_slice()).take(LONGEST_MESSAGE);
@@ -47,11 +47,11 @@ pub(super) fn decode<T: DeserializeOwned>(body: &[u8]) -> Option<T> {
 
 /// More came than any agent or login script would send.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Flood;
+pub struct Flood;
 
 /// Picks the frames out of one host's output.
 #[derive(Default)]
-pub(super) struct Deframer {
+pub struct Deframer {
     /// How much of the opening has been seen.
     matched: usize,
     body: Vec<u8>,

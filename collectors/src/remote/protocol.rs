@@ -7,26 +7,27 @@ use serde::{Deserialize, Serialize};
 use snapshot::{Gap, RankSet, Snapshot};
 
 use crate::context::sources::Wanted;
-use crate::discovery::Selector;
-use crate::sampling::Plan;
+use crate::hosts;
+use crate::route::Selector;
+use crate::sampling::{Coverage, Plan};
 
 /// An answer repeats the number of its request, which tells a late one from the awaited one.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Numbered<T>(pub u64, pub T);
+pub struct Numbered<T>(pub u64, pub T);
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Request {
+pub enum Request {
     /// The first request. It has no answer.
     Assign {
         selector: Selector,
         /// Agents that are to do nothing, because their host is looked after already.
-        spare: Vec<Seat>,
+        spare: Vec<AgentId>,
     },
     Step(Step),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) enum Step {
+pub enum Step {
     /// Take the baseline of an inspection.
     Begin(Plan),
     /// Every host has its baseline.
@@ -39,14 +40,20 @@ pub(super) enum Step {
     Describe,
 }
 
+impl Step {
+    pub fn is_first(self) -> bool {
+        !matches!(self, Self::Open | Self::Finish)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
-pub(super) enum Reply {
-    Hello { build: String, seat: Seat },
+pub enum Reply {
+    Hello { build: String, id: AgentId },
     Answer(Answer),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Answer {
+pub enum Answer {
     /// The step has no result, or the job has no rank here.
     Done,
     Part(Box<Part>),
@@ -56,38 +63,38 @@ pub(super) enum Answer {
 
 /// One host's share of a job.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Part {
+pub struct Part {
     /// The exact name of the job that the selector led to.
     pub job: Option<Selector>,
     /// The ranks whose processes were found.
     pub found: RankSet,
     pub snapshot: Snapshot,
     /// The source lines that the host does not have.
-    pub wanted: Option<Wanted>,
-    pub counts_progress: bool,
-    pub misses_no_call: bool,
+    pub(crate) wanted: Option<Wanted>,
+    #[serde(flatten)]
+    pub coverage: Coverage,
 }
 
 /// Tells an agent from all others.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Seat {
+pub struct AgentId {
     /// The same for all who see the same processes, by whichever name they were reached.
-    pub place: String,
+    pub host: String,
     pub pid: u32,
 }
 
-impl Seat {
+impl AgentId {
     pub fn own() -> Self {
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
         Self {
-            place: format!("{} {} {}", host_name(), boot.trim(), namespace.display()),
+            host: format!(
+                "{} {} {}",
+                hosts::own_name(),
+                boot.trim(),
+                namespace.display()
+            ),
             pid: std::process::id(),
         }
     }
-}
-
-pub(super) fn host_name() -> String {
-    let name = nix::unistd::gethostname().unwrap_or_default();
-    name.to_string_lossy().into_owned()
 }

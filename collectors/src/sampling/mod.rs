@@ -1,10 +1,9 @@
-//! Samples a job's ranks and makes a snapshot of them.
+//! Samples a job's ranks on this host, and makes a snapshot of them.
 
 mod announcements;
 mod assemble;
 mod callbacks;
 mod error_handling;
-mod launch;
 mod monitor;
 mod polling;
 mod proof;
@@ -24,8 +23,7 @@ use serde::{Deserialize, Serialize};
 use snapshot::{Missing, Snapshot};
 
 use crate::discovery::FoundJob;
-pub(crate) use launch::add_if_starting as add_launch_if_starting;
-pub use monitor::Monitor;
+pub use monitor::{Coverage, Monitor};
 use proof::Baseline;
 use sampler::{SampleMode, Sampler, last_sample};
 
@@ -70,21 +68,8 @@ pub enum InspectError {
     Tracer(#[from] std::io::Error),
 }
 
-/// Inspects a job. It fails only if no part of it can be inspected.
+/// Inspects the ranks on this host. It fails only if none of them can be inspected.
 pub fn inspect(job: &FoundJob, plan: Plan) -> Result<Snapshot, InspectError> {
-    let mut snapshot = inspect_ranks(job, plan)?;
-    launch::add_if_starting(&mut snapshot, job, plan)?;
-    let is_launched = snapshot
-        .launch
-        .as_ref()
-        .is_some_and(|launch| launch.answered > 0 && launch.unanswered() == 0);
-    if snapshot.ranks.is_empty() && is_launched {
-        return Err(InspectError::Elsewhere);
-    }
-    Ok(snapshot)
-}
-
-pub(crate) fn inspect_ranks(job: &FoundJob, plan: Plan) -> Result<Snapshot, InspectError> {
     let Some(interval) = plan.watch else {
         let mut sampler = Sampler::new(job, plan, SampleMode::Hold);
         let only = sampler.sample()?;

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
 use snapshot::{Activity, Snapshot};
 
 use super::proof::Baseline;
@@ -12,6 +13,15 @@ use crate::discovery::FoundJob;
 use crate::memory::Address;
 use crate::process::{AddressSpace, Pages};
 use crate::unwind::unwind;
+
+/// What looks can see of a job.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Coverage {
+    /// They can tell if a message has moved.
+    pub counts_progress: bool,
+    /// Every rank has a ledger that has kept count, or has yet to start MPI and will have one then.
+    pub misses_no_call: bool,
+}
 
 /// Looks at a running job's counters, ledgers and sleeping threads.
 ///
@@ -81,15 +91,13 @@ impl Monitor {
         self.sampler.snapshot(&self.job, outcomes, previous, mode)
     }
 
-    /// Whether looks can tell if a message has moved.
-    pub fn counts_progress(&self) -> bool {
-        self.counts_progress
-    }
-
-    /// Whether every rank has a ledger that has kept count, or has yet to start MPI and will have one then.
-    pub fn misses_no_call(&self) -> bool {
+    /// As of the last look.
+    pub fn coverage(&self) -> Coverage {
         let mut processes = self.sampler.processes.iter();
-        !self.has_lost_count && processes.all(|process| process.hides_no_call())
+        Coverage {
+            counts_progress: self.counts_progress,
+            misses_no_call: !self.has_lost_count && processes.all(|it| it.hides_no_call()),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_BYTES: u64 = 64 << 20;
 
 /// What Slurm printed is already escaped in the messages.
@@ -14,7 +14,7 @@ const MOST_BYTES: u64 = 64 << 20;
 pub enum SlurmError {
     #[error("there is no Slurm on this host: `{0}` is missing, or has no configuration")]
     Absent(&'static str),
-    #[error("`{0}` gave no answer within {PATIENCE:?}; is Slurm's controller up?")]
+    #[error("`{0}` gave no answer within {TIMEOUT:?}; is Slurm's controller up?")]
     Silent(&'static str),
     #[error("`{0}` failed: {message}", message = .1.escape_debug())]
     Failed(&'static str, String),
@@ -37,7 +37,7 @@ pub(super) fn output(program: &'static str, arguments: &[&str]) -> Result<String
         ErrorKind::NotFound => SlurmError::Absent(program),
         _ => SlurmError::Failed(program, error.to_string()),
     })?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let texts = [drain(child.stdout.take()), drain(child.stderr.take())]
         .map(|text| text.recv_timeout(deadline.saturating_duration_since(Instant::now())));
     let [Ok(answer), Ok(complaints)] = texts else {

@@ -2,11 +2,9 @@
 
 mod command;
 mod queue;
-mod step;
 mod target;
 
 pub use command::SlurmError;
 pub use queue::{Job, JobStep, jobs_of, my_jobs};
-pub(crate) use queue::{job, step_started_by};
-pub use step::Step;
+pub(crate) use queue::{has_ended, job, step_started_by};
 pub use target::{Target, TargetError};

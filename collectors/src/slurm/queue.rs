@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use snapshot::Pid;
 
-use super::command::output;
-use super::{SlurmError, Step};
-use crate::discovery::launch::is_daemon;
+use super::command::{SlurmError, output};
 use crate::hosts;
+use crate::launchers::is_daemon;
+use crate::route::SlurmStep;
 
 // Names come last, since they may hold the separator.
 const JOB_FORMAT: &str = "--format=%A|%i|%u|%N|%B|%j";
@@ -55,6 +55,10 @@ pub fn jobs_of(uid: u32) -> Result<Vec<Job>, SlurmError> {
 pub(crate) fn job(id: u32) -> Option<Job> {
     let jobs = labelled(&id.to_string()).ok()?;
     jobs.into_iter().find(|job| job.id == id)
+}
+
+pub(crate) fn has_ended(id: u32) -> bool {
+    labelled(&id.to_string()).is_ok_and(|jobs| jobs.is_empty())
 }
 
 /// The ID of a job array gives each of its running jobs.
@@ -108,7 +112,7 @@ fn parse_step(line: &str) -> Option<(&str, JobStep)> {
 }
 
 /// The job and step of an `srun` on this host. Knowing the job spares the controller.
-pub(crate) fn step_started_by(srun: Pid, job: Option<u32>) -> Option<(String, Step)> {
+pub(crate) fn step_started_by(srun: Pid, job: Option<u32>) -> Option<(String, SlurmStep)> {
     let job = job.map(|id| id.to_string());
     let mut arguments = vec!["--oneliner", "--all", "show", "step"];
     arguments.extend(job.as_deref());
@@ -116,7 +120,11 @@ pub(crate) fn step_started_by(srun: Pid, job: Option<u32>) -> Option<(String, St
     step_among(&steps, srun, hosts::is_this_host)
 }
 
-fn step_among(steps: &str, srun: Pid, is_here: impl Fn(&str) -> bool) -> Option<(String, Step)> {
+fn step_among(
+    steps: &str,
+    srun: Pid,
+    is_here: impl Fn(&str) -> bool,
+) -> Option<(String, SlurmStep)> {
     steps.lines().find_map(|line| {
         let (_, origin) = line.rsplit_once(" SrunHost:Pid=")?;
         let (host, pid) = origin.split(' ').next()?.rsplit_once(':')?;
@@ -158,7 +166,7 @@ mod tests {
                      StepId=1.0 UserId=0 Name=a SrunHost:Pid=n2:93\n\
                      StepId=9_3.4 UserId=0 Name=a SrunHost:Pid=n1:93 TresBind=x\n";
         let step_of = |pid| step_among(steps, Pid(pid), |host| host == "n1");
-        assert_eq!(step_of(93), Some(("9_3".into(), Step::Numbered(4))));
+        assert_eq!(step_of(93), Some(("9_3".into(), SlurmStep::Numbered(4))));
         assert_eq!(step_of(9), None);
     }
 }

@@ -3,16 +3,16 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Job, JobStep, SlurmError, Step, queue};
-use crate::discovery::Selector;
+use super::command::SlurmError;
+use super::queue::{self, Job, JobStep};
 use crate::hosts;
-use crate::remote::{Reach, Via};
+use crate::route::{Route, Selector, SlurmStep, Via};
 
 /// A job or step, as the user names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
     pub(crate) job: String,
-    pub(crate) step: Option<Step>,
+    pub(crate) step: Option<SlurmStep>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,11 +43,11 @@ impl TargetError {
 }
 
 impl Target {
-    pub fn reach(&self) -> Result<Reach, TargetError> {
+    pub fn route(&self) -> Result<Route, TargetError> {
         let jobs = queue::labelled(&self.job)?;
         match &jobs[..] {
             [] => Err(TargetError::NoJob(self.job.clone())),
-            [job] => job.reach(self.step),
+            [job] => job.route(self.step),
             _ => Err(TargetError::SeveralJobs(jobs)),
         }
     }
@@ -55,9 +55,9 @@ impl Target {
 
 impl Job {
     /// The way to one step's MPI job, or to the only one of the allocation.
-    pub fn reach(&self, step: Option<Step>) -> Result<Reach, TargetError> {
+    pub fn route(&self, step: Option<SlurmStep>) -> Result<Route, TargetError> {
         let (nodes, step) = match step {
-            Some(Step::Numbered(number)) => {
+            Some(SlurmStep::Numbered(number)) => {
                 let found = self.steps.iter().find(|step| step.number == number);
                 let found =
                     found.ok_or_else(|| TargetError::NoStep(self.clone().into(), number))?;
@@ -65,7 +65,10 @@ impl Job {
             }
             // The MPI job of a script is the one that its `mpirun` has spread over the nodes.
             Some(_) => match self.only_step(JobStep::carries_daemons)? {
-                Some(found) => (self.nodes_of(found), Some(Step::Numbered(found.number))),
+                Some(found) => (
+                    self.nodes_of(found),
+                    Some(SlurmStep::Numbered(found.number)),
+                ),
                 None => (self.nodes.clone(), step),
             },
             // A step of one task is usually a shell. The agents tell if there is more than we see.
@@ -74,7 +77,7 @@ impl Job {
                 (self.nodes.clone(), None)
             }
         };
-        Ok(Reach {
+        Ok(Route {
             hosts: hosts::parse_list(&nodes)?,
             via: Via::Slurm { job: self.id },
             selector: Selector::Slurm { job: self.id, step },
@@ -148,9 +151,9 @@ mod tests {
             name: "wrap".into(),
             steps: steps.collect(),
         };
-        let reach = job.reach(wanted.parse::<Target>()?.step);
-        let reach = reach.map_err(|error| error.to_string())?;
-        Ok(format!("{} on {}", reach.selector, reach.hosts.join(" ")))
+        let route = job.route(wanted.parse::<Target>()?.step);
+        let route = route.map_err(|error| error.to_string())?;
+        Ok(format!("{} on {}", route.selector, route.hosts.join(" ")))
     }
 
     #[test]

@@ -3,8 +3,10 @@
 use std::rc::Rc;
 
 use collectors::discovery::FoundJob;
-use collectors::fuzzing::{answer, framed, join};
-use collectors::sampling::{Plan, inspect};
+use collectors::remote::frame::{self, Deframer};
+use collectors::remote::protocol::{Numbered, Reply, Step};
+use collectors::sampling::{InspectError, Plan, inspect};
+use collectors::session::{Node, Parts};
 use fastrand::Rng;
 use itertools::Itertools;
 use serde::Deserialize;
@@ -31,7 +33,7 @@ impl Specimen {
         let answers = [0, 1].map(|first| {
             let mut half = job.clone();
             half.ranks.retain(|found| found.rank.0 % 2 == first);
-            let mut message = answer(&half).unwrap();
+            let mut message = answer(&half);
             let part = &mut message[1]["Answer"]["Part"]["snapshot"];
             *part = json!(as_if_watched(Snapshot::deserialize(&*part).unwrap()));
             message
@@ -140,4 +142,33 @@ fn agent_messages(specimens: &[Specimen], schema: &Schema, rng: &mut Rng) -> Fat
         }
         _ => Fate::Refused,
     }
+}
+
+/// The message of an agent that is asked for a sample of these ranks.
+fn answer(job: &FoundJob) -> Value {
+    let mut node = Node::default();
+    node.follow(Some(job));
+    let answer = node.answer(Step::Sample(Plan::default()));
+    json!(Numbered(1, Reply::Answer(answer)))
+}
+
+/// What an agent would write, if these bytes were its message.
+pub fn framed(json: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut output = Vec::new();
+    frame::write_json(json, &mut output)?;
+    Ok(output)
+}
+
+/// The job's snapshot, from the output of each host's agent.
+pub fn join(outputs: &[Vec<u8>]) -> Result<Snapshot, InspectError> {
+    let mut parts = Parts::default();
+    for (index, output) in outputs.iter().enumerate() {
+        let host = format!("host{index}");
+        let bodies = Deframer::default().feed(output).unwrap_or_default();
+        match bodies.last().and_then(|body| frame::decode(body)) {
+            Some(Numbered(_, Reply::Answer(answer))) => parts.add(host, answer),
+            _ => parts.add_failure(host, "its answer made no sense".to_owned()),
+        }
+    }
+    Ok(parts.merge(None)?.snapshot)
 }

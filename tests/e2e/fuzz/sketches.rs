@@ -1,12 +1,11 @@
 //! Specimens of what the real jobs do not show: more ranks, more threads, and rarer waits.
 
-use collectors::fuzzing::{framed, join};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use snapshot::{Gap, Missing, RankSet, Snapshot};
 
 use super::caps::overwrite;
-use super::documents::Specimen;
+use super::documents::{Specimen, framed, join};
 
 const SKETCHES: [&str; 9] = [
     "0: Waitall from 3 tag 7, to 1 bytes 64; at main:20 exchange:14; holds from 3 tag 8

@@ -3,36 +3,30 @@
 use itertools::Itertools;
 use snapshot::{Activity, Launch, LaunchProcess, Rank, Setting, Snapshot};
 
-use super::{InspectError, Plan, inspect_ranks};
 use crate::discovery::{self, FoundJob, FoundRank};
+use crate::sampling::{self, InspectError, Plan};
 
 /// A launcher has a remote shell for each of up to thousands of hosts, and they are all alike.
 const MOST_PROCESSES: usize = 64;
 
 /// Adds the launcher's side to a snapshot, if no rank exists or some are in `MPI_Init`.
-pub(crate) fn add_if_starting(
+pub(super) fn add_if_starting(
     snapshot: &mut Snapshot,
     job: &FoundJob,
     plan: Plan,
 ) -> Result<(), InspectError> {
-    let is_starting =
-        snapshot.ranks.is_empty() || snapshot.ranks.iter().any(|rank| rank.is_in_init());
-    let Some(found) = is_starting
-        .then(|| discovery::launch::of_job(job))
-        .flatten()
-    else {
-        return if snapshot.ranks.is_empty() {
-            Err(InspectError::Ended)
-        } else {
-            Ok(())
-        };
+    let has_no_rank = snapshot.ranks.is_empty();
+    if !has_no_rank && !snapshot.ranks.iter().any(|rank| rank.is_in_init()) {
+        return Ok(());
+    }
+    let mut found = match discovery::launch::of_job(job) {
+        Some(found) => found,
+        None if has_no_rank => return Err(InspectError::Ended),
+        None => return Ok(()),
     };
+    found.processes.truncate(MOST_PROCESSES);
     // Each is sampled as if it were the rank of its place in the list.
-    let members = found
-        .processes
-        .into_iter()
-        .take(MOST_PROCESSES)
-        .collect_vec();
+    let members = found.processes;
     let as_ranks = (0..).zip(&members).map(|(index, &(pid, ..))| FoundRank {
         rank: Rank(index),
         pid,
@@ -42,23 +36,17 @@ pub(crate) fn add_if_starting(
         size: members.len() as u32,
         ..job.clone()
     };
-    let sampled = inspect_ranks(
-        &family,
-        Plan {
-            mpi_state: false,
-            locals: false,
-            watch: None,
-            ..plan
-        },
-    );
-    let sampled = match sampled {
-        Err(error) if snapshot.ranks.is_empty() => return Err(error),
+    let stacks_only = Plan {
+        mpi_state: false,
+        library_lines: plan.library_lines,
+        ..Plan::default()
+    };
+    let sampled = match sampling::inspect(&family, stacks_only) {
+        Err(error) if has_no_rank => return Err(error),
         sampled => sampled.unwrap_or_default(),
     };
     let processes = (0..).zip(members).map(|(index, (pid, parent, name))| {
-        let main = sampled
-            .rank(Rank(index))
-            .and_then(|state| state.threads.first());
+        let main = sampled.rank(Rank(index)).and_then(|it| it.threads.first());
         LaunchProcess {
             pid,
             parent,

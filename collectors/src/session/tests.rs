@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
 
+use itertools::Itertools;
 use snapshot::{GapKind, Pid, Rank};
 use tempfile::TempDir;
 
 use super::*;
 use crate::discovery::FoundRank;
+use crate::remote::{frame, protocol};
+use crate::route::Selector;
 
 const AS_AGENT: &str = "MPIWHY_TEST_AGENT";
 
@@ -66,7 +69,7 @@ impl Site {
             r#"#!/bin/sh
             [ "$2" = --build ] && exec echo {build}
             readlink /proc/self/fd/3 >>"{log}" || echo installed >>"{log}"
-            {AS_AGENT}=1 exec "{binary}" --ignored --exact remote::tests::serve_as_agent
+            {AS_AGENT}=1 exec "{binary}" --ignored --exact session::tests::serve_as_agent
             "#
         );
         Program {
@@ -86,10 +89,23 @@ impl Site {
         assert!(copy.status().unwrap().success());
     }
 
-    fn connect(&self, hosts: &[&str], silence: Duration) -> Result<Cluster, ConnectError> {
+    fn job(&self, size: u32) -> FoundJob {
+        FoundJob {
+            launcher: None,
+            size,
+            program: None,
+            owner: 0,
+            ranks: vec![FoundRank {
+                rank: Rank(0),
+                pid: Pid(self.rank.id() as i32),
+            }],
+        }
+    }
+
+    fn connect(&self, hosts: &[&str], silence: Duration) -> Result<Session, ConnectError> {
         let folder = self.folder.path().to_str().unwrap();
         let shell = ["sh", "-c", REMOTE_SHELL, "rsh", folder];
-        let reach = Reach {
+        let route = Route {
             hosts: hosts.iter().map(ToString::to_string).collect(),
             via: Via::Shell(shell.map(String::from).into()),
             selector: Selector::Slurm {
@@ -97,27 +113,19 @@ impl Site {
                 step: None,
             },
         };
-        let local = FoundJob {
-            launcher: None,
-            size: 2,
-            program: None,
-            owner: 0,
-            ranks: vec![FoundRank {
-                rank: Rank(0),
-                pid: Pid(self.rank.id() as i32),
-            }],
-        };
-        let patience = Patience {
+        let timeouts = Timeouts {
             silence,
             step: Duration::from_millis(300),
-            ..Patience::default()
+            ..Timeouts::default()
         };
-        Cluster::connect_with(self.program(), patience, &reach, Some(&local), |_| {})
+        let mut session = Session::new(Some(self.job(2)), Overrides::default());
+        session.adopt(Agents::connect(route, self.program(), timeouts, |_| {})?);
+        Ok(session)
     }
 
     fn inspect(&self, hosts: &[&str]) -> Snapshot {
-        let mut cluster = self.connect(hosts, Patience::default().silence).unwrap();
-        cluster.inspect(Plan::default()).unwrap()
+        let mut session = self.connect(hosts, Timeouts::default().silence).unwrap();
+        session.inspect(Plan::default()).unwrap()
     }
 
     fn lines(&self, name: &str) -> Vec<String> {
@@ -151,6 +159,26 @@ fn reason_for_rank_1(snapshot: &Snapshot) -> String {
 }
 
 #[test]
+fn a_job_that_is_all_here_needs_no_agent_and_is_followed_to_its_end() {
+    let mut site = Site::new();
+    let given = Overrides {
+        hosts: Some(vec!["a".into()]),
+        via: Some(Via::Shell(Vec::new())),
+    };
+    let mut session = Session::new(Some(site.job(1)), given);
+    session.connect(|_| panic!("a host was tried")).unwrap();
+    assert_eq!(session.look().unwrap().0.ranks.len(), 1);
+    let first = session.inspect_next(Plan::default()).unwrap();
+    assert_eq!(first.unwrap().ranks.len(), 1);
+    assert!(!session.knows_other_hosts());
+
+    site.rank.kill().unwrap();
+    site.rank.wait().unwrap();
+    assert!(matches!(session.look(), Err(InspectError::Ended)));
+    assert!(session.inspect_next(Plan::default()).unwrap().is_none());
+}
+
+#[test]
 fn the_agent_is_shipped_past_a_banner_and_has_no_name_when_it_runs() {
     let site = Site::new();
     assert!(site.inspect(&["chatty"]).unreachable_hosts.is_empty());
@@ -177,7 +205,7 @@ fn an_installed_agent_is_used_only_if_it_is_this_build() {
 #[test]
 fn other_names_of_this_host_add_no_rank() {
     let site = Site::new();
-    let snapshot = site.inspect(&["a", "b", "a", &host_name()]);
+    let snapshot = site.inspect(&["a", "b", "a", &hosts::own_name()]);
     let alive = snapshot.ranks.iter().filter(|it| !it.threads.is_empty());
     assert_eq!(alive.count(), 1);
     assert!(snapshot.unreachable_hosts.is_empty());
@@ -208,14 +236,14 @@ fn a_host_that_refuses_or_talks_nonsense_becomes_a_gap() {
 fn silent_hosts_are_given_up_and_named_together() {
     let site = Site::new();
     let hosts = ["hanging", "echoing"];
-    let mut cluster = site.connect(&hosts, Duration::from_millis(300)).unwrap();
-    for snapshot in [cluster.look(), cluster.inspect(Plan::default())] {
-        let snapshot = snapshot.unwrap();
+    let mut session = site.connect(&hosts, Duration::from_millis(300)).unwrap();
+    let (look, coverage) = session.look().unwrap();
+    for snapshot in [look, session.inspect(Plan::default()).unwrap()] {
         assert_eq!(snapshot.unreachable_hosts, hosts);
         assert!(reason_for_rank_1(&snapshot).starts_with("hosts hanging, echoing gave no"));
     }
-    assert!(!cluster.misses_no_call());
-    drop(cluster);
+    assert!(!coverage.misses_no_call);
+    drop(session);
     site.assert_nothing_is_left();
 }
 
@@ -224,26 +252,26 @@ fn a_host_that_freezes_after_its_greeting_becomes_a_gap() {
     let site = Site::new();
     let hello = protocol::Reply::Hello {
         build: site.program().build,
-        seat: protocol::Seat {
-            place: "elsewhere".to_owned(),
+        id: protocol::AgentId {
+            host: "elsewhere".to_owned(),
             pid: 1,
         },
     };
     let mut file = fs::File::create(site.path("hello")).unwrap();
     frame::write(&protocol::Numbered(0, hello), &mut file).unwrap();
-    let mut cluster = (site.connect(&["freezing"], Patience::default().silence)).unwrap();
+    let mut session = (site.connect(&["freezing"], Timeouts::default().silence)).unwrap();
     let watch = Some(Duration::from_millis(10));
     let plan = Plan {
         watch,
         ..Plan::default()
     };
-    for snapshot in [cluster.inspect(plan), cluster.look()] {
+    for snapshot in [session.inspect(plan), session.look().map(|it| it.0)] {
         assert_eq!(
             reason_for_rank_1(&snapshot.unwrap()),
             "host freezing gave no usable answer (it was silent for 300ms)"
         );
     }
-    drop(cluster);
+    drop(session);
     site.assert_nothing_is_left();
 }
 

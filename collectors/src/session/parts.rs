@@ -1,18 +1,18 @@
-//! Makes one snapshot of the hosts' answers, with a gap for those that gave none.
+//! Makes one snapshot of the nodes' answers, with a gap for those that gave none.
 
 use itertools::Itertools;
 use snapshot::{Gap, Job, Missing, RankSet, Snapshot};
 
-use super::protocol::{Answer, Part};
 use crate::context::sources;
 use crate::discovery::FoundJob;
-use crate::sampling::InspectError;
+use crate::remote::protocol::{Answer, Part};
+use crate::sampling::{Coverage, InspectError};
 
 const MOST_HOSTS_NAMED: usize = 4;
 const MOST_REASONS_GIVEN: usize = 2;
 
 #[derive(Default)]
-pub(super) struct Harvest {
+pub struct Parts {
     parts: Vec<(String, Part)>,
     /// For ranks that were found and could not be inspected.
     gaps: Vec<Gap>,
@@ -22,15 +22,14 @@ pub(super) struct Harvest {
     ambiguity: Option<String>,
 }
 
-pub(super) struct Whole {
+pub struct Merged {
     pub snapshot: Snapshot,
-    pub counts_progress: bool,
-    pub misses_no_call: bool,
+    pub coverage: Coverage,
     /// Why some part of the job is unseen.
     pub failure: Option<InspectError>,
 }
 
-impl Harvest {
+impl Parts {
     pub fn add(&mut self, host: String, answer: Answer) {
         match answer {
             Answer::Done => {}
@@ -49,26 +48,22 @@ impl Harvest {
         self.failures.push((host, reason));
     }
 
-    pub fn into_whole(mut self, local: Option<&FoundJob>) -> Result<Whole, InspectError> {
+    pub fn merge(mut self, local: Option<&FoundJob>) -> Result<Merged, InspectError> {
         self.check_is_one_job()?;
         if !self.failures.is_empty() {
             // A host takes a lone dead process for the one rank that it misses. That may be the
             // launcher's ssh to the very host on which the rank runs.
-            for (
-                _,
-                Part {
-                    snapshot, found, ..
-                },
-            ) in &mut self.parts
-            {
-                snapshot.ranks.retain(|state| found.contains(state.rank));
+            for (_, part) in &mut self.parts {
+                (part.snapshot.ranks).retain(|state| part.found.contains(state.rank));
             }
         }
         let all = |holds: fn(&Part) -> bool| {
             !self.parts.is_empty() && self.parts.iter().all(|(_, part)| holds(part))
         };
-        let counts_progress = all(|part| part.counts_progress);
-        let misses_no_call = all(|part| part.misses_no_call);
+        let coverage = Coverage {
+            counts_progress: all(|part| part.coverage.counts_progress),
+            misses_no_call: all(|part| part.coverage.misses_no_call),
+        };
         let mut failure =
             (self.gaps.first()).map(|gap| InspectError::Refused(Missing::error(gap.reason())));
         let ours = Snapshot {
@@ -87,10 +82,7 @@ impl Harvest {
         // Other hosts see only their daemon, by a PID that means nothing here.
         snapshot.job.launcher = local.and_then(|job| job.launcher.clone());
 
-        let unfound = snapshot
-            .gaps
-            .iter()
-            .position(|it| it.missing == Missing::NoProcess);
+        let unfound = (snapshot.gaps.iter()).position(|it| it.missing == Missing::NoProcess);
         // A host whose answer is not missed has no rank of this job.
         if !self.failures.is_empty() && (unfound.is_some() || snapshot.ranks.is_empty()) {
             let missing = describe(&self.failures);
@@ -100,10 +92,13 @@ impl Harvest {
             let hosts = self.failures.into_iter().map(|(host, _)| host);
             snapshot.unreachable_hosts = hosts.unique().collect();
         }
-        Ok(Whole {
+        Ok(Merged {
             snapshot,
-            counts_progress: counts_progress && failure.is_none(),
-            misses_no_call: misses_no_call && failure.is_none(),
+            coverage: if failure.is_none() {
+                coverage
+            } else {
+                Coverage::default()
+            },
             failure,
         })
     }

@@ -1,12 +1,12 @@
-//! The far end: answers requests on stdin with frames on stdout.
+//! The far end of a session: answers requests on stdin with frames on stdout.
 
 use std::io::{self, BufRead};
 use std::sync::mpsc;
 
-use super::bootstrap::Program;
-use super::frame;
 use super::node::Node;
-use super::protocol::{Numbered, Reply, Request, Seat};
+use crate::remote::bootstrap::Program;
+use crate::remote::frame;
+use crate::remote::protocol::{AgentId, Numbered, Reply, Request};
 
 /// Tells this build from all others.
 pub fn build() -> io::Result<String> {
@@ -22,10 +22,10 @@ pub fn serve() -> io::Result<()> {
         }
         std::process::exit(0);
     })?;
-    let seat = Seat::own();
+    let id = AgentId::own();
     let hello = Reply::Hello {
         build: build()?,
-        seat: seat.clone(),
+        id: id.clone(),
     };
     let mut out = io::stdout().lock();
     frame::write(&Numbered(0, hello), &mut out)?;
@@ -34,10 +34,13 @@ pub fn serve() -> io::Result<()> {
         let Numbered(number, request) = serde_json::from_str(&line)?;
         match (request, &mut node) {
             (Request::Assign { selector, spare }, _) => {
-                node = (!spare.contains(&seat)).then(|| Node::new(Some(selector)));
+                node = (!spare.contains(&id)).then(|| Node::new(Some(selector)));
             }
             (Request::Step(step), Some(node)) => {
-                frame::write(&Numbered(number, Reply::Answer(node.take(step))), &mut out)?;
+                frame::write(
+                    &Numbered(number, Reply::Answer(node.answer(step))),
+                    &mut out,
+                )?;
             }
             (Request::Step(_), None) => {}
         }

@@ -1,0 +1,263 @@
+//! A session on a job's nodes, of which this host is one. Its users need not know where a job runs.
+//!
+//! The rules are the same for one host as for many:
+//!
+//! - **Late ranks.** An inspection is repeated once if ranks started here meanwhile. An agent
+//!   searches for its ranks at the start of each inspection and look.
+//! - **Late hosts** are searched for while ranks are missing, at growing pauses.
+//! - **Ended ranks** are left out, and the job has ended when none is left that may be running.
+//! - **A host that fails** is a gap. It is an error only if no rank can be seen anywhere.
+//! - **A launch that hangs** is diagnosed from the launcher's side.
+//!
+//! A job on this host alone has no agents: nothing is started, sent or merged for it.
+
+pub mod agent;
+mod host_search;
+mod launch;
+mod node;
+mod parts;
+#[cfg(test)]
+mod tests;
+
+use snapshot::{Launch, Snapshot};
+
+use crate::discovery::{self, FoundJob};
+use crate::remote::bootstrap::Program;
+use crate::remote::protocol::Step;
+use crate::remote::{Agents, ConnectError, Progress, Timeouts};
+use crate::route::{Overrides, Route, Via};
+use crate::sampling::{Coverage, InspectError, Plan};
+use crate::{context, hosts, slurm};
+use host_search::HostSearch;
+pub use node::Node;
+pub use parts::{Merged, Parts};
+
+pub struct Session {
+    /// The launcher or ranks on this host, if the job was found through them.
+    local: Option<FoundJob>,
+    launcher_command: Vec<String>,
+    here: Node,
+    /// The other nodes, once any are known.
+    agents: Option<Agents>,
+    given: Overrides,
+    search: HostSearch,
+    was_inspected: bool,
+    had_ranks: bool,
+}
+
+impl Session {
+    /// It starts nothing. A job that has no part on this host needs [`Self::connect_by`].
+    pub fn new(local: Option<FoundJob>, given: Overrides) -> Self {
+        let mut session = Self {
+            local: None,
+            launcher_command: Vec::new(),
+            here: Node::default(),
+            agents: None,
+            given,
+            search: HostSearch::new(),
+            was_inspected: false,
+            had_ranks: false,
+        };
+        session.follow(local);
+        session
+    }
+
+    /// Takes in the job's part on this host as it is by now, if it still has one.
+    pub fn follow(&mut self, local: Option<FoundJob>) {
+        let (then, now) = (self.local.as_ref(), local.as_ref());
+        if then.map(|it| &it.launcher) != now.map(|it| &it.launcher) {
+            let launcher = now.and_then(|it| it.launcher.as_ref());
+            self.launcher_command = context::launcher_command(launcher);
+        }
+        if then != now {
+            self.search.hasten();
+        }
+        self.here.follow(now);
+        self.local = local;
+    }
+
+    pub fn knows_other_hosts(&self) -> bool {
+        self.agents.is_some()
+    }
+
+    /// Connects to the job's other hosts, if it has any and none is known yet.
+    pub fn connect(&mut self, progress: impl FnMut(Progress)) -> Result<(), ConnectError> {
+        match self.agents {
+            Some(_) => Ok(()),
+            None => self.find_hosts(progress),
+        }
+    }
+
+    pub fn connect_by(
+        &mut self,
+        route: Route,
+        progress: impl FnMut(Progress),
+    ) -> Result<(), ConnectError> {
+        let (route, timeouts) = (self.given.applied_to(route), Timeouts::default());
+        self.adopt(Agents::connect(route, Program::own()?, timeouts, progress)?);
+        Ok(())
+    }
+
+    fn adopt(&mut self, agents: Agents) {
+        // Slurm may run ranks here that don't descend from the launcher.
+        let has_ranks = self.local.as_ref().is_some_and(|it| !it.ranks.is_empty());
+        let must_search = agents.includes_this_host && !has_ranks;
+        self.here = Node::new(must_search.then(|| agents.route.selector.clone()));
+        self.here.follow(self.local.as_ref());
+        self.agents = Some(agents);
+    }
+
+    fn find_hosts(&mut self, progress: impl FnMut(Progress)) -> Result<(), ConnectError> {
+        let route = (self.local.as_ref()).and_then(|job| discovery::route_of(job, &self.given));
+        let known = self.agents.as_ref().map(|agents| &agents.route);
+        match route {
+            Some(route) if self.search.admits(known != Some(&route)) => {
+                self.connect_by(route, progress)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn find_late_hosts(&mut self) {
+        if self.search.is_due() {
+            // A failure that lasts shows in the next inspection.
+            let _ = self.find_hosts(|_| {});
+            self.search.postpone();
+        }
+    }
+
+    /// Holds the job for a few moments. It fails only if no part of it can be inspected.
+    pub fn inspect(&mut self, plan: Plan) -> Result<Snapshot, InspectError> {
+        let snapshot = self.inspect_once(plan)?;
+        let Some(job) = self.with_late_ranks(snapshot.launch.is_some()) else {
+            return Ok(snapshot);
+        };
+        self.follow(Some(job));
+        self.inspect_once(plan)
+    }
+
+    /// A launcher that started ranks while we watched was only slow.
+    fn with_late_ranks(&self, is_starting: bool) -> Option<FoundJob> {
+        let job = self.local.as_ref();
+        let job = job.filter(|job| is_starting || !job.is_all_here())?;
+        let later = discovery::find(Some(job.launcher_pid()?)).ok()?;
+        let has_grown = later.ranks.len() > job.ranks.len();
+        (has_grown || (is_starting && later.ranks != job.ranks)).then_some(later)
+    }
+
+    fn inspect_once(&mut self, plan: Plan) -> Result<Snapshot, InspectError> {
+        let mut parts = Parts::default();
+        let mut last = Step::Sample(plan);
+        if let Some(interval) = plan.watch {
+            // The proof needs a time during which every rank was watched.
+            self.take(Step::Begin(plan), &mut parts)?;
+            self.take(Step::Open, &mut parts)?;
+            std::thread::sleep(interval);
+            last = Step::Finish;
+        }
+        let merged = self.take_last(last, parts)?;
+        let (mut snapshot, job) = (merged.snapshot, self.local.as_ref());
+        let added = job.map(|job| launch::add_if_starting(&mut snapshot, job, plan));
+        let launch = snapshot.launch.as_ref();
+        let is_stuck = launch.map_or(0, Launch::unanswered) > 0;
+        let is_elsewhere = self.agents.is_none() && launch.is_some_and(|it| it.answered > 0);
+        match (merged.failure, added) {
+            _ if !snapshot.ranks.is_empty() || is_stuck => Ok(snapshot),
+            // If the launcher got through to hosts that we did not, its ranks may well be running.
+            (Some(failure), _) => Err(failure),
+            _ if is_elsewhere => Err(InspectError::Elsewhere),
+            (None, Some(added)) => added.map(|()| snapshot),
+            (None, None) => Err(InspectError::NoRanks),
+        }
+    }
+
+    /// One of a series of inspections: `None` once the job has ended. If it ends before the first,
+    /// that is an error.
+    pub fn inspect_next(&mut self, plan: Plan) -> Result<Option<Snapshot>, InspectError> {
+        if self.was_inspected {
+            self.follow(self.local.as_ref().and_then(discovery::find_again));
+            let job = self.local.as_ref();
+            if self.agents.is_none() && job.is_none_or(|it| self.had_ranks && it.ranks.is_empty()) {
+                return Ok(None);
+            }
+            self.find_late_hosts();
+        }
+        let is_deserted = |it: &Snapshot| it.ranks.is_empty() && it.unreachable_hosts.is_empty();
+        match self.inspect(plan) {
+            Ok(snapshot) if self.had_ranks && is_deserted(&snapshot) => Ok(None),
+            Ok(snapshot) => {
+                self.was_inspected = true;
+                self.had_ranks |= !snapshot.ranks.is_empty();
+                Ok(Some(snapshot))
+            }
+            Err(error) if self.was_inspected && self.means_the_end(&error) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn means_the_end(&self, error: &InspectError) -> bool {
+        match (error, self.agents.as_ref().map(|agents| &agents.route.via)) {
+            (InspectError::Ended | InspectError::NoRanks, _) => true,
+            // Slurm ends our agents together with the job.
+            (_, Some(&Via::Slurm { job })) => slurm::has_ended(job),
+            (_, Some(Via::Shell(_))) => false,
+            // The kernel refuses to trace a process that is on its way out.
+            (_, None) => (self.local.as_ref().and_then(discovery::find_again)).is_none(),
+        }
+    }
+
+    /// The job as it is now, with what has moved since the previous look. It never stops the job,
+    /// and has no source lines. Until a rank starts, it has none.
+    pub fn look(&mut self) -> Result<(Snapshot, Coverage), InspectError> {
+        self.find_late_hosts();
+        self.look_by(Step::Look)
+    }
+
+    /// A look at a job with ledgers that is fit for a report.
+    pub fn describe(&mut self) -> Result<Snapshot, InspectError> {
+        Ok(self.look_by(Step::Describe)?.0)
+    }
+
+    fn look_by(&mut self, step: Step) -> Result<(Snapshot, Coverage), InspectError> {
+        let merged = self.take_last(step, Parts::default())?;
+        match merged.failure {
+            Some(failure) if merged.snapshot.ranks.is_empty() => Err(failure),
+            _ => Ok((merged.snapshot, merged.coverage)),
+        }
+    }
+
+    /// Has every node take a step. A lone node's result, or its error, is that of the whole job.
+    fn take(&mut self, step: Step, parts: &mut Parts) -> Result<Option<Snapshot>, InspectError> {
+        let Some(agents) = &mut self.agents else {
+            return self.here.take(step);
+        };
+        agents.send(step);
+        parts.add(hosts::own_name(), self.here.answer(step));
+        for (host, answer) in agents.gather() {
+            parts.add(host, answer);
+        }
+        Ok(None)
+    }
+
+    fn take_last(&mut self, step: Step, mut parts: Parts) -> Result<Merged, InspectError> {
+        let merged = match self.take(step, &mut parts)? {
+            Some(snapshot) => Ok(Merged {
+                snapshot,
+                coverage: self.here.coverage(),
+                failure: None,
+            }),
+            None => self.merge(parts),
+        };
+        (self.search).note(merged.as_ref().ok().map(|it| &it.snapshot));
+        merged
+    }
+
+    fn merge(&self, mut parts: Parts) -> Result<Merged, InspectError> {
+        for (host, reason) in self.agents.iter().flat_map(Agents::failures) {
+            parts.add_failure(host.to_owned(), reason);
+        }
+        let mut merged = parts.merge(self.local.as_ref())?;
+        (merged.snapshot.setting.launcher_command).clone_from(&self.launcher_command);
+        Ok(merged)
+    }
+}

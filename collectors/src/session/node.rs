@@ -1,0 +1,112 @@
+//! Takes a session's steps on one host: in an agent, and for the ranks beside us.
+
+use std::cell::OnceCell;
+
+use snapshot::{Gap, Missing, RankSet, Snapshot};
+
+use crate::context::sources::Wanted;
+use crate::discovery::{self, FindError, FoundJob};
+use crate::remote::protocol::{Answer, Part, Step};
+use crate::route::Selector;
+use crate::sampling::{self, Coverage, InspectError, Inspection, Monitor};
+
+#[derive(Default)]
+pub struct Node {
+    /// Without one, `job` is given and not searched for.
+    selector: Option<Selector>,
+    job: Option<FoundJob>,
+    /// It costs a read of all of `/proc`, and only an answer needs it.
+    name: OnceCell<Option<Selector>>,
+    monitor: Option<Monitor>,
+    inspection: Option<Inspection>,
+}
+
+impl Node {
+    pub fn new(selector: Option<Selector>) -> Self {
+        Self {
+            selector,
+            ..Self::default()
+        }
+    }
+
+    pub fn follow(&mut self, job: Option<&FoundJob>) {
+        // The ranks that a search finds need not descend from the launcher.
+        if self.selector.is_some() && job.is_none_or(|it| it.ranks.is_empty()) {
+            return;
+        }
+        if self.job.as_ref().map(|it| &it.ranks) != job.map(|it| &it.ranks) {
+            (self.name, self.monitor) = (OnceCell::new(), None);
+        }
+        self.job = job.cloned();
+    }
+
+    /// `None` if the step has no result, or there is no job here.
+    pub(super) fn take(&mut self, step: Step) -> Result<Option<Snapshot>, InspectError> {
+        let Some(job) = &self.job else {
+            return Ok(None);
+        };
+        let monitor = || Monitor::new(job);
+        match step {
+            Step::Begin(plan) => {
+                self.inspection = Some(Inspection::begin(job, plan)?);
+                Ok(None)
+            }
+            Step::Open => {
+                self.inspection.iter_mut().for_each(Inspection::open_window);
+                Ok(None)
+            }
+            Step::Finish => self.inspection.take().map(|it| it.finish(job)).transpose(),
+            Step::Sample(plan) => sampling::inspect(job, plan).map(Some),
+            Step::Look => self.monitor.get_or_insert_with(monitor).look().map(Some),
+            Step::Describe => (self.monitor.get_or_insert_with(monitor).describe()).map(Some),
+        }
+    }
+
+    pub(super) fn coverage(&self) -> Coverage {
+        (self.monitor.as_ref()).map_or_else(Coverage::default, Monitor::coverage)
+    }
+
+    /// Takes a step as one node of several, whose failure is only a gap in the job.
+    pub fn answer(&mut self, step: Step) -> Answer {
+        if step.is_first()
+            && let Err(error) = self.search()
+        {
+            let missing = match error {
+                FindError::Several(jobs) => Missing::error(format!("{} MPI jobs run", jobs.len())),
+                error => Missing::error(error),
+            };
+            return Answer::Failed(Gap::new(RankSet::new(), missing));
+        }
+        let Some(job) = self.job.clone().filter(|it| !it.ranks.is_empty()) else {
+            return Answer::Done;
+        };
+        let found = job.ranks.iter().map(|found| found.rank).collect();
+        match self.take(step) {
+            Ok(None) | Err(InspectError::Ended) => Answer::Done,
+            Ok(Some(snapshot)) => Answer::Part(Box::new(Part {
+                job: (self.name.get_or_init(|| discovery::selector_of(&job))).clone(),
+                found,
+                wanted: match step {
+                    Step::Look => None,
+                    _ => Wanted::by(&snapshot),
+                },
+                snapshot,
+                coverage: self.coverage(),
+            })),
+            Err(InspectError::Refused(missing)) => Answer::Failed(Gap::new(found, missing)),
+            Err(error) => Answer::Failed(Gap::new(found, Missing::error(error))),
+        }
+    }
+
+    /// Ranks may have started since the last time. Those that have all ended stay known.
+    fn search(&mut self) -> Result<(), FindError> {
+        self.inspection = None;
+        match self.selector.as_ref().map(discovery::select) {
+            Some(Ok(job)) => self.follow(Some(&job)),
+            None | Some(Err(FindError::NoJob)) => {}
+            Some(Err(_)) if self.job.is_some() => {}
+            Some(Err(error)) => return Err(error),
+        }
+        Ok(())
+    }
+}

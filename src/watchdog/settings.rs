@@ -1,0 +1,26 @@
+//! What the user asked of the watchdog.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::formats::text;
+use crate::job::HostArgs;
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    /// The program, then its arguments.
+    pub command: Vec<OsString>,
+    /// The library to preload.
+    pub recorder: Option<PathBuf>,
+    pub hosts: HostArgs,
+    /// Without it, a stall is only reported.
+    pub stall: Option<Duration>,
+    /// For each try.
+    pub timeout: Option<Duration>,
+    pub tries: u32,
+    pub strict: bool,
+    pub keep: bool,
+    pub redact: bool,
+    pub view: text::Options,
+}
