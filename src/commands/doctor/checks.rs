@@ -46,48 +46,27 @@ fn worst(answers: impl IntoIterator<Item = Answer>) -> Answer {
 
 pub fn of(report: &Report) -> Vec<Check> {
     let ranks = || (0..).map(Rank).zip(CALLS);
-    let group = |rank| {
-        report
-            .groups
-            .iter()
-            .find(|group| group.ranks.contains(rank))
-    };
-    let line_of = |call| {
-        (1..)
-            .zip(PROGRAM.source.lines())
-            .find(|(_, line)| line.contains(call))
-    };
+    let group = |rank| report.groups.iter().find(|it| it.ranks.contains(rank));
+    let lines = || (1..).zip(PROGRAM.source.lines());
+    let line_of = |call| lines().find(|it| it.1.contains(call)).map_or(0, |it| it.0);
     let is_there = |(rank, _)| compare(report.snapshot.rank(rank).map(|_| ()), ());
     let function = |(rank, _)| compare(group(rank).and_then(|it| it.function.as_deref()), "main");
     let call = |(rank, name)| compare(group(rank).and_then(|it| it.call.as_deref()), name);
-    let line = |(rank, name)| {
-        compare(
-            group(rank).and_then(|it| it.line),
-            line_of(name).map_or(0, |(number, _)| number),
-        )
-    };
+    let line = |(rank, name)| compare(group(rank).and_then(|it| it.line), line_of(name));
+    let receive = envelopes(awaited(report, Rank(0)), &[(1, 7)]);
+    let requests = envelopes(awaited(report, Rank(1)), &[(0, 8), (2, 9)]);
+    let members = compare(barrier_members(report).as_deref(), "0,2");
+    let messages = envelopes(unreceived(report), &[(0, 11)]);
     let is_proved = report.verdict.kind == VerdictKind::Deadlock;
     let checks = [
         ("ranks", worst(ranks().map(is_there))),
         ("stacks", worst(ranks().map(function))),
         ("source lines", worst(ranks().map(line))),
         ("blocked calls", worst(ranks().map(call))),
-        (
-            "peer and tag of a Recv",
-            envelopes(awaited(report, Rank(0)), &[(1, 7)]),
-        ),
-        (
-            "requests of a Waitall",
-            envelopes(awaited(report, Rank(1)), &[(0, 8), (2, 9)]),
-        ),
-        (
-            "communicator members",
-            compare(barrier_members(report), "0,2".to_owned()),
-        ),
-        (
-            "unreceived messages",
-            envelopes(unreceived(report), &[(0, 11)]),
-        ),
+        ("peer and tag of a Recv", receive),
+        ("requests of a Waitall", requests),
+        ("communicator members", members),
+        ("unreceived messages", messages),
         ("proof of a deadlock", compare(is_proved.then_some(()), ())),
     ];
     checks.map(|(name, answer)| Check { name, answer }).into()
@@ -100,30 +79,17 @@ fn exact_call(report: &Report, rank: Rank) -> Option<(&Call, &MpiState)> {
 }
 
 fn awaited(report: &Report, rank: Rank) -> Option<Vec<Envelope>> {
-    let (
-        Call {
-            wait: Wait::All(ids),
-            ..
-        },
-        mpi,
-    ) = exact_call(report, rank)?
-    else {
+    let (call, mpi) = exact_call(report, rank)?;
+    let Wait::All(ids) = &call.wait else {
         return None;
     };
-    ids.iter()
-        .map(|&id| mpi.request(id)?.operation.envelope().copied())
-        .collect()
+    let envelope = |&id| mpi.request(id)?.operation.envelope().copied();
+    ids.iter().map(envelope).collect()
 }
 
 fn unreceived(report: &Report) -> Option<Vec<Envelope>> {
-    let messages = report
-        .snapshot
-        .rank(Rank(1))?
-        .mpi
-        .as_ref()?
-        .unexpected
-        .as_ref()?;
-    let users = messages.iter().filter(|message| !message.internal);
+    let mpi = report.snapshot.rank(Rank(1))?.mpi.as_ref()?;
+    let users = mpi.unexpected.as_ref()?.iter().filter(|it| !it.internal);
     Some(users.map(|message| message.envelope).collect())
 }
 
@@ -131,13 +97,8 @@ fn barrier_members(report: &Report) -> Option<String> {
     let Wait::Collective(collective) = &exact_call(report, Rank(2))?.0.wait else {
         return None;
     };
-    Some(
-        report
-            .snapshot
-            .communicator(collective.comm?)?
-            .members
-            .to_string(),
-    )
+    let communicator = report.snapshot.communicator(collective.comm?)?;
+    Some(communicator.members.to_string())
 }
 
 /// `truth` has each one's peer and tag, by tag.
@@ -146,20 +107,12 @@ fn envelopes(read: Option<Vec<Envelope>>, truth: &[(u32, i32)]) -> Answer {
         return Answer::No;
     };
     let count = compare(Some(read.len()), truth.len());
-    let read = read
-        .iter()
-        .sorted_by_key(|envelope| (envelope.tag, envelope.peer));
+    let read = read.iter().sorted_by_key(|it| (it.tag, it.peer));
     let fields = read.zip(truth).flat_map(|(envelope, &(peer, tag))| {
-        [
-            compare(
-                Some(envelope.peer).filter(|&peer| peer != Peer::Unknown),
-                Peer::Rank(Rank(peer)),
-            ),
-            compare(
-                Some(envelope.tag).filter(|&tag| tag != Tag::Unknown),
-                Tag::Value(tag),
-            ),
-        ]
+        let read_peer = Some(envelope.peer).filter(|&it| it != Peer::Unknown);
+        let read_tag = Some(envelope.tag).filter(|&it| it != Tag::Unknown);
+        let peer = compare(read_peer, Peer::Rank(Rank(peer)));
+        [peer, compare(read_tag, Tag::Value(tag))]
     });
     worst(fields.chain([count]))
 }

@@ -14,7 +14,9 @@ use snapshot::{Gap, Library};
 use self::checks::{Answer, Check};
 use super::hung_job::{self, Tools};
 use crate::output::{Format, OutputArgs, Outputs, tell, write_json};
+use crate::secrets::mask;
 use crate::status::{self, UsageError};
+use crate::wording::terms::escape;
 
 #[derive(Args)]
 pub struct DoctorArgs {
@@ -46,12 +48,12 @@ struct Findings {
 pub fn run(args: &DoctorArgs) -> anyhow::Result<ExitCode> {
     let outputs = Outputs::check(&args.output)?;
     let tools = args.tools()?;
+    let ranks = checks::PROGRAM.ranks;
     tell(&format!(
-        "Hanging a job of {} ranks with known answers...\n",
-        checks::PROGRAM.ranks
+        "Hanging a job of {ranks} ranks with known answers...\n"
     ));
-    let trial = hung_job::hang(&checks::PROGRAM, &tools);
-    let report = trial.as_ref().ok();
+    let diagnosed = hung_job::diagnose(&checks::PROGRAM, &tools);
+    let report = diagnosed.as_ref().ok();
     let findings = Findings {
         schema: 1,
         tracing_obstacle: permission::obstacle_to_attaching(),
@@ -59,20 +61,14 @@ pub fn run(args: &DoctorArgs) -> anyhow::Result<ExitCode> {
         library: report.and_then(|report| report.snapshot.job.library.clone()),
         checks: report.map(checks::of).unwrap_or_default(),
         gaps: report.map(|report| report.gaps.clone()).unwrap_or_default(),
-        failure: trial
-            .as_ref()
-            .err()
-            .map(|error| crate::secrets::mask(&format!("{error:#}"))),
+        failure: (diagnosed.as_ref().err()).map(|error| mask(&format!("{error:#}"))),
     };
     outputs.write(&|format, out| match format {
         Format::Text => findings.write_text(out),
         Format::Json => write_json(&findings, out),
     })?;
-    let is_misread = findings
-        .checks
-        .iter()
-        .any(|check| check.answer == Answer::Wrong);
-    Ok(if trial.is_err() || is_misread {
+    let is_misread = findings.checks.iter().any(|it| it.answer == Answer::Wrong);
+    Ok(if diagnosed.is_err() || is_misread {
         status::CANNOT_INSPECT.into()
     } else {
         ExitCode::SUCCESS
@@ -99,65 +95,37 @@ impl DoctorArgs {
 
 impl Findings {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut row =
-            |name: &str, text: &str| writeln!(out, "{name:24}{}", crate::render::escape(text));
+        let mut row = |name: &str, text: &str| writeln!(out, "{name:24}{}", escape(text));
         match (&self.tracing_obstacle, &self.failure) {
             (Some(obstacle), _) => row("tracing", obstacle)?,
             (None, None) => row("tracing", "allowed")?,
             (None, Some(_)) => row("tracing", "no setting forbids it")?,
         }
-        let forbidden = "forbidden, so on some MPIs a deadlock can only be called a stall; \
-                         set kernel.perf_event_paranoid to 2 or less";
-        row(
-            "hardware breakpoints",
-            if self.hardware_breakpoints {
-                "allowed"
-            } else {
-                forbidden
-            },
-        )?;
-        for (index, line) in self
-            .failure
-            .iter()
-            .flat_map(|text| text.lines())
-            .enumerate()
-        {
-            row(
-                if index == 0 {
-                    "the trial job failed"
-                } else {
-                    ""
-                },
-                line,
-            )?;
+        let breakpoints = match self.hardware_breakpoints {
+            true => "allowed",
+            false => {
+                "forbidden, so on some MPIs a deadlock can only be called a stall; \
+                 set kernel.perf_event_paranoid to 2 or less"
+            }
+        };
+        row("hardware breakpoints", breakpoints)?;
+        let mut heading = "the trial job failed";
+        for line in self.failure.iter().flat_map(|text| text.lines()) {
+            row(std::mem::take(&mut heading), line)?;
         }
-        if let Some(Library {
-            name,
-            version,
-            transport,
-        }) = &self.library
-        {
-            let transport = transport
-                .as_ref()
-                .map(|name| format!(" over {name}"))
-                .unwrap_or_default();
-            row(
-                "MPI",
-                &format!(
-                    "{name} {}{transport}",
-                    version.as_deref().unwrap_or("of unknown version")
-                ),
-            )?;
+        if let Some(library) = &self.library {
+            let version = library.version.as_deref().unwrap_or("of unknown version");
+            let transport = library.transport.iter().map(|it| format!(" over {it}"));
+            let transport: String = transport.collect();
+            row("MPI", &format!("{} {version}{transport}", library.name))?;
         }
         for Check { name, answer } in &self.checks {
-            row(
-                name,
-                match answer {
-                    Answer::Yes => "yes",
-                    Answer::No => "no",
-                    Answer::Wrong => "WRONG: do not trust this on this MPI, and please report it",
-                },
-            )?;
+            let answer = match answer {
+                Answer::Yes => "yes",
+                Answer::No => "no",
+                Answer::Wrong => "WRONG: do not trust this on this MPI, and please report it",
+            };
+            row(name, answer)?;
         }
         for gap in &self.gaps {
             row("missing", &gap.reason())?;
