@@ -3,11 +3,11 @@
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
-use analyzers::VerdictKind;
+use analyzers::Analysis;
 use collectors::discovery::{self, FoundJob};
 use collectors::sampling::{InspectError, Plan};
 use collectors::session::Session;
-use snapshot::{Gap, GapKind, Missing, Observation, RankSet, RankState, Snapshot};
+use snapshot::{Gap, GapKind, Missing, Observation, RankSet, Snapshot};
 
 use super::kill::is_paused;
 use super::schedule::{Look, Visible};
@@ -76,11 +76,10 @@ impl Inspector {
             (false, true) => Visible::Counters,
             (false, false) => Visible::Nothing,
         };
-        let diagnosis = analyzers::diagnose(&snapshot);
+        let analysis = Analysis::of(&snapshot);
         Ok(Look {
-            moved: !diagnosis.moving.is_empty(),
-            suspects_deadlock: diagnosis.kind == VerdictKind::Deadlock
-                || analyzers::may_be_deadlocked(&snapshot),
+            moved: analysis.has_moved(),
+            suspects_deadlock: analysis.may_be_deadlocked(&snapshot),
             visible: self.visible,
         })
     }
@@ -146,9 +145,8 @@ impl Inspector {
 
 /// For the ranks that run MPI without the recorder that we meant them to have.
 fn recorder_gap(snapshot: &Snapshot) -> Option<Gap> {
-    let is_recorded = |rank: &RankState| rank.mpi.as_ref().is_some_and(|it| it.history.is_some());
     let ranks = snapshot.ranks.iter();
-    let bare = ranks.filter(|rank| rank.is_past_init() && !is_recorded(rank));
+    let bare = ranks.filter(|rank| rank.is_past_init() && rank.history().is_none());
     let ranks: RankSet = bare.map(|rank| rank.rank).collect();
     (!ranks.is_empty()).then(|| Gap::new(ranks, Missing::NoRecorder))
 }

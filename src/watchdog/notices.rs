@@ -51,7 +51,7 @@ fn may_poll(rank: &RankState) -> bool {
     let Some(mpi) = rank.mpi.as_ref().filter(|_| is_outside) else {
         return false;
     };
-    let last_call = mpi.history.as_ref().and_then(|it| it.calls.last());
+    let last_call = rank.history().and_then(|it| it.calls.last());
     match last_call.map(|call| calls::of(&call.name)) {
         Some(call) if !call.polls() => false,
         Some(call) if call.kind == Kind::Probe => true,

@@ -110,8 +110,7 @@ pub(super) fn is_mismatched(snapshot: &Snapshot) -> bool {
 }
 
 fn strict_history(rank: &RankState) -> Option<&History> {
-    let history = rank.mpi.as_ref()?.history.as_deref();
-    history.filter(|it| it.strict)
+    rank.history().filter(|it| it.strict)
 }
 
 #[cfg(test)]
