@@ -16,15 +16,30 @@ pub struct Route {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Via {
-    /// A program and its options, to which a host and a command are added.
-    Shell(Vec<String>),
+    Shell(Shell),
     /// A step of this allocation.
-    Slurm { job: u32 },
+    Slurm {
+        job: u32,
+    },
+}
+
+/// A remote shell. A host and a command are added to its options.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shell {
+    pub program: String,
+    pub options: Vec<String>,
+}
+
+impl Via {
+    pub fn shell(program: &str, options: &[String]) -> Self {
+        let (program, options) = (program.to_owned(), options.to_vec());
+        Self::Shell(Shell { program, options })
+    }
 }
 
 impl Default for Via {
     fn default() -> Self {
-        Self::Shell(vec!["ssh".to_owned()])
+        Self::shell("ssh", &[])
     }
 }
 

@@ -22,14 +22,13 @@ pub struct HostArgs {
     rsh: Option<Via>,
 }
 
-/// One value of an option: clap would take a bare `Vec` for several.
-#[derive(Clone, Debug)]
-struct Hosts(Vec<String>);
+/// One value of an option: clap would take a `Vec` for several.
+type Hosts = Box<[String]>;
 
 impl HostArgs {
     pub fn overrides(&self) -> Overrides {
         Overrides {
-            hosts: self.hosts.clone().map(|Hosts(hosts)| hosts),
+            hosts: self.hosts.clone().map(Vec::from),
             via: self.rsh.clone(),
         }
     }
@@ -38,7 +37,7 @@ impl HostArgs {
 fn parse_hosts(value: &str) -> anyhow::Result<Hosts> {
     let path = Path::new(value);
     if !value.contains('/') && !path.is_file() {
-        return Ok(Hosts(hosts::parse_list(value)?));
+        return Ok(hosts::parse_list(value)?.into());
     }
     let mut bytes = Vec::new();
     (File::open(path)?.take(MOST_FILE_BYTES + 1)).read_to_end(&mut bytes)?;
@@ -47,14 +46,13 @@ fn parse_hosts(value: &str) -> anyhow::Result<Hosts> {
         "a host file may hold {} MiB at most",
         MOST_FILE_BYTES >> 20
     );
-    Ok(Hosts(hosts::parse_file(&String::from_utf8_lossy(&bytes))?))
+    Ok(hosts::parse_file(&String::from_utf8_lossy(&bytes))?.into())
 }
 
 fn parse_shell(value: &str) -> Result<Via, &'static str> {
-    match shlex::split(value) {
-        None => Err("a quote is not closed"),
-        Some(words) if words.is_empty() => Err("give a command, such as 'ssh -p 2222'"),
-        Some(words) => Ok(Via::Shell(words)),
+    match &shlex::split(value).ok_or("a quote is not closed")?[..] {
+        [] => Err("give a command, such as 'ssh -p 2222'"),
+        [program, options @ ..] => Ok(Via::shell(program, options)),
     }
 }
 
@@ -69,7 +67,7 @@ mod tests {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         file.write_all(b"n1 slots=2\r\nn2 slots=2\r\n").unwrap();
         for value in ["n[1-2]", file.path().to_str().unwrap()] {
-            assert_eq!(parse_hosts(value).unwrap().0, ["n1", "n2"]);
+            assert_eq!(*parse_hosts(value).unwrap(), ["n1", "n2"]);
         }
         let missing = parse_hosts("./no-such-file").unwrap_err();
         assert!(missing.to_string().contains("No such file"), "{missing}");
@@ -77,7 +75,7 @@ mod tests {
 
     #[test]
     fn a_remote_shell_is_split_as_a_shell_would() {
-        let via = Via::Shell(["ssh", "-o", "User ann"].map(String::from).into());
+        let via = Via::shell("ssh", &["-o", "User ann"].map(String::from));
         assert_eq!(parse_shell("ssh -o 'User ann'"), Ok(via));
         assert!(parse_shell(" ").is_err() && parse_shell("ssh 'a").is_err());
     }

@@ -144,10 +144,11 @@ impl Nodes {
     fn run_into(&self, script: &str, input: Option<&Path>, output: &Path) -> bool {
         let commands = match (&self.via, shlex::try_join(["sh", "-c", script])) {
             (&Via::Slurm { job }, _) => vec![srun(job, self.count, &[], script)],
-            (Via::Shell(words), Ok(line)) if !words.is_empty() => (self.hosts.iter())
-                .map(|host| remote_shell(&words[0], &words[1..], host, &line))
-                .collect(),
-            _ => return false,
+            (Via::Shell(shell), Ok(line)) => {
+                let on = |host: &String| remote_shell(shell, host, &line);
+                self.hosts.iter().map(on).collect()
+            }
+            (Via::Shell(_), Err(_)) => return false,
         };
         let mut is_done = true;
         for batch in &commands.into_iter().chunks(SHELLS_AT_ONCE) {

@@ -8,6 +8,7 @@ use snapshot::{Launcher, Pid};
 use super::job::FoundJob;
 use super::processes::{Process, ProcessTree};
 use crate::launchers::{self, HOST_OPTIONS, SIZE_OPTIONS, SRUN, is_daemon};
+use crate::route::Via;
 
 /// The options of `ssh` that take a value.
 const SSH_VALUED_OPTIONS: &str = "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w";
@@ -132,9 +133,8 @@ impl RemoteShell {
         None
     }
 
-    /// The program and its options.
-    pub fn command(&self) -> &[String] {
-        &self.arguments[..self.place_of_host]
+    pub fn via(&self) -> Via {
+        Via::shell(&self.arguments[0], &self.arguments[1..self.place_of_host])
     }
 }
 

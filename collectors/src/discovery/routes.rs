@@ -99,7 +99,7 @@ fn from_launcher(tree: &ProcessTree, job: &FoundJob, launcher: &Process) -> Opti
         Some(job) => Via::Slurm { job },
         // Another user's command is not ours to run.
         None if launcher.owner != geteuid().as_raw() => Via::default(),
-        None => (shells.first()).map_or_else(Via::default, |it| Via::Shell(it.command().to_vec())),
+        None => shells.first().map(|it| it.via()).unwrap_or_default(),
     };
     Some(Route {
         hosts: hosts.into_iter().unique().collect(),

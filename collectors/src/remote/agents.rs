@@ -13,6 +13,7 @@ use super::connection::{Connection, Peer, State};
 use super::link;
 use super::protocol::{AgentId, Answer, Numbered, Request, Step};
 use crate::hosts;
+use crate::launchers::SRUN;
 use crate::route::{Route, Via};
 
 /// Each is a process of ours with three pipes, open for as long as the job is watched.
@@ -38,8 +39,6 @@ pub struct Progress {
 pub enum ConnectError {
     #[error("{0:?} is not a host name")]
     NotAHost(String),
-    #[error("the remote shell is an empty command")]
-    NoShell,
     #[error(
         "{count} hosts are more than the {most} that a remote shell can reach at once; \
          go through Slurm, or name some of them"
@@ -123,47 +122,37 @@ impl Agents {
         mut progress: impl FnMut(Progress),
     ) -> Result<(), ConnectError> {
         let program = Arc::new(program);
-        let cannot_run = |name: &str, error| ConnectError::CannotRun(name.to_owned(), error);
         let mut report = |agents: &Self| progress(agents.progress(hosts.len()));
         match self.route.via.clone() {
-            Via::Shell(words) => {
-                let shell = words.split_first().ok_or(ConnectError::NoShell)?;
+            Via::Shell(shell) => {
                 make_room_for_shells(hosts.len())?;
-                let connection = |host: &String| {
-                    Connection::by_shell(shell, host, &program)
-                        .map_err(|it| cannot_run(shell.0, it))
-                };
-                self.start(hosts.iter().map(connection), &mut report)
-                    .map(drop)
+                let connect = |host: &String| Connection::by_shell(&shell, host, &program);
+                let started = self.start(hosts.iter().map(connect), &mut report);
+                started.map_err(|error| ConnectError::CannotRun(shell.program, error))?;
             }
             Via::Slurm { job } => {
-                let connection = |hosts: &[String]| {
-                    Connection::by_srun(job, hosts, &program).map_err(|it| cannot_run("srun", it))
-                };
                 let mut hosts = hosts.to_vec();
                 // Each attempt has fewer hosts, and those have just answered.
                 while !hosts.is_empty() {
-                    hosts = self.start([connection(&hosts)].into_iter(), &mut report)?;
+                    let connection = Connection::by_srun(job, &hosts, &program);
+                    let started = self.start([connection].into_iter(), &mut report);
+                    hosts = started.map_err(|error| ConnectError::CannotRun(SRUN.into(), error))?;
                 }
-                Ok(())
             }
         }
+        Ok(())
     }
 
     /// Gives the hosts that answered, but were held up by others on their connection.
     fn start(
         &mut self,
-        mut waiting: impl ExactSizeIterator<Item = Result<Connection, ConnectError>>,
+        mut waiting: impl ExactSizeIterator<Item = io::Result<Connection>>,
         report: &mut impl FnMut(&Self),
-    ) -> Result<Vec<String>, ConnectError> {
+    ) -> io::Result<Vec<String>> {
         let mut held_up = Vec::new();
         let (mut shown, mut last_success) = (None, Instant::now());
         loop {
-            let starting = self
-                .connections
-                .iter()
-                .filter(|connection| connection.is_starting())
-                .count();
+            let starting = self.starting().count();
             if starting == 0 && waiting.len() == 0 {
                 return Ok(held_up);
             }
@@ -173,11 +162,7 @@ impl Agents {
             self.advance(TICK);
             let Timeouts { silence, start, .. } = self.timeouts;
             let is_overdue = last_success.elapsed() > start;
-            for connection in self
-                .connections
-                .iter_mut()
-                .filter(|connection| connection.is_starting())
-            {
+            for connection in self.starting() {
                 let reason = match connection.silence() {
                     _ if connection.link.has_ended() => "the connection failed".to_owned(),
                     quiet if quiet > silence => no_answer_in(silence),
@@ -198,10 +183,13 @@ impl Agents {
         }
     }
 
+    fn starting(&mut self) -> impl Iterator<Item = &mut Connection> {
+        self.connections.iter_mut().filter(|it| it.is_starting())
+    }
+
     fn peers(&self) -> impl Iterator<Item = (PeerId, &Peer)> {
-        self.connections
-            .iter()
-            .enumerate()
+        (0..)
+            .zip(&self.connections)
             .flat_map(|(index, connection)| {
                 let peers = connection.peers.iter().enumerate();
                 peers.map(move |(place, peer)| ((index, place), peer))
@@ -218,10 +206,7 @@ impl Agents {
     }
 
     fn advance(&mut self, longest: Duration) {
-        let are_ready = link::wait(
-            self.connections.iter().map(|connection| &connection.link),
-            longest,
-        );
+        let are_ready = link::wait(self.connections.iter().map(|it| &it.link), longest);
         for (connection, _) in self.connections.iter_mut().zip(are_ready).filter(|it| it.1) {
             connection.advance();
             if connection.link.has_ended() {
@@ -242,11 +227,7 @@ impl Agents {
     fn assign(&mut self) {
         let here = AgentId::own().host;
         let (mut hosts, mut spare) = (HashSet::from([here.clone()]), Vec::new());
-        for peer in self
-            .connections
-            .iter_mut()
-            .flat_map(|connection| &mut connection.peers)
-        {
+        for peer in self.connections.iter_mut().flat_map(|it| &mut it.peers) {
             if let State::Ready(id) = &peer.state
                 && !hosts.insert(id.host.clone())
             {
@@ -335,12 +316,7 @@ impl Agents {
 
 impl Drop for Agents {
     fn drop(&mut self) {
-        link::close(
-            self.connections
-                .iter_mut()
-                .map(|connection| &mut connection.link)
-                .collect(),
-        );
+        link::close(self.connections.iter_mut().map(|it| &mut it.link).collect());
     }
 }
 

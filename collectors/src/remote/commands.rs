@@ -3,6 +3,9 @@
 use std::path::Path;
 use std::process::Command;
 
+use crate::launchers::SRUN;
+use crate::route::Shell;
+
 /// Shorter than our own timeout, so that ssh gets to say what went wrong.
 const SSH_OPTIONS: [&str; 5] = [
     "-T",
@@ -30,7 +33,7 @@ const SRUN_OPTIONS: [&str; 11] = [
 const SLURM_SETTINGS: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
 
 /// The login shell there reads `line`, and may be csh or fish. No prompt can hold it up.
-pub fn remote_shell(program: &str, options: &[String], host: &str, line: &str) -> Command {
+pub fn remote_shell(Shell { program, options }: &Shell, host: &str, line: &str) -> Command {
     let mut command = Command::new(program);
     // ssh keeps the first value that it is given, so the user's options win.
     command.args(options);
@@ -45,7 +48,7 @@ pub fn remote_shell(program: &str, options: &[String], host: &str, line: &str) -
 
 /// A step that runs `script` once on each of `nodes` nodes: these `hosts`, if any are named.
 pub fn srun(job: u32, nodes: usize, hosts: &[String], script: &str) -> Command {
-    let mut command = Command::new(crate::launchers::SRUN);
+    let mut command = Command::new(SRUN);
     command.arg(format!("--jobid={job}")).args(SRUN_OPTIONS);
     command.args([format!("--nodes={nodes}"), format!("--ntasks={nodes}")]);
     command.args((!hosts.is_empty()).then(|| format!("--nodelist={}", hosts.join(","))));

@@ -10,6 +10,7 @@ use super::commands;
 use super::frame::{self, Deframer};
 use super::link::Link;
 use super::protocol::{AgentId, Answer, Numbered, Reply};
+use crate::route::Shell;
 
 const LONGEST_LINE: usize = 64 << 10;
 const LONGEST_COMPLAINT: usize = 200;
@@ -21,7 +22,7 @@ pub(super) struct Connection {
     /// Only for srun.
     labels: Option<Labels>,
     program: Arc<Program>,
-    has_ordered: bool,
+    has_sent_order: bool,
     last_heard: Instant,
 }
 
@@ -64,13 +65,9 @@ impl Peer {
 }
 
 impl Connection {
-    pub fn by_shell(
-        (shell, options): (&String, &[String]),
-        host: &str,
-        program: &Arc<Program>,
-    ) -> io::Result<Self> {
+    pub fn by_shell(shell: &Shell, host: &str, program: &Arc<Program>) -> io::Result<Self> {
         // The script follows on stdin, so the login shell sees none of it.
-        let mut link = Link::start(commands::remote_shell(shell, options, host, "sh"))?;
+        let mut link = Link::start(commands::remote_shell(shell, host, "sh"))?;
         link.send(program.script().as_bytes().into());
         Ok(Self::new(link, &[host.to_owned()], None, program))
     }
@@ -97,7 +94,7 @@ impl Connection {
             peers: hosts.iter().map(peer).collect(),
             labels,
             program: program.clone(),
-            has_ordered: false,
+            has_sent_order: false,
             last_heard: Instant::now(),
         }
     }
@@ -128,10 +125,10 @@ impl Connection {
             }
         }
         let has = |state| self.peers.iter().any(|peer| peer.state == state);
-        if !self.has_ordered && !has(State::Connecting) {
+        if !self.has_sent_order && !has(State::Connecting) {
             let order = self.program.order(has(State::Greeted { has_agent: false }));
             order.into_iter().for_each(|bytes| self.link.send(bytes));
-            self.has_ordered = true;
+            self.has_sent_order = true;
         }
     }
 
@@ -202,7 +199,7 @@ impl Connection {
 
     /// The hosts to call again: srun ends the whole step if it fails to start on one.
     pub fn withdraw_greeted(&mut self) -> Vec<String> {
-        let is_held_up = self.labels.is_some() && !self.has_ordered;
+        let is_held_up = self.labels.is_some() && !self.has_sent_order;
         let peers = self.peers.iter_mut();
         let greeted = peers.filter(|it| is_held_up && matches!(it.state, State::Greeted { .. }));
         let withdraw = |peer: &mut Peer| {

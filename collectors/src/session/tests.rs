@@ -104,10 +104,10 @@ impl Site {
 
     fn connect(&self, hosts: &[&str], silence: Duration) -> Result<Session, ConnectError> {
         let folder = self.folder.path().to_str().unwrap();
-        let shell = ["sh", "-c", REMOTE_SHELL, "rsh", folder];
+        let options = ["-c", REMOTE_SHELL, "rsh", folder];
         let route = Route {
             hosts: hosts.iter().map(ToString::to_string).collect(),
-            via: Via::Shell(shell.map(String::from).into()),
+            via: Via::shell("sh", &options.map(String::from)),
             selector: Selector::Slurm {
                 job: u32::MAX,
                 step: None,
@@ -163,7 +163,7 @@ fn a_job_that_is_all_here_needs_no_agent_and_is_followed_to_its_end() {
     let mut site = Site::new();
     let given = Overrides {
         hosts: Some(vec!["a".into()]),
-        via: Some(Via::Shell(Vec::new())),
+        via: Some(Via::shell("false", &[])),
     };
     let mut session = Session::new(Some(site.job(1)), given);
     session.connect(|_| panic!("a host was tried")).unwrap();
