@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use itertools::Itertools;
-use snapshot::{Launcher, Pid};
+use snapshot::{Activity, Launch, LaunchProcess, Launcher, Pid};
 
 use super::job::FoundJob;
 use super::processes::{Process, ProcessTree};
@@ -12,14 +12,6 @@ use crate::route::Via;
 
 /// The options of `ssh` that take a value.
 const SSH_VALUED_OPTIONS: &str = "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w";
-
-/// What a launcher is doing, apart from its ranks.
-pub(crate) struct FoundLaunch {
-    /// PID, parent and name: the launcher, then its descendants.
-    pub processes: Vec<(Pid, Pid, String)>,
-    pub remote_hosts: Vec<Option<String>>,
-    pub answered: u32,
-}
 
 /// A job without ranks for each launcher in `family` that has none of the `known` jobs below it.
 pub(super) fn without_ranks(
@@ -75,7 +67,8 @@ fn job_of_launcher(process: &Process) -> FoundJob {
     }
 }
 
-pub(crate) fn of_job(job: &FoundJob) -> Option<FoundLaunch> {
+/// The launcher and its helpers, without their stacks.
+pub(crate) fn of_job(job: &FoundJob) -> Option<Launch> {
     let tree = ProcessTree::read();
     let launcher = tree.get(job.launcher_pid()?)?;
     let ranks: HashSet<Pid> = job.pids().collect();
@@ -97,8 +90,14 @@ pub(crate) fn of_job(job: &FoundJob) -> Option<FoundLaunch> {
     {
         *unnamed = named.split(':').next().map(String::from);
     }
-    let processes = family.iter().map(|it| (it.pid, it.parent, it.name.clone()));
-    Some(FoundLaunch {
+    let processes = family.iter().map(|process| LaunchProcess {
+        pid: process.pid,
+        parent: process.parent,
+        name: process.name.clone(),
+        stack: None,
+        activity: Activity::Unknown,
+    });
+    Some(Launch {
         processes: processes.collect(),
         remote_hosts,
         answered: crate::process::connections::connected_hosts(launcher.pid) as u32,

@@ -1,7 +1,7 @@
 //! Looks at the launcher and its helpers, for a job that has not finished starting.
 
 use itertools::Itertools;
-use snapshot::{Activity, Launch, LaunchProcess, Rank, Setting, Snapshot};
+use snapshot::{Rank, Setting, Snapshot};
 
 use crate::discovery::{self, FoundJob, FoundRank};
 use crate::sampling::{self, InspectError, Plan};
@@ -19,21 +19,21 @@ pub(super) fn add_if_starting(
     if !has_no_rank && !snapshot.ranks.iter().any(|rank| rank.is_in_init()) {
         return Ok(());
     }
-    let mut found = match discovery::launch::of_job(job) {
-        Some(found) => found,
+    let mut launch = match discovery::launch::of_job(job) {
+        Some(launch) => launch,
         None if has_no_rank => return Err(InspectError::Ended),
         None => return Ok(()),
     };
-    found.processes.truncate(MOST_PROCESSES);
+    launch.processes.truncate(MOST_PROCESSES);
     // Each is sampled as if it were the rank of its place in the list.
-    let members = found.processes;
-    let as_ranks = (0..).zip(&members).map(|(index, &(pid, ..))| FoundRank {
-        rank: Rank(index),
-        pid,
-    });
+    let as_ranks = (0..)
+        .map(Rank)
+        .zip(launch.processes.iter().map(|it| it.pid));
     let family = FoundJob {
-        ranks: as_ranks.collect(),
-        size: members.len() as u32,
+        ranks: as_ranks
+            .map(|(rank, pid)| FoundRank { rank, pid })
+            .collect(),
+        size: launch.processes.len() as u32,
         ..job.clone()
     };
     let stacks_only = Plan {
@@ -45,21 +45,12 @@ pub(super) fn add_if_starting(
         Err(error) if has_no_rank => return Err(error),
         sampled => sampled.unwrap_or_default(),
     };
-    let processes = (0..).zip(members).map(|(index, (pid, parent, name))| {
-        let main = sampled.rank(Rank(index)).and_then(|it| it.threads.first());
-        LaunchProcess {
-            pid,
-            parent,
-            name,
-            stack: main.and_then(|thread| snapshot.adopt_stack(&sampled, thread.stack?)),
-            activity: main.map_or(Activity::Unknown, |thread| thread.activity.clone()),
+    for (rank, process) in (0..).map(Rank).zip(&mut launch.processes) {
+        if let Some(main) = sampled.rank(rank).and_then(|it| it.threads.first()) {
+            process.stack = main.stack.and_then(|it| snapshot.adopt_stack(&sampled, it));
+            process.activity = main.activity.clone();
         }
-    });
-    let launch = Launch {
-        processes: processes.collect(),
-        remote_hosts: found.remote_hosts,
-        answered: found.answered,
-    };
+    }
     snapshot.launch = Some(launch);
     adopt_setting(&mut snapshot.setting, sampled.setting);
     Ok(())
