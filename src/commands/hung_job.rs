@@ -11,21 +11,21 @@ use std::time::{Duration, Instant};
 
 use analyzers::VerdictKind;
 use anyhow::{Context, bail, ensure};
-use collectors::discovery::{self, FoundJob};
+use collectors::discovery;
 use collectors::launchers::LAUNCHERS;
 use collectors::route::Overrides;
 use collectors::sampling::Plan;
 use collectors::session::Session;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
 use snapshot::{Activity, Pid, RankState};
 use tempfile::TempDir;
 
 use crate::report::Report;
+use crate::watchdog::end_families;
 
 const WATCH: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_millis(10);
 const TIME_TO_HANG: Duration = Duration::from_secs(60);
-const TIME_TO_END: Duration = Duration::from_secs(5);
 /// The job may still be in a call on the way to its hang.
 const TRIES_AT_A_PROOF: u32 = 5;
 const LOG: &str = "log";
@@ -144,19 +144,9 @@ impl RunningJob {
 impl Drop for RunningJob {
     /// A launcher that is asked ends its ranks and removes their files.
     fn drop(&mut self) {
-        if !matches!(self.0.try_wait(), Ok(None)) {
-            return;
-        }
-        let send = |pid: Pid, signal| kill(nix::unistd::Pid::from_raw(pid.0), signal);
-        let (_, start) = (send(self.pid(), Signal::SIGTERM), Instant::now());
-        while matches!(self.0.try_wait(), Ok(None)) {
-            if start.elapsed() > TIME_TO_END {
-                let job = discovery::find(Some(self.pid()));
-                for pid in job.iter().flat_map(FoundJob::pids).chain([self.pid()]) {
-                    let _ = send(pid, Signal::SIGKILL);
-                }
-            }
-            std::thread::sleep(POLL);
+        if matches!(self.0.try_wait(), Ok(None)) {
+            end_families(&[self.pid()], &[]);
+            let _ = self.0.wait();
         }
     }
 }

@@ -49,8 +49,13 @@ pub(super) fn end_job(job: &FoundJob) {
         Some(launcher) => asked.push(launcher),
         None => asked.extend(job.pids()),
     }
-    let tops = UniqueProcess::all(asked.iter().copied().chain(job.pids()));
-    end(&UniqueProcess::all(asked), |remaining| {
+    end_families(&asked, &job.pids().collect::<Vec<_>>());
+}
+
+/// Ends processes and their descendants. Only those `asked` get the chance to end in good order.
+pub(crate) fn end_families(asked: &[Pid], others: &[Pid]) {
+    let tops = UniqueProcess::all([asked, others].concat());
+    end(&UniqueProcess::all(asked.to_vec()), |remaining| {
         let known = remaining.union(&tops).filter(|it| it.is_alive());
         discovery::families(&known.map(|it| it.pid).collect::<Vec<_>>())
     });

@@ -31,6 +31,7 @@ use crate::report::run::Ending;
 use crate::status;
 pub(crate) use crate::{formats::json, report::run as outcome}; // SHIM
 use delivery::{Delivery, Nodes};
+pub(crate) use kill::end_families;
 use reporter::Reporter;
 pub(crate) use settings::Settings;
 use strict::CheckIns;
