@@ -58,28 +58,24 @@ pub fn write(
     format: Format,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    match (format, jobs, slurm) {
-        (Format::Text, [], None) => writeln!(out, "No MPI job is running on this host."),
-        (Format::Text, [], Some([])) => {
-            writeln!(
-                out,
-                "No MPI job is running on this host, and you have none under Slurm."
-            )
-        }
-        (Format::Text, [], Some(slurm)) => writeln!(out, "{}", slurm_table(slurm)),
-        (Format::Text, _, None | Some([])) => writeln!(out, "{}", table(jobs)),
-        (Format::Text, _, Some(slurm)) => {
-            writeln!(out, "{}\n\n{}", table(jobs), slurm_table(slurm))
-        }
-        (Format::Json, ..) => {
-            let listing = Listing {
-                schema: 1,
-                jobs: entries(jobs),
-                slurm: slurm.map(|jobs| jobs.iter().map(SlurmEntry::of).collect()),
-            };
-            output::write_json(&listing, out)
-        }
+    if let Format::Json = format {
+        let listing = Listing {
+            schema: 1,
+            jobs: entries(jobs),
+            slurm: slurm.map(|jobs| jobs.iter().map(SlurmEntry::of).collect()),
+        };
+        return output::write_json(&listing, out);
     }
+    let text = match (jobs, slurm) {
+        ([], None) => "No MPI job is running on this host.".into(),
+        ([], Some([])) => {
+            "No MPI job is running on this host, and you have none under Slurm.".into()
+        }
+        ([], Some(slurm)) => slurm_table(slurm),
+        (_, None | Some([])) => table(jobs),
+        (_, Some(slurm)) => format!("{}\n\n{}", table(jobs), slurm_table(slurm)),
+    };
+    writeln!(out, "{text}")
 }
 
 /// A heading and a line for each job, with no final newline. Safe to print.

@@ -41,12 +41,11 @@ pub(super) struct Supervisor<'a> {
     awaited: Vec<JobId>,
     suspension_asked: Option<Instant>,
     cancellation: Cancellation,
-    was_interrupted: bool,
     has_kept_a_job: bool,
     /// Everything will be ended at once, so that a script can't go on to its next job.
     is_out_of_time: bool,
     newest_job: Option<(JobId, Instant)>,
-    largest_job: u32,
+    result: TryResult,
 }
 
 #[derive(Clone, Copy)]
@@ -57,6 +56,7 @@ enum Cancellation {
     Forwarded,
 }
 
+#[derive(Default)]
 pub(super) struct TryResult {
     /// `None` if the command was left running.
     pub status: Option<ExitStatus>,
@@ -83,11 +83,10 @@ impl<'a> Supervisor<'a> {
             awaited: Vec::new(),
             suspension_asked: None,
             cancellation: Cancellation::None,
-            was_interrupted: false,
             has_kept_a_job: false,
             is_out_of_time: false,
             newest_job: None,
-            largest_job: 0,
+            result: TryResult::default(),
         }
     }
 
@@ -150,7 +149,8 @@ impl<'a> Supervisor<'a> {
 
     fn on_signal(&mut self, received: Received) {
         use Signal::*;
-        self.was_interrupted |= matches!(received.signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM);
+        self.result.was_interrupted |=
+            matches!(received.signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM);
         match (received.signal, self.cancellation) {
             (SIGCHLD, _) | (SIGTERM, Cancellation::Held(_)) => {}
             (SIGTERM, Cancellation::None) => self.cancellation = Cancellation::Held(received),
@@ -224,7 +224,8 @@ impl<'a> Supervisor<'a> {
             if self.newest_job.is_none_or(|(newest, _)| id > newest) {
                 self.newest_job = Some((id, Instant::now()));
             }
-            self.largest_job = self.largest_job.max(discovery::requested_size(job));
+            let largest = &mut self.result.largest_job;
+            *largest = discovery::requested_size(job).max(*largest);
             let bare = discovery::ranks_without_strict_mode(job, recorder);
             if !bare.is_empty() {
                 self.reporter.note_unchecked(&bare);
@@ -260,10 +261,7 @@ impl<'a> Supervisor<'a> {
             text::note_survivors(&kill::end_everything());
         }
         self.child.reap();
-        TryResult {
-            status: self.child.status,
-            was_interrupted: self.was_interrupted,
-            largest_job: self.largest_job,
-        }
+        self.result.status = self.child.status;
+        self.result
     }
 }

@@ -85,9 +85,7 @@ impl<'t> Survey<'t> {
 
     /// The process whose family holds the whole of any job that `target` is part of.
     pub fn scope(tree: &'t ProcessTree, target: &Process) -> Pid {
-        let mut survey = Self::of_ancestors(tree, target.pid);
-        survey.trace_claims(target);
-        if let Some((key, _)) = survey.membership(target) {
+        if let Some(key) = Self::job_of(tree, target) {
             return key.top;
         }
         if LAUNCHERS.iter().any(|rules| rules.is_proxy(&target.name)) {
@@ -102,10 +100,13 @@ impl<'t> Survey<'t> {
 
     /// The name that the job of `rank` has on all of its hosts.
     pub fn selector_of(tree: &'t ProcessTree, rank: &Process) -> Option<Selector> {
-        let mut survey = Self::of_ancestors(tree, rank.pid);
-        survey.trace_claims(rank);
-        let (key, _) = survey.membership(rank)?;
-        key.selector(tree, rank)
+        Self::job_of(tree, rank)?.selector(tree, rank)
+    }
+
+    fn job_of(tree: &'t ProcessTree, process: &Process) -> Option<JobKey> {
+        let mut survey = Self::of_ancestors(tree, process.pid);
+        survey.trace_claims(process);
+        Some(survey.membership(process)?.0)
     }
 
     fn of_ancestors(tree: &'t ProcessTree, pid: Pid) -> Self {
@@ -194,14 +195,8 @@ impl<'t> Survey<'t> {
     }
 
     pub fn jobs(&self) -> Vec<SurveyedJob> {
-        let mut above_a_job = HashSet::new();
-        for key in self.launched.keys() {
-            for process in self.tree.lineage(key.top) {
-                if !above_a_job.insert(process.pid) {
-                    break;
-                }
-            }
-        }
+        let lineages = (self.launched.keys()).flat_map(|key| self.tree.lineage(key.top));
+        let above_a_job: HashSet<Pid> = lineages.map(|process| process.pid).collect();
         let launched = self.launched.iter();
         let mut jobs: Vec<SurveyedJob> = launched
             .filter(|(_, members)| !members.only_carry_a_job(&above_a_job))
@@ -215,12 +210,10 @@ impl<'t> Survey<'t> {
     }
 
     fn launched_job(&self, key: &JobKey, members: &Members) -> Option<SurveyedJob> {
-        let chosen: Vec<(Rank, &Process)> = members
-            .candidates
-            .iter()
+        let mut chosen = (members.candidates.iter())
             .filter_map(|(&rank, candidates)| Some((rank, choose_rank(candidates)?)))
-            .collect();
-        let (_, lowest) = chosen.first()?;
+            .peekable();
+        let &(_, lowest) = chosen.peek()?;
         let name = self.name_of(key.top);
         let launcher = LAUNCHERS[key.convention].starts_ranks(name);
         let job = FoundJob {
@@ -232,8 +225,7 @@ impl<'t> Survey<'t> {
             program: lowest.program(),
             owner: lowest.owner,
             ranks: chosen
-                .iter()
-                .map(|&(rank, &Process { pid, .. })| FoundRank { rank, pid })
+                .map(|(rank, &Process { pid, .. })| FoundRank { rank, pid })
                 .collect(),
         };
         let members = members.all().map(|process| process.pid).collect();

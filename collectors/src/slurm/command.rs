@@ -29,11 +29,8 @@ pub(super) fn output(program: &'static str, arguments: &[&str]) -> Result<String
         }
     }
     command.args(arguments).stdin(Stdio::null());
-    let started = command
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn();
-    let mut child = started.map_err(|error| match error.kind() {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().map_err(|error| match error.kind() {
         ErrorKind::NotFound => SlurmError::Absent(program),
         _ => SlurmError::Failed(program, error.to_string()),
     })?;
@@ -57,12 +54,8 @@ pub(super) fn output(program: &'static str, arguments: &[&str]) -> Result<String
 
 /// Slurm's clients are often installed where there is no cluster.
 fn is_unconfigured(complaints: &str) -> bool {
-    [
-        "configuration source",
-        "Unable to process configuration file",
-    ]
-    .iter()
-    .any(|words| complaints.contains(words))
+    complaints.contains("configuration source")
+        || complaints.contains("Unable to process configuration file")
 }
 
 fn drain(pipe: Option<impl Read + Send + 'static>) -> mpsc::Receiver<String> {
