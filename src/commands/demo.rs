@@ -6,8 +6,8 @@ use clap::{Args, ValueEnum};
 
 use super::hung_job::{self, Bundled, Tools};
 use super::inspect::write_report;
+use crate::formats::text;
 use crate::output::{DiagnosisFormat, OutputArgs, Outputs, tell};
-use crate::render;
 
 #[derive(Args)]
 pub struct DemoArgs {
@@ -63,6 +63,6 @@ pub fn run(args: &DemoArgs) -> anyhow::Result<ExitCode> {
         "Building {file}, and running it on {ranks} ranks until it hangs...\n"
     ));
     let report = hung_job::diagnose(&program, &Tools::included()?)?;
-    write_report(&report, &render::Options::default(), &outputs)?;
+    write_report(&report, &text::Options::default(), &outputs)?;
     Ok(ExitCode::SUCCESS)
 }

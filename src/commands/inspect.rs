@@ -8,12 +8,13 @@ use clap::Args;
 use collectors::sampling::Plan;
 use snapshot::Snapshot;
 
+use crate::duration;
+use crate::formats::{dot, text};
 use crate::job::TargetArgs;
 use crate::output::{DiagnosisFormat, Formats, GlanceFormat, OutputArgs, Outputs, write_json};
 use crate::redact::{RedactArgs, Redactor};
-use crate::report::{Glance, Report};
+use crate::report::{Glance, Report, locals};
 use crate::status::{self, UsageError};
-use crate::{duration, locals, picture, render};
 
 #[derive(Args)]
 pub struct ViewArgs<F: Formats = GlanceFormat> {
@@ -45,7 +46,7 @@ pub struct AttachArgs {
     interval: Duration,
 }
 
-type TextView = fn(&Snapshot, &render::Options, &mut dyn Write) -> io::Result<()>;
+type TextView = fn(&Snapshot, &text::Options, &mut dyn Write) -> io::Result<()>;
 
 pub fn attach(args: &AttachArgs) -> anyhow::Result<ExitCode> {
     let outputs = Outputs::check(&args.view.output)?;
@@ -62,7 +63,7 @@ pub fn attach(args: &AttachArgs) -> anyhow::Result<ExitCode> {
 pub fn stacks(args: &ViewArgs) -> anyhow::Result<ExitCode> {
     let mut plan = Plan::default();
     plan.mpi_state = false;
-    glance(args, &Outputs::check(&args.output)?, plan, render::stacks)
+    glance(args, &Outputs::check(&args.output)?, plan, text::stacks)
 }
 
 pub fn queues(args: &ViewArgs) -> anyhow::Result<ExitCode> {
@@ -71,12 +72,12 @@ pub fn queues(args: &ViewArgs) -> anyhow::Result<ExitCode> {
         let advice = "--locals and the dot format are for stacks: use `mpiwhy stacks`";
         return Err(UsageError(advice.into()).into());
     }
-    glance(args, &outputs, Plan::default(), render::queues)
+    glance(args, &outputs, Plan::default(), text::queues)
 }
 
 pub fn write_report(
     report: &Report,
-    options: &render::Options,
+    options: &text::Options,
     outputs: &Outputs<DiagnosisFormat>,
 ) -> anyhow::Result<()> {
     outputs.write(&|format, out| report.write(format, options, out))
@@ -86,23 +87,23 @@ fn glance(
     args: &ViewArgs,
     outputs: &Outputs<GlanceFormat>,
     plan: Plan,
-    text: TextView,
+    view: TextView,
 ) -> anyhow::Result<ExitCode> {
     let mut glance = Glance::new(args.collect(plan)?);
     if args.privacy.redact {
         Redactor::default().glance(&mut glance);
     }
     outputs.write(&|format, out| match format {
-        GlanceFormat::Text => text(&glance.snapshot, &args.options(), out),
+        GlanceFormat::Text => view(&glance.snapshot, &args.options(), out),
         GlanceFormat::Json => write_json(&glance, out),
-        GlanceFormat::Dot => picture::tree_dot(&glance.snapshot, &args.options(), out),
+        GlanceFormat::Dot => dot::tree(&glance.snapshot, &args.options(), out),
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl<F: Formats> ViewArgs<F> {
-    fn options(&self) -> render::Options {
-        render::Options { full: self.full }
+    fn options(&self) -> text::Options {
+        text::Options { full: self.full }
     }
 
     fn collect(&self, mut plan: Plan) -> anyhow::Result<Snapshot> {

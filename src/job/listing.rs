@@ -10,8 +10,8 @@ use serde::Serialize;
 use snapshot::{Launcher, Pid};
 
 use crate::output::{self, Format};
-use crate::render::escape;
 use crate::secrets::mask;
+use crate::wording::terms::escape;
 
 #[derive(Serialize)]
 struct Listing<'a> {

@@ -20,12 +20,12 @@ use anyhow::ensure;
 use collectors::session::Session;
 use snapshot::{GapKind, RankSet, Snapshot};
 
+use crate::formats::text::page;
 use crate::live::print_while_read;
 use crate::output::tell;
-use crate::render::page;
-use crate::render::terms::{Terms, escape};
 use crate::report::Report;
 use crate::status::{self, UsageError};
+use crate::wording::terms::{Terms, escape};
 pub use args::{PadbArgs, respell};
 use settings::{Mode, Settings};
 pub use unsupported::flag as unsupported_flag;

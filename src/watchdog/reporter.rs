@@ -10,15 +10,16 @@ use super::settings::Settings;
 use super::text;
 use super::watcher::JobId;
 use crate::formats::github;
+use crate::formats::text::Options;
 use crate::output::{DiagnosisFormat, Outputs};
 use crate::redact::{self, Redactor};
-use crate::render;
 use crate::report::run::{Ending, Finding, Outcome, Trigger, whole_millis};
+use crate::wording::run;
 
 pub(super) struct Reporter {
     pub outcome: Outcome,
     outputs: Outputs<DiagnosisFormat>,
-    view: render::Options,
+    view: Options,
     start: Instant,
     /// With `--redact`: the stand-ins so far, and the command as it was given.
     redaction: Option<(Redactor, Vec<String>)>,
@@ -86,7 +87,7 @@ impl Reporter {
     pub fn record_stall(&mut self, job: JobId, mut finding: Finding, is_new: bool) {
         self.redact(&mut finding);
         if is_new && !self.print(&finding) {
-            text::to_stderr(|out| text::event(&self.outcome, &finding, out));
+            text::to_stderr(|out| run::event(&self.outcome, &finding, out));
         }
         self.keep(job, finding);
     }
@@ -117,7 +118,7 @@ impl Reporter {
             text::to_stderr(|out| {
                 // The job may have left a line unfinished.
                 writeln!(out)?;
-                text::finding(&self.outcome, finding, &self.view, out)
+                run::finding(&self.outcome, finding, &self.view, out)
             });
         }
         is_text
@@ -160,7 +161,7 @@ impl Reporter {
             reason = redact::gist(&reason);
         }
         if self.outcome.unwatched.is_none() {
-            text::note(&text::unwatched(&reason));
+            text::note(&run::unwatched(&reason));
             self.outcome.unwatched = Some(reason);
         }
     }
@@ -181,11 +182,11 @@ impl Reporter {
         let sent = sent.inspect_err(|error| text::note(&format!("{error:#}")));
         let saved = saved && sent.is_ok();
         if let Some(ranks) = &self.outcome.unchecked {
-            text::note(&text::unchecked(ranks));
+            text::note(&run::unchecked(ranks));
         }
         match self.outputs.printed() {
-            DiagnosisFormat::Text if text::is_uneventful(&self.outcome) => {}
-            DiagnosisFormat::Text => text::note(&text::conclusion(&self.outcome)),
+            DiagnosisFormat::Text if run::is_uneventful(&self.outcome) => {}
+            DiagnosisFormat::Text => text::note(&run::conclusion(&self.outcome)),
             format => text::to_stderr(|out| self.render(format, out)),
         }
         saved
