@@ -10,6 +10,7 @@ mod binary;
 mod context;
 pub mod discovery;
 pub mod hosts;
+mod image;
 pub mod launchers;
 pub mod memory;
 mod mpi;
@@ -34,5 +35,6 @@ mod word_list {
 /// The ways in for the fuzzer, which `docs/testing.md` describes. No command uses them.
 #[doc(hidden)]
 pub mod fuzzing {
-    pub use crate::process::lens::install as install_lens;
+    pub use crate::process::Pages;
+    pub use crate::sampling::inspect_through;
 }

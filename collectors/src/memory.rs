@@ -45,6 +45,23 @@ pub trait Memory {
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable>;
 }
 
+/// Memory in which each page stays as it was when first read.
+pub trait MemoryCopy: Memory + Send {
+    /// Copies the pages that hold `length` bytes from `address`, as far as they can be read.
+    fn keep(&self, address: Address, length: u64);
+
+    /// What is read from now on may be of a later moment.
+    fn note_release(&mut self);
+
+    /// Only what was copied before the release.
+    fn as_held(&self) -> Box<dyn Memory + '_>;
+}
+
+pub(crate) trait Symbols {
+    /// Where a symbol is, looking in the executable first, since copy relocations move data there.
+    fn address_of(&self, name: &str) -> Option<Address>;
+}
+
 impl dyn Memory + '_ {
     pub fn array<const N: usize>(&self, address: Address) -> Result<[u8; N], Unreadable> {
         let mut bytes = [0; N];

@@ -8,9 +8,9 @@ use itertools::Itertools;
 
 use super::program::{flow_from, symbol_at};
 use crate::arch::{self, CallTarget, Origin, Place, Point, Pointer, Value};
-use crate::binary::FileAddress;
+use crate::binary::Location;
+use crate::image::AddressSpace;
 use crate::memory::{Address, Memory};
-use crate::process::{AddressSpace, Location};
 use crate::unwind::MachineFrame;
 
 /// Functions entered in search of the tail calls that led to one frame.
@@ -144,10 +144,8 @@ impl<'a> Chain<'a> {
 
     /// From the start of the function that the frame is in, however it got there.
     fn own_leg(&self, frame: usize) -> Option<Leg> {
-        let MachineFrame {
-            place, location, ..
-        } = *self.frames.get(frame)?;
-        let Location { binary, address } = location?;
+        let machine = self.frames.get(frame)?;
+        let Location { binary, address } = machine.location?;
         let start = binary.unwind_step(address)?.function_start;
         arch::has_no_frame_yet(binary, start.0).then_some(())?;
         let entry = Location {
@@ -156,24 +154,22 @@ impl<'a> Chain<'a> {
         };
         Some(Leg {
             entry,
-            bias: place.0.wrapping_sub(address.0),
+            bias: machine.bias()?,
             point: self.point_of(frame, entry)?,
         })
     }
 
     fn point_of(&self, frame: usize, entry: Location) -> Option<Point> {
         let frame = self.frames.get(frame)?;
-        let at = (frame.location).filter(|at| std::ptr::eq(at.binary, entry.binary))?;
-        flow_from(entry)?.at(at.binary, at.address.0, frame.place != frame.registers.pc)
+        let at = (frame.location).filter(|at| at.is_in(entry.binary))?;
+        flow_from(entry)?.at(at.binary, at.address.0, frame.is_calling())
     }
 
     fn called_by(&self, frame: usize) -> Option<Address> {
-        let caller = self.frames.get(frame)?;
-        let Location { binary, address } = caller.location?;
-        (caller.place != caller.registers.pc).then_some(())?;
-        let target = binary.call_before(FileAddress(address.0.wrapping_add(1)))?;
+        let caller = self.frames.get(frame).filter(|it| it.is_calling())?;
+        let target = caller.location?.call_target()?;
         if target != CallTarget::Computed {
-            return self.resolve(target, caller.place.0.wrapping_sub(address.0));
+            return self.resolve(target, caller.bias()?);
         }
         let leg = self.own_leg(frame)?;
         let read = |value| Word::agreed(&self.copies_in(&leg, Some(frame), value))?.whole();

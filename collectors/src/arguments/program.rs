@@ -5,20 +5,17 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use crate::arch::{Flow, Program};
-use crate::binary::{Binary, FileAddress, Rule};
+use crate::binary::{Binary, FileAddress, Location, LocationKey, Rule};
 use crate::mpi::names;
-use crate::process::Location;
 
-/// A binary lives as long as we do, so its address identifies it.
-type Flows = HashMap<(usize, FileAddress), Option<Arc<Flow>>>;
+type Flows = HashMap<LocationKey, Option<Arc<Flow>>>;
 
 /// The flow from `entry`, worked out once for all ranks.
 pub(super) fn flow_from(entry: Location) -> Option<Arc<Flow>> {
     static FLOWS: LazyLock<Mutex<Flows>> = LazyLock::new(Mutex::default);
-    let key = (std::ptr::from_ref(entry.binary).addr(), entry.address);
     let analyse = || Flow::of(entry.binary, entry.address.0).map(Arc::new);
     let mut flows = FLOWS.lock().unwrap_or_else(PoisonError::into_inner);
-    flows.entry(key).or_insert_with(analyse).clone()
+    flows.entry(entry.key()).or_insert_with(analyse).clone()
 }
 
 /// The symbol of the function that starts exactly there.

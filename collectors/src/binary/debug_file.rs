@@ -76,7 +76,7 @@ fn by_build_id(id: &[u8]) -> Option<PathBuf> {
     Some(format!("{SYSTEM_DEBUG_FOLDER}/.build-id/{first:02x}/{rest:02x}.debug").into())
 }
 
-fn below(root: &Path, path: &Path) -> PathBuf {
+pub(crate) fn below(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
 }
 

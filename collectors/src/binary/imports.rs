@@ -4,23 +4,33 @@ use std::collections::HashMap;
 
 use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
-use super::{Binary, Elf, FileAddress};
-use crate::arch::{self, CallTarget};
+use super::{Binary, Elf, FileAddress, Location};
+use crate::arch::{self, CallTarget, LONGEST_CALL};
 
-const LONGEST_CALL: u64 = 8;
-
-impl Binary {
-    pub fn call_before(&self, return_address: FileAddress) -> Option<CallTarget> {
-        let code = self.bytes_at(FileAddress(return_address.0.checked_sub(LONGEST_CALL)?))?;
-        arch::call_before(code.get(..LONGEST_CALL as usize)?, return_address.0)
+/// These are for the last byte of a call instruction, which is where a calling frame is.
+impl Location {
+    pub fn return_address(self) -> FileAddress {
+        FileAddress(self.address.0.wrapping_add(1))
     }
 
-    /// Whether the instruction before `return_address` calls whatever a variable points to.
-    pub fn calls_by_pointer(&self, return_address: FileAddress) -> bool {
-        match self.call_before(return_address) {
-            Some(CallTarget::Direct(_)) => false,
-            _ => self.callee_before(return_address).is_none(),
-        }
+    pub fn call_target(self) -> Option<CallTarget> {
+        self.binary.call_before(self.return_address())
+    }
+
+    pub fn callee(self) -> Option<&'static str> {
+        self.binary.callee_before(self.return_address())
+    }
+
+    /// Whether it calls whatever a variable points to.
+    pub fn calls_by_pointer(self) -> bool {
+        !matches!(self.call_target(), Some(CallTarget::Direct(_))) && self.callee().is_none()
+    }
+}
+
+impl Binary {
+    fn call_before(&self, return_address: FileAddress) -> Option<CallTarget> {
+        let code = self.bytes_at(FileAddress(return_address.0.checked_sub(LONGEST_CALL)?))?;
+        arch::call_before(code.get(..LONGEST_CALL as usize)?, return_address.0)
     }
 
     /// The symbol called by the instruction before `return_address`.

@@ -5,13 +5,13 @@
 use object::read::elf::{Dyn, FileHeader, GnuHashTable, HashTable, ProgramHeader};
 use object::{LittleEndian as LE, ReadRef, U32, U64, elf, pod};
 
+use crate::arch::PAGE;
 use crate::memory::{Address, Memory};
 
 type Header = elf::FileHeader64<LE>;
 type Segment = elf::ProgramHeader64<LE>;
 type Section = elf::SectionHeader64<LE>;
 
-const PAGE: usize = 4096;
 const LARGEST_FILE: u64 = 256 << 20;
 
 /// Some linkers put code a few pages further into memory than into the file.
@@ -22,7 +22,7 @@ const STRINGS: u32 = 1;
 const SYMBOLS: u32 = 2;
 
 pub(crate) struct InMemory {
-    first_page: [u8; PAGE],
+    first_page: [u8; PAGE as usize],
     segments: Vec<Segment>,
     /// What the loader added to the library's addresses.
     bias: Address,
@@ -31,7 +31,7 @@ pub(crate) struct InMemory {
 impl InMemory {
     /// The library whose bytes from `offset` on are mapped as code at `code`.
     pub fn find(memory: &dyn Memory, code: Address, offset: u64) -> Option<Self> {
-        let starts = (0..MOST_PAGES_OF_PADDING).map(|pages| code - offset - pages * PAGE as u64);
+        let starts = (0..MOST_PAGES_OF_PADDING).map(|pages| code - offset - pages * PAGE);
         starts
             .filter_map(|start| Self::starting_at(start, memory))
             .find(|found| {
@@ -41,7 +41,7 @@ impl InMemory {
     }
 
     fn starting_at(start: Address, memory: &dyn Memory) -> Option<Self> {
-        let first_page = memory.array::<PAGE>(start).ok()?;
+        let first_page = memory.array::<{ PAGE as usize }>(start).ok()?;
         let page = &first_page[..];
         let segments = Header::parse(page).ok()?.program_headers(LE, page).ok()?;
         let first = segments.iter().find(|it| it.p_type(LE) == elf::PT_LOAD)?;

@@ -14,7 +14,7 @@ mod symbolizer;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian, Object, ObjectSection, elf};
@@ -22,6 +22,7 @@ use snapshot::Owner;
 
 pub(crate) use cache::{FileKey, Version, cached, map_version};
 pub(crate) use cfi::{Rule, Step};
+pub(crate) use debug_file::below;
 pub(crate) use dwarf::{Bytes, DebugInfo, Entry, Position};
 pub(crate) use in_memory::InMemory;
 pub(crate) use owner::{is_interpreter, is_python_library};
@@ -36,6 +37,30 @@ type Elf = ElfFile64<'static, LittleEndian>;
 /// An address as a binary's own headers, symbols and debug information count it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FileAddress(pub u64);
+
+/// A place in a binary.
+#[derive(Clone, Copy)]
+pub(crate) struct Location {
+    pub binary: &'static Binary,
+    pub address: FileAddress,
+}
+
+/// Stands for a [`Location`] in a map. A binary lives as long as we do, so its address tells it.
+pub(crate) type LocationKey = (usize, FileAddress);
+
+impl Location {
+    pub fn key(self) -> LocationKey {
+        (std::ptr::from_ref(self.binary).addr(), self.address)
+    }
+
+    pub fn is_in(self, binary: &Binary) -> bool {
+        std::ptr::eq(self.binary, binary)
+    }
+
+    pub fn unwind_step(self) -> Option<Arc<Step>> {
+        self.binary.unwind_step(self.address)
+    }
+}
 
 /// Where a binary came from.
 pub(crate) struct Origin {

@@ -8,19 +8,14 @@ use std::ops::Range;
 pub use snapshot::Missing;
 use snapshot::{Call, Communicator, Library, Message, MpiState, Rank, RequestId, Tid};
 
-use crate::memory::{Address, Memory, Unreadable};
+use crate::memory::{Address, Memory, Symbols, Unreadable};
 
-/// A running process, as a reader sees it when it is opened.
+/// A process, as a reader sees it when it is opened.
 pub struct Target<'a> {
     pub memory: &'a dyn Memory,
     pub symbols: &'a dyn Symbols,
     /// The process's rank and the size of its world, as the launcher has them.
     pub launched_as: Option<(Rank, u32)>,
-}
-
-pub trait Symbols {
-    /// Where a symbol is, looking in the executable first, since copy relocations move data there.
-    fn address_of(&self, name: &str) -> Option<Address>;
 }
 
 /// Leaves the address out, so that the gaps of many ranks join.
@@ -152,9 +147,9 @@ pub struct CallReading {
 
 impl CallReading {
     /// A call of which nothing but the name is known.
-    pub(crate) fn unread(thread: &ThreadView<'_>, name: &str) -> Self {
+    pub fn unread(tid: Tid, name: &str) -> Self {
         Self {
-            tid: thread.tid,
+            tid,
             call: Call::named(name),
             identity: None,
             activity: CallActivity::Working,

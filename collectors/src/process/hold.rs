@@ -18,8 +18,9 @@ use snapshot::{Pid, Tid};
 
 use super::other_tracers::{self, JobLock};
 use super::readiness::{self, Candidate, Readiness};
-use super::task::{self, Asleep};
-use crate::arch::{Registers, Syscall};
+use super::task;
+use crate::arch::Registers;
+use crate::image::{Asleep, Thread, ThreadState};
 
 /// How long the others are kept waiting for a thread that does not stop.
 const STOP_DEADLINE: Duration = Duration::from_secs(2);
@@ -41,60 +42,15 @@ const COLLECTING_PAUSE: Duration = Duration::from_millis(200);
 pub(crate) struct HeldProcess {
     pub pid: Pid,
     /// Live threads only, so it is empty if the process has ended.
-    pub threads: Vec<HeldThread>,
+    pub threads: Vec<Thread>,
     /// A signal had paused it before we came.
     pub was_paused: bool,
     pub was_refused: bool,
 }
 
-pub(crate) struct HeldThread {
-    pub tid: Tid,
-    /// Where it slept just before the hold.
-    pub asleep: Option<Asleep>,
-    pub state: ThreadState,
-}
-
-impl HeldThread {
-    /// The system call that it waits in. Unlike `asleep`, this is of the very moment of the hold,
-    /// and is known too if the thread has not run since the last one. Only the tracer can ask.
-    pub fn waiting_in(&self) -> Option<Asleep> {
-        let ThreadState::Stopped(Registers { sp, pc, .. }) = self.state else {
-            return self.asleep;
-        };
-        let (syscall, arguments) = Syscall::interrupted(self.tid)?;
-        Some(Asleep {
-            syscall: Some(syscall),
-            arguments,
-            sp,
-            pc,
-        })
-    }
-}
-
-pub(crate) enum ThreadState {
-    Stopped(Registers),
-    /// A stop would disturb its system call, so it was left to sleep.
-    LeftAsleep(Registers),
-    /// It is in a wait that nothing interrupts, so it was not asked.
-    Uninterruptible(Registers),
-    /// It was asked to stop, and has not.
-    Asked,
-    /// No moment came at which a stop was sure to be harmless.
-    Missed,
-    /// It was only looked at.
-    LeftRunning,
-}
-
-/// Calls `copy` for each process while all are held. Also gives the length of the hold.
+/// Calls `copy` for each of `pids`, which are some or all of `job`, while they are all held. Also
+/// gives the length of the hold.
 pub(crate) fn hold<T: Send>(
-    job: &[Pid],
-    copy: impl Fn(usize, HeldProcess) -> T + Send,
-) -> io::Result<(Vec<T>, Duration)> {
-    hold_part(job, job, copy)
-}
-
-/// The same for some of a job's processes.
-pub(crate) fn hold_part<T: Send>(
     job: &[Pid],
     pids: &[Pid],
     mut copy: impl FnMut(usize, HeldProcess) -> T + Send,
@@ -199,7 +155,7 @@ fn stop_all(pids: &[Pid], mut waiting: Vec<Candidate>) -> Vec<HeldProcess> {
         let (asleep, state) = (None, ThreadState::Missed);
         processes[index_of[&pid]]
             .threads
-            .push(HeldThread { tid, asleep, state });
+            .push(Thread { tid, asleep, state });
     }
     for process in &mut processes {
         process
@@ -245,9 +201,9 @@ impl HeldProcess {
         let delicate = asleep.filter(|asleep| {
             !asleep.sp.is_null() && !asleep.syscall.is_some_and(|call| call.survives_a_stop())
         });
-        let state = delicate.and_then(|_| Some(task::stat(self.pid, tid)?.state));
+        let run_state = delicate.and_then(|_| Some(task::stat(self.pid, tid)?.state));
         let tracee = nix::unistd::Pid::from_raw(tid.0);
-        let state = match delicate.zip(state) {
+        let state = match delicate.zip(run_state) {
             Some((Asleep { pc, sp, .. }, 'S')) => ThreadState::LeftAsleep(Registers::new(pc, sp)),
             Some((Asleep { pc, sp, .. }, 'D')) => {
                 ThreadState::Uninterruptible(Registers::new(pc, sp))
@@ -263,7 +219,7 @@ impl HeldProcess {
                 }
             },
         };
-        self.threads.push(HeldThread { tid, asleep, state });
+        self.threads.push(Thread { tid, asleep, state });
         true
     }
 

@@ -1,10 +1,9 @@
 //! The kernel's interfaces to a live process. None of them writes to it.
 
-mod address_space;
 pub(crate) mod connections;
 pub(crate) mod exit_status;
 pub(crate) mod hold;
-pub(crate) mod lens;
+mod live_image;
 mod other_tracers;
 mod pages;
 mod readiness;
@@ -12,6 +11,18 @@ mod return_watch;
 pub(crate) mod task;
 pub(crate) mod without_stopping;
 
-pub(crate) use address_space::{AddressSpace, Location};
-pub(crate) use pages::{PAGE, Pages};
+pub(crate) use live_image::{LiveImage, OpenMemory};
+pub use pages::Pages;
 pub(crate) use return_watch::ReturnWatch;
+
+// SHIM: use `AddressSpace::of(Arc::new(LiveImage::new(pid, Pages::open)))`, from `crate::image`.
+pub(crate) use crate::image::AddressSpace;
+impl AddressSpace {
+    pub fn read(thread: snapshot::Tid) -> Result<Self, ()> {
+        Self::of(std::sync::Arc::new(LiveImage::new(
+            snapshot::Pid(thread.0),
+            Pages::open,
+        )))
+        .ok_or(())
+    }
+}

@@ -1,4 +1,4 @@
-//! A target's memory, read a page at a time and kept.
+//! A live process's memory, read a page at a time and kept.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -7,15 +7,13 @@ use std::io::IoSliceMut;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use snapshot::Tid;
 
-use crate::memory::{Address, Memory, Unreadable};
-
-pub(crate) const PAGE: u64 = 4096;
+use crate::arch::PAGE;
+use crate::memory::{Address, Memory, MemoryCopy, Unreadable};
 
 /// Bounds what a corrupt structure can make us keep of one process: 512 MiB.
 const MOST_PAGES: usize = 1 << 17;
 
-/// Each page stays as it was when first read.
-pub(crate) struct Pages {
+pub struct Pages {
     /// Any live thread: the main one may have exited.
     thread: Tid,
     copies: RefCell<Copies>,
@@ -45,17 +43,21 @@ impl Pages {
         }
     }
 
-    /// What is read from now on may be of a later moment.
-    pub fn note_release(&mut self) {
+    pub fn open(thread: Tid) -> Box<dyn MemoryCopy> {
+        Box::new(Self::new(thread))
+    }
+}
+
+impl MemoryCopy for Pages {
+    fn note_release(&mut self) {
         self.held_bytes = self.copies.get_mut().bytes.len();
     }
 
-    pub fn as_held(&self) -> impl Memory {
-        AsHeld(self)
+    fn as_held(&self) -> Box<dyn Memory + '_> {
+        Box::new(AsHeld(self))
     }
 
-    /// Copies the pages that hold `length` bytes from `address`, as far as they can be read.
-    pub fn keep(&self, address: Address, length: u64) {
+    fn keep(&self, address: Address, length: u64) {
         let last = address.0.saturating_add(length.saturating_sub(1)) / PAGE;
         let mut copies = self.copies.borrow_mut();
         let mut page = address.0 / PAGE;
@@ -102,27 +104,7 @@ impl Copies {
         let failed = (pages_read < count).then_some(None);
         self.places.extend((first_page..).zip(places.chain(failed)));
     }
-}
 
-impl Memory for Pages {
-    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
-        self.keep(address, buffer.len() as u64);
-        self.copies.borrow().read(address, buffer, usize::MAX)?;
-        super::lens::apply(self.thread, address, buffer);
-        Ok(())
-    }
-}
-
-impl Memory for AsHeld<'_> {
-    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
-        self.0
-            .copies
-            .borrow()
-            .read(address, buffer, self.0.held_bytes)
-    }
-}
-
-impl Copies {
     /// Reads from the pages among the first `limit` bytes.
     fn read(&self, address: Address, buffer: &mut [u8], limit: usize) -> Result<(), Unreadable> {
         let (mut next, mut rest) = (address, buffer);
@@ -136,6 +118,20 @@ impl Copies {
             (next, rest) = (next + part.len() as u64, after);
         }
         Ok(())
+    }
+}
+
+impl Memory for Pages {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+        self.keep(address, buffer.len() as u64);
+        self.copies.borrow().read(address, buffer, usize::MAX)
+    }
+}
+
+impl Memory for AsHeld<'_> {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+        let copies = self.0.copies.borrow();
+        copies.read(address, buffer, self.0.held_bytes)
     }
 }
 

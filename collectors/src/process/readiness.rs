@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use snapshot::{Pid, Tid};
 
-use super::task::{self, Asleep, Usage};
+use super::task::{self, Usage};
+use crate::image::Asleep;
 
 const STEADY_FOR: Duration = Duration::from_millis(2);
 

@@ -11,17 +11,8 @@ use procfs::process::{Schedstat, Stat, Status};
 use snapshot::{Pid, Tid};
 
 use crate::arch::Syscall;
+use crate::image::Asleep;
 use crate::memory::Address;
-
-/// A thread that sleeps in the kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Asleep {
-    /// `None` in a page fault or a stop.
-    pub syscall: Option<Syscall>,
-    pub arguments: [u64; 6],
-    pub sp: Address,
-    pub pc: Address,
-}
 
 /// How much a thread has run.
 #[derive(Clone, Copy, Debug)]

@@ -5,9 +5,10 @@ use std::io::ErrorKind;
 use procfs::process::Stat;
 use snapshot::Pid;
 
-use super::hold::{HeldProcess, HeldThread, ThreadState};
+use super::hold::HeldProcess;
 use super::task;
 use crate::arch::Registers;
+use crate::image::{Thread, ThreadState};
 
 /// `stat` is the whole process's, just read.
 pub(crate) fn read_threads(pid: Pid, stat: Option<&Stat>) -> HeldProcess {
@@ -27,7 +28,7 @@ pub(crate) fn read_threads(pid: Pid, stat: Option<&Stat>) -> HeldProcess {
                 continue;
             }
         };
-        process.threads.push(HeldThread { tid, asleep, state });
+        process.threads.push(Thread { tid, asleep, state });
     }
     let state = process.threads.first().and_then(|thread| match stat {
         Some(stat) if thread.tid == pid.main_thread() => Some(stat.state),

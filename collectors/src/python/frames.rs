@@ -92,7 +92,7 @@ pub(super) fn depths(runs: &[Run], walk: &Walk, interpreter: &Binary) -> Option<
     let mut place = |run: &Run| {
         let runs_it = |&depth: &usize| match run.anchor {
             Some(anchor) => frames.get(depth + 1).is_some_and(|caller| {
-                is_in(&frames[depth], interpreter)
+                frames[depth].is_in(interpreter)
                     && (frames[depth].registers.sp..caller.registers.sp).contains(&anchor)
             }),
             None => evaluates(&frames[depth]),
@@ -104,12 +104,6 @@ pub(super) fn depths(runs: &[Run], walk: &Walk, interpreter: &Binary) -> Option<
     let depths = runs.iter().map(&mut place).collect::<Option<_>>()?;
     let is_counted = runs.iter().any(|run| run.anchor.is_none());
     (!is_counted || !frames[next..].iter().any(evaluates)).then_some(depths)
-}
-
-pub(super) fn is_in(frame: &MachineFrame, binary: &Binary) -> bool {
-    frame
-        .location
-        .is_some_and(|at| std::ptr::eq(at.binary, binary))
 }
 
 fn evaluates(frame: &MachineFrame) -> bool {

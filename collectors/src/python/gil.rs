@@ -2,12 +2,10 @@
 
 use snapshot::{Owner, Tid};
 
-use super::frames::is_in;
-use crate::arch::CALLEE_SAVED;
 use crate::binary::Binary;
+use crate::image::Asleep;
 use crate::memory::{Address, Memory};
-use crate::process::task::Asleep;
-use crate::unwind::Walk;
+use crate::unwind::{MachineFrame, Walk};
 
 // `struct _gil_runtime_state`, in every version.
 const LAST_HOLDER: u64 = 8;
@@ -54,14 +52,10 @@ impl Gil {
             .position(|frame| frame.owner() != Owner::System)?;
         let in_libc = &walk.frames[..caller];
         let waits = in_libc.last()?.symbol()?.contains("pthread_cond_timedwait");
-        let saved = in_libc.iter().flat_map(|frame| {
-            CALLEE_SAVED
-                .iter()
-                .filter_map(|&register| frame.registers.get(register))
-        });
+        let saved = in_libc.iter().flat_map(MachineFrame::saved_registers);
         let mut operands = saved.chain(asleep.map(|asleep| asleep.arguments[0]));
         let condition = self.address + CONDITION..self.address + CONDITION_END;
         let is_ours = operands.any(|value| condition.contains(&Address(value)));
-        (waits && is_ours && is_in(&walk.frames[caller], interpreter)).then_some(self)
+        (waits && is_ours && walk.frames[caller].is_in(interpreter)).then_some(self)
     }
 }

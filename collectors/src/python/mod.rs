@@ -12,15 +12,14 @@ mod lines;
 
 use std::collections::HashMap;
 
-use snapshot::{Frame, Tid};
+use snapshot::{Frame, Missing, Tid};
 
 pub(crate) use command::program_of;
 
+use crate::arch::PTHREAD_TID;
 use crate::binary::{Binary, is_interpreter};
+use crate::image::{AddressSpace, Asleep};
 use crate::memory::{Address, Memory};
-use crate::mpi::Missing;
-use crate::process::AddressSpace;
-use crate::process::task::Asleep;
 use crate::unwind::Walk;
 use frames::Run;
 use gil::Gil;
@@ -33,9 +32,6 @@ const MOST_FRAMES: usize = 1 << 15;
 
 /// `PyThreadState.next`, in every version.
 const NEXT_THREAD: u64 = 8;
-
-/// Where glibc's `struct pthread` holds the thread's number.
-const PTHREAD_TID: u64 = 720;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Interpreter {
@@ -166,7 +162,7 @@ impl Copied {
     /// exception have been freed. An MPI call from an absent interpreter can be nothing else.
     pub fn exit_note(&self, walk: &Walk, is_in_mpi: bool) -> Option<(usize, Frame)> {
         let depth = walk.frames.iter().position(|frame| {
-            frames::is_in(frame, self.interpreter.binary)
+            frame.is_in(self.interpreter.binary)
                 && ((self.is_absent && is_in_mpi) || frame.symbol() == Some("Py_FinalizeEx"))
         })?;
         let note = Frame {

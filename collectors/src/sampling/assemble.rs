@@ -5,22 +5,22 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use snapshot::{
-    Activity, Circumstance, CommId, Doubt, Gap, GapKind, Job, Motion, Pid, Rank, RankSet,
+    Activity, Circumstance, CommId, Doubt, Gap, GapKind, Job, Missing, Motion, Pid, Rank, RankSet,
     RankState, Role, Setting, Snapshot, SnapshotBuilder, StackId, SystemWait, Thread, Variable,
 };
 
-use super::Sampler;
 use super::proof::Baseline;
 use super::rank_process::RankProcess;
 use super::roles::role_of;
 use super::sample::{Absence, Outcome, RankSample, ThreadSample};
 use super::stacks::StackTable;
 use crate::binary::Lines;
-use crate::mpi::{Missing, Reading};
+use crate::memory::MemoryCopy;
+use crate::mpi::Reading;
 use crate::permission::explain_refusal;
-use crate::process::{Pages, exit_status};
+use crate::process::{connections, exit_status};
 use crate::system_wait::circumstances::{Circumstances, note_destructors};
-use crate::system_wait::{BlockedThread, Host};
+use crate::system_wait::live::Host;
 use crate::variables::VariableReader;
 
 struct Assembler<'a> {
@@ -36,13 +36,14 @@ struct Assembler<'a> {
 pub(super) fn assemble(
     job: Job,
     setting: Setting,
-    sampler: &mut Sampler,
+    processes: &[RankProcess],
+    variables: &mut VariableReader,
     mut outcomes: Vec<Outcome>,
     baseline: Option<&Baseline>,
     lines: Lines,
 ) -> Snapshot {
     let (mut readings, mut underlying) = (Vec::new(), Vec::new());
-    for (process, outcome) in sampler.processes.iter().zip(&mut outcomes) {
+    for (process, outcome) in processes.iter().zip(&mut outcomes) {
         if let Ok(sample) = outcome {
             readings.extend(sample.reading.as_mut().map(|it| (process.rank, it)));
             underlying.extend(sample.underlying.as_mut().map(|it| (process.rank, it)));
@@ -53,16 +54,16 @@ pub(super) fn assemble(
     let mut assembler = Assembler {
         builder: SnapshotBuilder::default(),
         stacks: StackTable::new(lines),
-        variables: &mut sampler.variables,
+        variables,
         host: nix::unistd::gethostname()
             .unwrap_or_default()
             .to_string_lossy()
             .into(),
-        neighbours: Host::new(sampler.processes.iter().map(|it| (it.pid, it.rank))),
+        neighbours: Host::new(processes.iter().map(|it| (it.pid, it.rank))),
         circumstances: Circumstances::default(),
         baseline,
     };
-    for (process, outcome) in sampler.processes.iter().zip(outcomes) {
+    for (process, outcome) in processes.iter().zip(outcomes) {
         let missing = match outcome {
             Ok(sample) => {
                 assembler.add_rank(process, sample);
@@ -74,15 +75,11 @@ pub(super) fn assemble(
         };
         assembler.add_gap(process.rank, missing);
     }
-    let found: RankSet = sampler
-        .processes
-        .iter()
-        .map(|process| process.rank)
-        .collect();
+    let found: RankSet = processes.iter().map(|process| process.rank).collect();
     let absent = RankSet::world(job.size).difference(&found);
     let zombie = absent.iter().exactly_one().ok().and_then(|rank| {
-        let known: HashSet<Pid> = sampler.processes.iter().map(|it| it.pid).collect();
-        let sibling = sampler.processes.first()?.pid;
+        let known: HashSet<Pid> = processes.iter().map(|it| it.pid).collect();
+        let sibling = processes.first()?.pid;
         Some((
             rank,
             exit_status::lone_sibling(sibling, |pid| known.contains(&pid))?,
@@ -98,10 +95,10 @@ pub(super) fn assemble(
         ..setting
     };
     note_destructors(&mut snapshot);
-    let wants_proof = sampler.processes.iter().any(|it| it.wants_proof);
+    let wants_proof = processes.iter().any(|it| it.wants_proof);
     if baseline.is_some() && (wants_proof || found.len() < snapshot.job.size as usize) {
-        let ranks = sampler.processes.iter().map(|it| (it.rank, it.pid));
-        snapshot.backlogs = crate::process::connections::backlogs(ranks);
+        let ranks = processes.iter().map(|it| (it.rank, it.pid));
+        snapshot.backlogs = connections::backlogs(ranks);
     }
     snapshot
 }
@@ -130,24 +127,20 @@ impl Assembler<'_> {
     }
 
     /// Names the file or the process behind a system call.
-    fn explain(&self, pid: Pid, thread: &ThreadSample) -> Option<SystemWait> {
-        let blocked = BlockedThread {
-            pid,
-            tid: thread.tid,
-            asleep: thread.syscall?,
-            frames: &thread.walk.as_ref()?.frames,
-            memory: &Pages::new(thread.tid),
-            siblings: &[],
-        };
+    fn explain(&self, process: &RankProcess, thread: &ThreadSample) -> Option<SystemWait> {
+        let memory = process.image.memory();
+        let blocked = thread.blocked(&*memory)?;
         if thread.is_uninterruptible {
             return Some(blocked.uninterruptible());
         }
         let is_unexplained = matches!(thread.system.as_ref()?.wait, SystemWait::Other { .. });
-        is_unexplained.then(|| blocked.explain(&self.neighbours))?
+        is_unexplained.then(|| blocked.explain(process.pid, &self.neighbours))?
     }
 
-    fn circumstances(&mut self, pid: Pid, thread: &ThreadSample) -> Vec<Circumstance> {
-        let mut all = self.circumstances.of(pid, thread.tid, thread.frames());
+    fn circumstances(&mut self, process: &RankProcess, thread: &ThreadSample) -> Vec<Circumstance> {
+        let mut all = self
+            .circumstances
+            .of(&*process.image, thread.tid, thread.frames());
         let poll = self.baseline.and_then(|it| it.polls.call_of(thread));
         all.extend(poll.map(|call| Circumstance::Polling { call }));
         all
@@ -187,7 +180,7 @@ impl Assembler<'_> {
         let mut threads = sample
             .threads
             .iter()
-            .map(|thread| self.thread(process, thread, sample.memory.as_ref()))
+            .map(|thread| self.thread(process, thread, sample.memory.as_deref()))
             .collect_vec();
         for thread in &mut threads {
             if let Activity::Mpi(call) = &mut thread.activity {
@@ -233,7 +226,7 @@ impl Assembler<'_> {
         &mut self,
         process: &RankProcess,
         sample: &ThreadSample,
-        memory: Option<&Pages>,
+        memory: Option<&dyn MemoryCopy>,
     ) -> Thread {
         let role = role_of(process.pid, sample, self.baseline);
         let stack = sample
@@ -241,7 +234,7 @@ impl Assembler<'_> {
             .as_ref()
             .zip(process.space.as_ref())
             .map(|(walk, space)| {
-                let call_depth = sample.stack_call.as_ref().map_or(0, |call| call.depth);
+                let call_depth = sample.call_depth();
                 let added =
                     self.stacks
                         .add(&mut self.builder, space, walk, &sample.python, call_depth);
@@ -249,7 +242,7 @@ impl Assembler<'_> {
                     self.add_gap(process.rank, missing.clone());
                 }
                 let memory = memory.filter(|_| role != Role::Helper);
-                let read = memory.map(|it| self.variables.read(walk, space, &it.as_held()));
+                let read = memory.map(|it| self.variables.read(walk, space, &*it.as_held()));
                 for found in read.into_iter().flatten() {
                     if let Some(depth) = added.place_of(found.depth, found.inlining) {
                         self.builder.variable(Variable {
@@ -267,8 +260,8 @@ impl Assembler<'_> {
         let (wait, circumstances) = match role {
             Role::Helper => (None, Vec::new()),
             _ => (
-                self.explain(process.pid, sample),
-                self.circumstances(process.pid, sample),
+                self.explain(process, sample),
+                self.circumstances(process, sample),
             ),
         };
         let unwatched = Motion::Unproved(Doubt::NotWatched);

@@ -3,9 +3,8 @@
 use snapshot::MpiState;
 
 use crate::binary::{Binary, is_python_library};
-use crate::memory::Memory;
-use crate::mpi::Symbols;
-use crate::process::AddressSpace;
+use crate::image::AddressSpace;
+use crate::memory::{Memory, Symbols};
 
 /// Parts of the names of the functions after which errors return. Those of files do by default.
 const ERRORS_RETURN: [&str; 4] = [

@@ -3,8 +3,11 @@
 mod announcements;
 mod assemble;
 mod callbacks;
+mod capture;
 mod error_handling;
+mod interpret;
 mod monitor;
+mod mpi_calls;
 mod polling;
 mod proof;
 mod python;
@@ -16,6 +19,7 @@ mod stack_call;
 mod stacks;
 mod underlying;
 mod variables;
+mod watch;
 
 use std::time::{Duration, Instant};
 
@@ -25,7 +29,9 @@ use snapshot::{Missing, Snapshot};
 use crate::discovery::FoundJob;
 pub use monitor::{Coverage, Monitor};
 use proof::Baseline;
-use sampler::{SampleMode, Sampler, last_sample};
+pub use sampler::inspect_through;
+use sampler::{SampleMode, Sampler};
+use watch::last_sample;
 
 /// What to collect.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -108,7 +114,7 @@ impl Inspection {
 
     pub fn finish(mut self, job: &FoundJob) -> Result<Snapshot, InspectError> {
         let mut last = last_sample(&mut self.sampler, &self.baseline)?;
-        polling::catch_polls(&mut self.sampler, &self.baseline, &mut last)?;
+        watch::catch_polls(&mut self.sampler, &self.baseline, &mut last)?;
         self.sampler.observation.watched_ms = self.start.elapsed().as_millis() as u64;
         Ok(self
             .sampler

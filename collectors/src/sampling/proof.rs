@@ -8,11 +8,10 @@ use snapshot::{Condition, Doubt, Motion, Operation, Pid, Tid, Wait};
 use super::polling::Polls;
 use super::sample::{Outcome, RankSample, ThreadSample};
 use super::stack_call::CallSite;
-use super::{InspectError, Sampler};
 use crate::mpi::CallActivity;
 use crate::process::ReturnWatch;
 use crate::process::task::{self, Usage};
-use crate::system_wait::circumstances::is_signal_frame;
+use crate::unwind::MachineFrame;
 
 /// A waiting loop that ran this much has been through every one of its sources many times.
 const ENOUGH_CPU: Duration = Duration::from_millis(5);
@@ -20,41 +19,25 @@ const ENOUGH_CPU: Duration = Duration::from_millis(5);
 /// The same for a loop that yields or naps after each pass.
 const ENOUGH_TURNS: u64 = 50;
 
+pub(super) type Watches = HashMap<Tid, (CallSite, ReturnWatch)>;
+
 /// The sample that later ones are compared with.
 pub(super) struct Baseline {
     threads: HashMap<Tid, ThreadSample>,
     progress: HashMap<Pid, u64>,
     pending_sends: HashMap<Pid, usize>,
-    watches: HashMap<Tid, (CallSite, ReturnWatch)>,
+    watches: Watches,
     pub polls: Polls,
 }
 
 impl Baseline {
-    /// A watch speaks only for the time after it was set, so setting one calls for a new sample.
-    pub fn establish(sampler: &mut Sampler, first: Vec<Outcome>) -> Result<Self, InspectError> {
-        let threads = first.iter().flatten().flat_map(|rank| &rank.threads);
-        let watches: HashMap<_, _> = threads
-            .filter(|thread| {
-                thread
-                    .blocking_call()
-                    .is_some_and(|call| call.identity.is_none())
-            })
-            .filter_map(|thread| {
-                let site = thread.call_site()?;
-                let watch = ReturnWatch::set(thread.tid, site.return_address).ok()?;
-                Some((thread.tid, (site, watch)))
-            })
-            .collect();
-        let ranks = if watches.is_empty() {
-            first
-        } else {
-            sampler.sample()?
-        };
-        Ok(Self {
-            polls: Polls::watch(sampler, &ranks),
+    /// `ranks` must have been sampled after the watches were set.
+    pub fn with_watches(ranks: &[Outcome], watches: Watches, polls: Polls) -> Self {
+        Self {
+            polls,
             watches,
-            ..Self::of(&ranks)
-        })
+            ..Self::of(ranks)
+        }
     }
 
     /// A baseline that relies on the ranks' own counters alone.
@@ -193,6 +176,19 @@ impl Baseline {
     }
 }
 
+/// Watches the return address of each blocking call that nothing else tells from the next.
+pub(super) fn watch_returns(ranks: &[Outcome]) -> Watches {
+    let threads = ranks.iter().flatten().flat_map(|rank| &rank.threads);
+    threads
+        .filter(|it| it.blocking_call().is_some_and(|it| it.identity.is_none()))
+        .filter_map(|thread| {
+            let site = thread.call_site()?;
+            let watch = ReturnWatch::set(thread.tid, site.return_address).ok()?;
+            Some((thread.tid, (site, watch)))
+        })
+        .collect()
+}
+
 /// Only for a library that counts no messages.
 fn pending_sends(rank: &RankSample) -> Option<usize> {
     let state = &rank.reading.as_ref()?.state;
@@ -214,7 +210,8 @@ fn has_run(then: &ThreadSample, now: &ThreadSample, usage: Option<Usage>) -> boo
 
 /// Whether a handler runs on top of the thread's MPI call, which then looks at nothing.
 fn is_in_a_signal_handler(thread: &ThreadSample) -> bool {
-    let depth = thread.stack_call.as_ref().map_or(0, |call| call.depth);
     let frames = thread.frames().iter();
-    frames.take(depth).any(is_signal_frame)
+    frames
+        .take(thread.call_depth())
+        .any(MachineFrame::is_signal_frame)
 }

@@ -1,24 +1,21 @@
 //! Gives each thread of a Python rank its frames, and its wait for the GIL.
 
-use snapshot::{Lock, Pid, SystemWait};
+use snapshot::{Lock, Missing, SystemWait};
 
-use super::sample::{ThreadSample, own_numbers};
+use super::sample::ThreadSample;
 use crate::memory::Memory;
-use crate::mpi::Missing;
 use crate::python::Copied;
 use crate::system_wait::{Acquisition, ObservedWait};
 
 pub(super) fn describe(
-    pid: Pid,
     copied: &Copied,
     memory: &dyn Memory,
     threads: &mut [ThreadSample],
 ) -> Vec<Missing> {
-    let numbers = own_numbers(pid, threads);
-    let ours: Vec<_> = threads.iter().map(|thread| thread.tid).collect();
-    let our_number = |theirs| Some(ours[numbers.iter().position(|&number| number == theirs)?]);
+    let numbers: Vec<_> = threads.iter().map(|it| (it.number(), it.tid)).collect();
+    let our_number = |theirs| Some(numbers.iter().find(|it| it.0 == theirs)?.1);
     let mut missing = Vec::new();
-    for (thread, &number) in threads.iter_mut().zip(&numbers) {
+    for (thread, &(number, _)) in threads.iter_mut().zip(&numbers) {
         let Some(walk) = &thread.walk else {
             continue;
         };

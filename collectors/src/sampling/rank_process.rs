@@ -1,16 +1,16 @@
 //! What is learnt about a rank's process once, and kept between samples.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
 use itertools::Itertools;
-use snapshot::{Library, MOST_RANKS, Pid, Rank, Tid};
+use snapshot::{Library, MOST_RANKS, Missing, Pid, Rank};
 
 use super::error_handling::ErrorHandling;
 use crate::context::Meter;
-use crate::memory::Address;
-use crate::mpi::{self, Missing, Reader, Symbols, Target};
-use crate::process::{AddressSpace, Pages, task};
+use crate::image::{AddressSpace, Image};
+use crate::memory::{Address, Symbols};
+use crate::mpi::{self, Reader, Target};
 use crate::python::Interpreter;
 
 const MOST_WORKERS: usize = 8;
@@ -19,6 +19,7 @@ const RANKS_FOR_A_WORKER: usize = 4;
 pub(super) struct RankProcess {
     pub rank: Rank,
     pub pid: Pid,
+    pub image: Arc<dyn Image>,
     /// As [`confirm_ranks`] last gave it.
     pub world_size: u32,
     pub space: Option<AddressSpace>,
@@ -39,10 +40,11 @@ pub(super) struct RankProcess {
 }
 
 impl RankProcess {
-    pub fn new(rank: Rank, pid: Pid) -> Self {
+    pub fn new(rank: Rank, pid: Pid, image: Arc<dyn Image>) -> Self {
         Self {
             rank,
             pid,
+            image,
             world_size: MOST_RANKS,
             space: None,
             reader: None,
@@ -64,13 +66,11 @@ impl RankProcess {
         {
             return;
         }
-        let Some(thread) = self.read_address_space() else {
+        let is_alive = self.read_address_space().is_some();
+        let Some(symbols) = self.space.as_ref().filter(|_| is_alive && wants_mpi_state) else {
             return;
         };
-        let (Some(symbols), true) = (&self.space, wants_mpi_state) else {
-            return;
-        };
-        let memory = &Pages::new(thread);
+        let memory = &*self.image.memory();
         let target = Target {
             memory,
             symbols,
@@ -89,14 +89,11 @@ impl RankProcess {
         }
     }
 
-    /// Gives the thread that it was read through: one that has exited shows no memory.
-    pub fn read_address_space(&mut self) -> Option<Tid> {
-        let others = std::iter::once(self.pid).flat_map(task::threads);
-        let mut threads = std::iter::once(self.pid.main_thread()).chain(others);
-        let (thread, space) = threads.find_map(|tid| Some((tid, AddressSpace::read(tid).ok()?)))?;
-        self.python = Interpreter::find(&space, &Pages::new(thread));
-        self.space = Some(space);
-        Some(thread)
+    /// `None` once the process is gone.
+    pub fn read_address_space(&mut self) -> Option<&AddressSpace> {
+        let space = AddressSpace::of(self.image.clone())?;
+        self.python = Interpreter::find(&space, &*self.image.memory());
+        Some(self.space.insert(space))
     }
 
     pub fn has_ledger(&self) -> bool {
@@ -117,7 +114,7 @@ impl RankProcess {
     /// For a process whose MPI state is not wanted.
     pub fn look_up_library(&self, size: u32) -> Option<Library> {
         let reader = mpi::open_reader(&Target {
-            memory: &Pages::new(self.pid.main_thread()),
+            memory: &*self.image.memory(),
             symbols: self.space.as_ref().filter(|_| self.reader.is_none())?,
             launched_as: Some((self.rank, size)),
         });
@@ -193,11 +190,13 @@ pub(super) fn confirm_ranks(processes: &mut [RankProcess], launched: u32) -> u32
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::process::{LiveImage, Pages};
 
     #[test]
     fn a_lone_rank_is_not_believed_that_its_world_is_past_the_limit() {
         for (claimed, believed) in [(9, 9), (MOST_RANKS, MOST_RANKS), (MOST_RANKS + 1, 4)] {
-            let mut processes = [RankProcess::new(Rank(1), Pid(7))];
+            let image = Arc::new(LiveImage::new(Pid(7), Pages::open));
+            let mut processes = [RankProcess::new(Rank(1), Pid(7), image)];
             processes[0].identity = Some((Rank(1), claimed));
             assert_eq!(confirm_ranks(&mut processes, 4), believed);
             let has_lost_its_state = matches!(processes[0].reader, Some(Err(_)));

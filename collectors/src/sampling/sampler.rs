@@ -1,48 +1,36 @@
-//! Takes samples of the ranks of one host.
+//! Takes samples of the live ranks of one host.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use snapshot::{Job, Observation, Snapshot};
 
+use super::assemble::assemble;
+use super::capture::{Capture, capture};
+use super::interpret::interpret;
 use super::proof::Baseline;
 use super::rank_process::{self, RankProcess};
-use super::sample::{self, Absence, Outcome};
-use super::{InspectError, Plan, assemble, variables};
+use super::sample::{Absence, Outcome};
+use super::{InspectError, Plan, variables};
 use crate::binary::Lines;
 use crate::context::{Surroundings, sources};
 use crate::discovery::FoundJob;
+use crate::image::Thread;
 use crate::permission::explain_refusal;
-use crate::process::{hold::hold, task, without_stopping};
+use crate::process::hold::{HeldProcess, hold};
+use crate::process::task::{self, Usage};
+use crate::process::{LiveImage, OpenMemory, Pages, without_stopping};
 use crate::variables::VariableReader;
 
-/// How long to go on, past the interval, for ranks that an overloaded machine has not yet run.
-const PATIENCE: Duration = Duration::from_secs(8);
-const PATIENCE_POLL: Duration = Duration::from_millis(50);
-
-/// A rank can be caught halfway through an update. Such a sample is taken again, this often.
-const MOST_RETAKES: u32 = 3;
-
-pub(super) fn last_sample(
-    sampler: &mut Sampler,
-    baseline: &Baseline,
-) -> Result<Vec<Outcome>, InspectError> {
-    let start = Instant::now();
-    let mut last = sampler.sample()?;
-    for _ in 0..MOST_RETAKES {
-        if !baseline.is_worth_retaking(&last) || start.elapsed() > PATIENCE {
-            break;
-        }
-        loop {
-            std::thread::sleep(PATIENCE_POLL);
-            if baseline.all_have_run(&last) || start.elapsed() > PATIENCE {
-                break;
-            }
-        }
-        last = sampler.sample()?;
-    }
-    Ok(last)
+/// Takes one sample of a job, whose memory it reads through `open_memory`.
+pub fn inspect_through(job: &FoundJob, open_memory: OpenMemory) -> Result<Snapshot, InspectError> {
+    let mut sampler = Sampler::with_memory(job, Plan::default(), SampleMode::Hold, open_memory);
+    let only = sampler.sample()?;
+    Ok(sampler.snapshot(job, only, None, SampleMode::Hold))
 }
+
+/// With how much each thread had run by then.
+type LiveCapture = Result<(Capture, Vec<Option<Usage>>), Absence>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum SampleMode {
@@ -57,23 +45,33 @@ pub(super) struct Sampler {
     mode: SampleMode,
     size: u32,
     pub processes: Vec<RankProcess>,
+    /// Those of `processes`.
+    images: Vec<Arc<LiveImage>>,
     pub observation: Observation,
     surroundings: Surroundings,
-    pub variables: VariableReader,
+    variables: VariableReader,
 }
 
 impl Sampler {
     pub fn new(job: &FoundJob, plan: Plan, mode: SampleMode) -> Self {
-        let process = |found: &crate::discovery::FoundRank| {
-            let mut process = RankProcess::new(found.rank, found.pid);
+        Self::with_memory(job, plan, mode, Pages::open)
+    }
+
+    fn with_memory(job: &FoundJob, plan: Plan, mode: SampleMode, open: OpenMemory) -> Self {
+        let processes = job.ranks.iter().map(|found| {
+            let image = Arc::new(LiveImage::new(found.pid, open));
+            let mut process = RankProcess::new(found.rank, found.pid, image.clone());
             process.wants_proof = mode == SampleMode::Hold && plan.watch.is_some();
-            process
-        };
+            process.variable_pages = plan.locals.then(Vec::new);
+            (process, image)
+        });
+        let (processes, images) = processes.unzip();
         Self {
             plan,
             mode,
             size: job.size,
-            processes: job.ranks.iter().map(process).collect(),
+            processes,
+            images,
             observation: Observation::default(),
             variables: VariableReader::default(),
             surroundings: Surroundings::read(
@@ -107,7 +105,16 @@ impl Sampler {
             (SampleMode::Hold, false) => Lines::Users,
             (SampleMode::Hold, true) => Lines::All,
         };
-        let mut snapshot = assemble::assemble(description, setting, self, last, baseline, lines);
+        let (processes, variables) = (&self.processes, &mut self.variables);
+        let mut snapshot = assemble(
+            description,
+            setting,
+            processes,
+            variables,
+            last,
+            baseline,
+            lines,
+        );
         match mode {
             SampleMode::Hold => sources::add(&mut snapshot),
             SampleMode::Look => self.processes.iter_mut().for_each(|it| it.meter.restart()),
@@ -130,11 +137,6 @@ impl Sampler {
     }
 
     fn sample_once(&mut self) -> Result<Vec<Outcome>, InspectError> {
-        if self.plan.locals {
-            for process in &mut self.processes {
-                process.variable_pages.get_or_insert_default();
-            }
-        }
         // A healthy job that is only looked at keeps its processors.
         let workers = match self.mode {
             SampleMode::Hold => rank_process::workers_for(&self.processes),
@@ -142,37 +144,25 @@ impl Sampler {
         };
         rank_process::prepare_all(&mut self.processes, workers, self.plan.mpi_state, self.size);
         self.size = rank_process::confirm_ranks(&mut self.processes, self.size);
-        let pids = self
-            .processes
-            .iter()
-            .map(|process| process.pid)
-            .collect_vec();
         // Before the hold, which wakes every sleeper.
-        let stats = pids
-            .iter()
-            .map(|&pid| task::process_stat(pid))
-            .collect_vec();
-        for (process, stat) in self.processes.iter_mut().zip(&stats) {
+        let stats = self.processes.iter_mut().map(|process| {
+            let stat = task::process_stat(process.pid);
             process.meter.note(stat.as_ref());
-        }
-        let processes = &self.processes;
-        let (copies, held) = match self.mode {
-            SampleMode::Hold => hold(&pids, |index, held| sample::copy(&processes[index], held))?,
+            stat
+        });
+        let stats = stats.collect_vec();
+        let all = (0..self.processes.len()).collect_vec();
+        let outcomes = match self.mode {
+            SampleMode::Hold => self.hold(&all)?,
             SampleMode::Look => {
-                let copies = processes.iter().zip(&stats).map(|(process, stat)| {
-                    sample::copy(
-                        process,
-                        without_stopping::read_threads(process.pid, stat.as_ref()),
-                    )
-                });
-                (copies.collect(), Duration::ZERO)
+                let look = |&index: &usize| {
+                    let process = &self.processes[index];
+                    let seen = without_stopping::read_threads(process.pid, stats[index].as_ref());
+                    capture_live(process, &self.images[index], seen)
+                };
+                self.interpret(&all, all.iter().map(look).collect())
             }
         };
-        self.observation.samples += 1;
-        self.observation.held_us = self.observation.held_us.max(held.as_micros() as u64);
-        let outcomes = (self.processes.iter_mut().zip(copies))
-            .map(|(process, copy)| copy.and_then(|copy| sample::interpret(process, copy)))
-            .collect_vec();
         if outcomes.is_empty() || outcomes.iter().any(Result::is_ok) {
             return Ok(outcomes);
         }
@@ -180,7 +170,48 @@ impl Sampler {
             .iter()
             .position(|outcome| matches!(outcome, Err(Absence::Refused)));
         Err(refused.map_or(InspectError::Ended, |index| {
-            InspectError::Refused(explain_refusal(pids[index]))
+            InspectError::Refused(explain_refusal(self.processes[index].pid))
         }))
     }
+
+    /// Samples the processes at these indices, and holds only them.
+    pub fn hold(&mut self, chosen: &[usize]) -> std::io::Result<Vec<Outcome>> {
+        let (processes, images) = (&self.processes, &self.images);
+        let job = processes.iter().map(|process| process.pid).collect_vec();
+        let pids = chosen.iter().map(|&index| job[index]).collect_vec();
+        let (captures, held) = hold(&job, &pids, |at, held| {
+            capture_live(&processes[chosen[at]], &images[chosen[at]], held)
+        })?;
+        self.observation.held_us = self.observation.held_us.max(held.as_micros() as u64);
+        Ok(self.interpret(chosen, captures))
+    }
+
+    fn interpret(&mut self, chosen: &[usize], captures: Vec<LiveCapture>) -> Vec<Outcome> {
+        self.observation.samples += 1;
+        let outcomes = chosen.iter().zip(captures).map(|(&index, captured)| {
+            let (capture, usages) = captured?;
+            let mut sample = interpret(&mut self.processes[index], capture)?;
+            for (thread, usage) in sample.threads.iter_mut().zip(usages) {
+                thread.usage = usage;
+            }
+            Ok(sample)
+        });
+        outcomes.collect()
+    }
+}
+
+/// The whole job waits for this.
+fn capture_live(process: &RankProcess, image: &LiveImage, held: HeldProcess) -> LiveCapture {
+    if held.was_refused {
+        return Err(Absence::Refused);
+    }
+    image.read_through(held.threads.first().ok_or(Absence::Ended)?.tid);
+    // What a thread runs after the release must not count as a chance to see what had arrived.
+    // One that was not stopped counts too: it may nap in this sample and run in the next.
+    let usage = |thread: &Thread| {
+        process.reader.as_ref()?;
+        task::usage(held.pid, thread.tid)
+    };
+    let usages = held.threads.iter().map(usage).collect();
+    Ok((capture(process, held.threads, held.was_paused), usages))
 }

@@ -3,7 +3,6 @@
 use snapshot::Owner;
 
 use crate::arguments::Chain;
-use crate::binary::FileAddress;
 use crate::memory::Address;
 use crate::mpi::names;
 use crate::unwind::MachineFrame;
@@ -65,11 +64,7 @@ fn name_of(
     caller: Option<&MachineFrame>,
     jumped_through: impl FnOnce() -> Option<String>,
 ) -> Option<String> {
-    let called = caller.and_then(|caller| {
-        let call = caller.location?;
-        let after = FileAddress(call.address.0.wrapping_add(1));
-        names::standard_name(call.binary.callee_before(after)?)
-    });
+    let called = caller.and_then(|caller| names::standard_name(caller.callee()?));
     let entered = || {
         run.iter()
             .rev()

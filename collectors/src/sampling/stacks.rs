@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use snapshot::{Frame, FrameId, Module, Owner, SnapshotBuilder, Stack, StackId};
+use snapshot::{Frame, FrameId, Missing, Module, Owner, SnapshotBuilder, Stack, StackId};
 
-use crate::binary::{Binary, FileAddress, Lines, Source};
+use crate::binary::{Binary, Lines, LocationKey, Source};
+use crate::image::AddressSpace;
 use crate::memory::Address;
-use crate::mpi::Missing;
-use crate::process::{AddressSpace, Location};
 use crate::python::PythonFrames;
 use crate::unwind::{MachineFrame, Truncation, Walk};
 
@@ -18,8 +17,8 @@ const OUTER_FRAMES_KEPT: usize = 128;
 
 pub(super) struct StackTable {
     lines: Lines,
-    known: HashMap<(*const Binary, FileAddress, bool), Described>,
-    sites: HashMap<(*const Binary, FileAddress), Option<StackId>>,
+    known: HashMap<(LocationKey, bool), Described>,
+    sites: HashMap<LocationKey, Option<StackId>>,
     binaries: HashMap<*const Binary, &'static Binary>,
 }
 
@@ -76,11 +75,11 @@ impl StackTable {
         space: &AddressSpace,
         site: Address,
     ) -> Option<StackId> {
-        let Location { binary, address } = space.locate(Address(site.0.wrapping_sub(1)))?;
-        *self.sites.entry((binary as _, address)).or_insert_with(|| {
-            let frames = self.lines.frames(binary, address);
+        let call = space.locate(site - 1)?;
+        *self.sites.entry(call.key()).or_insert_with(|| {
+            let frames = self.lines.frames(call.binary, call.address);
             frames.iter().find(|frame| frame.owner == Owner::User)?;
-            self.binaries.insert(binary, binary);
+            self.binaries.insert(call.binary, call.binary);
             let frames = frames.into_iter().map(|it| builder.frame(it)).collect();
             Some(builder.stack(Stack {
                 frames,
@@ -122,8 +121,8 @@ impl StackTable {
             let is_transport = depth < call_depth
                 && location.binary.owner == Owner::User
                 && !location.binary.origin.is_executable
-                && caller.is_none_or(|caller| !std::ptr::eq(caller.binary, location.binary));
-            let key = (location.binary as _, location.address, is_transport);
+                && caller.is_none_or(|caller| !caller.is_in(location.binary));
+            let key = (location.key(), is_transport);
             let described = self.known.entry(key).or_insert_with(|| {
                 let mut frames = self.lines.frames(location.binary, location.address);
                 self.binaries.insert(location.binary, location.binary);

@@ -6,10 +6,12 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use snapshot::Owner;
+
 use super::rank_process::RankProcess;
 use super::sample::Outcome;
+use crate::arch::PAGE;
 use crate::memory::{Address, Memory, Unreadable};
-use crate::process::{PAGE, Pages};
 use crate::variables::VariableReader;
 
 /// Bounds what variables add to the hold: 1 MiB for a rank.
@@ -17,7 +19,7 @@ const MOST_PAGES: usize = 256;
 
 /// Notes the pages that could be read.
 struct PageLog<'a> {
-    memory: &'a Pages,
+    memory: &'a dyn Memory,
     pages: RefCell<BTreeSet<Address>>,
 }
 
@@ -46,16 +48,12 @@ pub(super) fn note_pages(
         return false;
     };
     let log = PageLog {
-        memory,
+        memory: &**memory,
         pages: RefCell::default(),
     };
     // A library's own threads have no variables to show, and are often left asleep.
     let walks = sample.threads.iter().filter_map(|it| it.walk.as_ref());
-    for walk in walks.filter(|it| {
-        it.frames
-            .iter()
-            .any(|it| it.owner() == snapshot::Owner::User)
-    }) {
+    for walk in walks.filter(|it| it.frames.iter().any(|it| it.owner() == Owner::User)) {
         reader.read(walk, space, &log);
     }
     let pages = Vec::from_iter(log.pages.into_inner());

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use nix::sys::signal::Signal;
-use snapshot::{Circumstance, Owner, Pid, Snapshot, Tid};
+use snapshot::{Circumstance, Owner, Snapshot, Tid};
 
-use crate::binary::{Binary, FileAddress};
+use crate::binary::{FileAddress, Location, LocationKey};
+use crate::image::Image;
 use crate::memory::Memory;
-use crate::process::{Location, Pages, task};
 use crate::unwind::MachineFrame;
 use crate::{arch, name_patterns};
 
@@ -38,15 +38,20 @@ const TELLING_FUNCTIONS: [(&str, Circumstance); 4] = [
 /// Remembers what each place in the code tells, since ranks share most of theirs.
 #[derive(Default)]
 pub(crate) struct Circumstances {
-    known: HashMap<(*const Binary, FileAddress), Option<Circumstance>>,
+    known: HashMap<LocationKey, Option<Circumstance>>,
 }
 
 impl Circumstances {
-    pub fn of(&mut self, pid: Pid, tid: Tid, frames: &[MachineFrame]) -> Vec<Circumstance> {
+    pub fn of(
+        &mut self,
+        image: &dyn Image,
+        tid: Tid,
+        frames: &[MachineFrame],
+    ) -> Vec<Circumstance> {
         let mut found = Vec::new();
-        let signal_frame = frames.iter().find(|frame| is_signal_frame(frame));
+        let signal_frame = frames.iter().find(|frame| frame.is_signal_frame());
         found.extend(
-            signal_frame.map(|frame| match handled_signal(pid, tid, frame) {
+            signal_frame.map(|frame| match handled_signal(image, tid, frame) {
                 Some(signal) if FAULTS.contains(&signal) => Circumstance::Crash {
                     signal: signal.to_string(),
                 },
@@ -55,10 +60,9 @@ impl Circumstances {
                 },
             }),
         );
-        // A frame that was interrupted is making no call.
-        for frame in frames.iter().filter(|it| it.place != it.registers.pc) {
+        for frame in frames.iter().filter(|it| it.is_calling()) {
             if let Some(at) = frame.location {
-                let known = self.known.entry((at.binary, at.address));
+                let known = self.known.entry(at.key());
                 found.extend(known.or_insert_with(|| told_by(frame, at)).clone());
             }
         }
@@ -68,25 +72,18 @@ impl Circumstances {
     }
 }
 
-pub(crate) fn is_signal_frame(frame: &MachineFrame) -> bool {
-    let step = frame
-        .location
-        .and_then(|at| at.binary.unwind_step(at.address));
-    step.is_some_and(|step| step.is_signal_frame)
-}
-
 /// The kernel blocks a signal while its handler runs. It is unknown if the handler blocks others.
-fn handled_signal(pid: Pid, tid: Tid, frame: &MachineFrame) -> Option<Signal> {
-    let memory: &dyn Memory = &Pages::new(tid);
+fn handled_signal(image: &dyn Image, tid: Tid, frame: &MachineFrame) -> Option<Signal> {
+    let memory: &dyn Memory = &*image.memory();
     let before = memory
         .u64(frame.registers.sp + arch::SAVED_SIGNAL_MASK)
         .ok()?;
-    let added = task::status(pid, tid)?.sigblk & !before;
+    let added = image.blocked_signals(tid)? & !before;
     let number = added.is_power_of_two().then(|| added.ilog2() + 1)?;
     Signal::try_from(number as i32).ok()
 }
 
-fn told_by(frame: &MachineFrame, Location { binary, address }: Location) -> Option<Circumstance> {
+fn told_by(frame: &MachineFrame, at: Location) -> Option<Circumstance> {
     let symbol = frame.symbol().unwrap_or_default();
     let mut telling = TELLING_FUNCTIONS.into_iter();
     if let Some((_, told)) = telling.find(|(names, _)| name_patterns::matches(names, symbol)) {
@@ -97,9 +94,9 @@ fn told_by(frame: &MachineFrame, Location { binary, address }: Location) -> Opti
     }
     // Cleanup code leaves no frame of the unwinder's on the stack, but only it leads to these.
     arch::inevitable_call(
-        |at| binary.bytes_at(FileAddress(at)),
-        address.0.wrapping_add(1),
-        |after| match binary.callee_before(FileAddress(after))? {
+        |address| at.binary.bytes_at(FileAddress(address)),
+        at.return_address().0,
+        |after| match at.binary.callee_before(FileAddress(after))? {
             "_Unwind_Resume" | "__cxa_begin_catch" => Some(Circumstance::Unwinding),
             "__cxa_end_catch" => Some(Circumstance::Catching),
             _ => None,

@@ -1,17 +1,14 @@
-//! What a thread outside MPI waits for, from its system call and what `/proc` tells of it.
+//! What a thread outside MPI waits for, from its system call and its memory.
 
 pub(crate) mod circumstances;
-mod files;
-mod host;
+pub(crate) mod live;
 mod threads;
 
-use snapshot::{Pid, SystemWait, Tid};
+use snapshot::{SystemWait, Tid};
 
-use crate::binary::FileAddress;
+use crate::image::Asleep;
 use crate::memory::{Address, Memory};
-use crate::process::task::Asleep;
 use crate::unwind::MachineFrame;
-pub(crate) use host::Host;
 
 /// One sample's view of a wait.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,18 +38,16 @@ impl From<SystemWait> for ObservedWait {
 
 /// A thread that was caught in a system call.
 pub(crate) struct BlockedThread<'a> {
-    pub pid: Pid,
     pub tid: Tid,
     pub asleep: Asleep,
     /// Innermost first.
     pub frames: &'a [MachineFrame],
     pub memory: &'a dyn Memory,
-    /// Every thread of the process.
-    pub siblings: &'a [Tid],
 }
 
 impl BlockedThread<'_> {
-    pub fn observe(&self) -> Option<ObservedWait> {
+    /// `sibling` gives the live thread that the process itself knows by a number.
+    pub fn observe(&self, sibling: impl Fn(Tid) -> Option<Tid>) -> Option<ObservedWait> {
         let syscall = self.asleep.syscall?.name();
         let known = match syscall.as_str() {
             "nanosleep" | "clock_nanosleep" => Some(SystemWait::Sleep.into()),
@@ -61,7 +56,7 @@ impl BlockedThread<'_> {
             "select" | "pselect6" if self.asleep.arguments[0] == 0 => {
                 Some(SystemWait::Sleep.into())
             }
-            "futex" | "restart_syscall" => self.futex(),
+            "futex" | "restart_syscall" => self.futex(sibling),
             _ => None,
         };
         Some(known.unwrap_or_else(|| SystemWait::Other { syscall }.into()))
@@ -84,14 +79,7 @@ impl BlockedThread<'_> {
             .iter()
             .take(depth)
             .filter_map(MachineFrame::symbol);
-        let called = self.frames.get(depth).and_then(callee);
+        let called = self.frames.get(depth).and_then(MachineFrame::callee);
         symbols.chain(called).any(|name| name.contains(part))
     }
-}
-
-/// The function that a frame's call instruction names.
-fn callee(caller: &MachineFrame) -> Option<&'static str> {
-    let call = caller.location?;
-    call.binary
-        .callee_before(FileAddress(call.address.0.wrapping_add(1)))
 }

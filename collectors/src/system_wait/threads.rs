@@ -2,16 +2,16 @@
 
 use snapshot::{Lock, SystemWait, Tid};
 
-use super::{Acquisition, BlockedThread, ObservedWait, callee};
+use super::{Acquisition, BlockedThread, ObservedWait};
 use crate::memory::Address;
-use crate::process::task;
+use crate::unwind::MachineFrame;
 
 /// Where glibc's `pthread_mutex_t`, which starts with its futex, has `__owner`. Static
 /// initializers have made that part of its ABI.
 const MUTEX_OWNER: u64 = 8;
 
 impl BlockedThread<'_> {
-    pub(super) fn futex(&self) -> Option<ObservedWait> {
+    pub(super) fn futex(&self, sibling: impl Fn(Tid) -> Option<Tid>) -> Option<ObservedWait> {
         let [word, _, expected, time_limit, ..] = self.asleep.arguments;
         let word = Address(word);
         let is_in_any = |parts: &[&str]| parts.iter().any(|part| self.is_in(part));
@@ -20,12 +20,12 @@ impl BlockedThread<'_> {
         } else if is_in_any(&["pthread_mutex_", "mtx_lock", "mtx_timedlock"]) {
             SystemWait::Lock {
                 lock: Lock::Mutex,
-                holder: self.mutex_owner(word),
+                holder: self.mutex_owner(word).and_then(sibling),
             }
         } else if is_in_any(&["pthread_join", "join_np", "join_ex", "thrd_join"]) {
             // The futex holds the thread's number until the kernel clears it at its exit.
             SystemWait::Join {
-                thread: self.sibling(expected as i32),
+                thread: sibling(Tid(expected as i32)),
             }
         } else {
             let lock = if self.is_in("pthread_rwlock_") {
@@ -52,22 +52,13 @@ impl BlockedThread<'_> {
     fn mutex_owner(&self, mutex: Address) -> Option<Tid> {
         let is_locked = self.memory.u32(mutex).ok()? != 0;
         let owner = self.memory.i32(mutex + MUTEX_OWNER).ok()?;
-        self.sibling(owner).filter(|_| is_locked)
+        is_locked.then_some(Tid(owner))
     }
 
     /// libgomp's locks do not record who holds them.
     fn is_in_openmp_lock(&self) -> bool {
         let entries = ["GOMP_critical_", "omp_set_lock", "omp_set_nest_lock"];
-        let mut called = self.frames.iter().take(4).filter_map(callee);
+        let mut called = self.frames.iter().take(4).filter_map(MachineFrame::callee);
         called.any(|name| entries.iter().any(|entry| name.starts_with(entry)))
-    }
-
-    /// The live thread that the process itself knows by `number`.
-    fn sibling(&self, number: i32) -> Option<Tid> {
-        let alike = task::shares_our_numbering(*self.siblings.first()?);
-        self.siblings.iter().copied().find(|&tid| match alike {
-            true => tid == Tid(number),
-            false => task::own_number(self.pid, tid) == Some(Tid(number)),
-        })
     }
 }

@@ -3,19 +3,17 @@
 use snapshot::Owner;
 
 use super::{MachineFrame, caller_of};
-use crate::arch::{self, CallTarget, FRAME_POINTER};
-use crate::binary::{FileAddress, Step};
+use crate::arch::{self, CallTarget, FRAME_POINTER, RETURN_ADDRESS_IN_FRAME, WORD};
+use crate::binary::{Location, Step};
+use crate::image::AddressSpace;
 use crate::memory::{Address, Memory};
-use crate::process::{AddressSpace, Location};
 
-const WORD: u64 = 8;
 const LONGEST_FUNCTION_MEASURED: u64 = 1 << 20;
 const LARGEST_FRAME_SEARCHED: u64 = 256 << 10;
 
 /// The C library starts a thread, or `main`, within this many frames.
 const STARTUP_FRAMES: usize = 4;
 
-/// A frame pointer points at the word below the return address.
 pub(super) fn recover(
     frame: &MachineFrame,
     step: &Step,
@@ -24,9 +22,8 @@ pub(super) fn recover(
 ) -> Option<Address> {
     let location = frame.location?;
     let call_above = |pointer: Address| {
-        let call = space.locate(memory.pointer(pointer + WORD).ok()? - 1)?;
-        let after = FileAddress(call.address.0.wrapping_add(1));
-        Some((call.binary, after, call.binary.call_before(after)?))
+        let call = space.locate(memory.pointer(pointer + RETURN_ADDRESS_IN_FRAME).ok()? - 1)?;
+        Some((call, call.call_target()?))
     };
     if let Some(size) = fixed_size(frame, location, step) {
         return Some(frame.registers.sp + size).filter(|&pointer| call_above(pointer).is_some());
@@ -36,14 +33,14 @@ pub(super) fn recover(
     let mut pointers = offsets.map(|offset| frame.registers.sp + offset);
     pointers.find(|&pointer| match call_above(pointer) {
         None => false,
-        Some((_, _, CallTarget::Computed)) => is_started_at(pointer, *frame, space, memory),
-        Some((binary, after, target)) => {
-            let is_direct = std::ptr::eq(binary, location.binary)
-                && target == CallTarget::Direct(step.function_start.0);
+        Some((_, CallTarget::Computed)) => is_started_at(pointer, *frame, space, memory),
+        Some((call, target)) => {
+            let is_direct =
+                frame.is_in(call.binary) && target == CallTarget::Direct(step.function_start.0);
             is_direct
                 || frame
                     .symbol()
-                    .is_some_and(|name| binary.callee_before(after) == Some(name))
+                    .is_some_and(|name| call.callee() == Some(name))
         }
     })
 }

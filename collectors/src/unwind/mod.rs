@@ -5,10 +5,10 @@ mod frame_pointer;
 use gimli::{EndianSlice, EvaluationResult, LittleEndian, Value};
 use snapshot::Owner;
 
-use crate::arch::{CALLEE_SAVED, FRAME_POINTER, Registers};
-use crate::binary::{FileAddress, Rule};
+use crate::arch::{CALLEE_SAVED, FRAME_POINTER, Registers, WORD};
+use crate::binary::{Binary, Location, Rule};
+use crate::image::AddressSpace;
 use crate::memory::{Address, Memory};
-use crate::process::{AddressSpace, Location};
 
 const MOST_FRAMES: usize = 1 << 18;
 const MOST_EXPRESSION_STEPS: u32 = 256;
@@ -61,9 +61,36 @@ impl MachineFrame {
     /// Whether it is making a call through a pointer. What it called may have jumped on to another
     /// function, and then has no frame.
     pub fn calls_by_pointer(&self) -> bool {
-        self.location.is_none_or(|Location { binary, address }| {
-            binary.calls_by_pointer(FileAddress(address.0.wrapping_add(1)))
-        })
+        self.location.is_none_or(Location::calls_by_pointer)
+    }
+
+    /// The function that its call instruction names.
+    pub fn callee(&self) -> Option<&'static str> {
+        self.location?.callee()
+    }
+
+    /// Whether it is making a call. Otherwise a stop or a signal interrupted it.
+    pub fn is_calling(&self) -> bool {
+        self.place != self.registers.pc
+    }
+
+    pub fn is_signal_frame(&self) -> bool {
+        let step = self.location.and_then(Location::unwind_step);
+        step.is_some_and(|step| step.is_signal_frame)
+    }
+
+    pub fn is_in(&self, binary: &Binary) -> bool {
+        self.location.is_some_and(|at| at.is_in(binary))
+    }
+
+    /// What turns the addresses of its binary into those of the process.
+    pub fn bias(&self) -> Option<u64> {
+        Some(self.place.0.wrapping_sub(self.location?.address.0))
+    }
+
+    /// What it has in those callee-saved registers that could be restored.
+    pub fn saved_registers(&self) -> impl Iterator<Item = u64> {
+        (CALLEE_SAVED.iter()).filter_map(|&register| self.registers.get(register))
     }
 }
 
@@ -109,8 +136,7 @@ fn caller_of(
     memory: &dyn Memory,
 ) -> Result<Option<MachineFrame>, Truncation> {
     let location = frame.location.ok_or(Truncation::UnknownCode)?;
-    let step = location.binary.unwind_step(location.address);
-    let step = step.ok_or(Truncation::NoUnwindTable)?;
+    let step = location.unwind_step().ok_or(Truncation::NoUnwindTable)?;
     if matches!(step.return_address, Rule::Lost) {
         return Ok(None);
     }
@@ -174,7 +200,7 @@ fn run_expression(
     memory: &dyn Memory,
 ) -> Option<u64> {
     let encoding = gimli::Encoding {
-        address_size: 8,
+        address_size: WORD as u8,
         format: gimli::Format::Dwarf32,
         version: 4,
     };

@@ -8,7 +8,7 @@ use gimli::{
 use super::scalar::bits_of;
 use super::scope::{Declared, Home, Scope};
 use crate::arch::CallTarget;
-use crate::binary::{Bytes, FileAddress};
+use crate::binary::Bytes;
 use crate::memory::{Address, Memory};
 use crate::unwind::MachineFrame;
 
@@ -84,7 +84,7 @@ impl Machine<'_> {
         let size = if scalar.is_reference { 8 } else { scalar.size };
         let bits = match home {
             Home::Nowhere => return None,
-            Home::Fixed(_) if scope.is_in_prologue && frame.place == frame.registers.pc => {
+            Home::Fixed(_) if scope.is_in_prologue && !frame.is_calling() => {
                 return None;
             }
             Home::Constant(bits) => *bits,
@@ -128,7 +128,7 @@ impl Machine<'_> {
     ) -> Option<Location<Bytes>> {
         *budget = budget.checked_sub(1)?;
         let frame = &self.frames[depth];
-        let bias = frame.place.0.wrapping_sub(frame.location?.address.0);
+        let bias = frame.bias()?;
         // The linker leaves 0 for what it has discarded.
         let relocate = |address: u64| (address != 0).then_some(address.wrapping_add(bias));
         let mut run = code.expression.evaluation(code.encoding);
@@ -217,17 +217,12 @@ impl Machine<'_> {
 
     /// What a register held when the function was called, as its caller can tell.
     fn argument(&self, depth: usize, register: Register, budget: &mut u32) -> Option<u64> {
-        let (callee, caller) = (
-            self.frames[depth].location?,
-            self.frames.get(depth + 1)?.location?,
-        );
-        let start = callee.binary.unwind_step(callee.address)?.function_start;
-        let target = caller
-            .binary
-            .call_before(FileAddress(caller.address.0.wrapping_add(1)))?;
+        let callee = self.frames[depth].location?;
+        let caller = self.frames.get(depth + 1)?.location?;
+        let start = callee.unwind_step()?.function_start;
         // Otherwise a function in between may have left by a jump.
-        let is_direct = std::ptr::eq(callee.binary, caller.binary)
-            && target == CallTarget::Direct(start.0)
+        let is_direct = callee.is_in(caller.binary)
+            && caller.call_target()? == CallTarget::Direct(start.0)
             && !self.scopes[depth]?.makes_tail_calls;
         let arguments = &self.scopes.get(depth + 1)?.filter(|_| is_direct)?.arguments;
         let (_, code) = arguments.iter().find(|it| it.0 == register)?;

@@ -11,21 +11,19 @@ use snapshot::Owner;
 
 use self::expression::Machine;
 use self::scope::Scope;
-use crate::binary::{Binary, DebugInfo, FileAddress};
+use crate::binary::{DebugInfo, LocationKey};
+use crate::image::AddressSpace;
 use crate::memory::Memory;
-use crate::process::{AddressSpace, Location};
 use crate::unwind::{MachineFrame, Walk, unwind};
 
 /// Of a runaway recursion, only the innermost frames are read.
 const MOST_FRAMES: usize = 384;
 
-/// Binaries live for the whole run, so their addresses identify them.
-type BinaryId = usize;
-
 #[derive(Default)]
 pub(crate) struct VariableReader {
-    debug_info: HashMap<BinaryId, Option<DebugInfo>>,
-    scopes: HashMap<(BinaryId, FileAddress), Option<Scope>>,
+    /// By the binary's part of a key.
+    debug_info: HashMap<usize, Option<DebugInfo>>,
+    scopes: HashMap<LocationKey, Option<Scope>>,
 }
 
 pub(crate) struct FoundVariable {
@@ -81,17 +79,13 @@ impl VariableReader {
         found
     }
 
-    fn learn(&mut self, frame: &MachineFrame) -> Option<(BinaryId, FileAddress)> {
-        let Location { binary, address } =
-            frame.location.filter(|_| frame.owner() == Owner::User)?;
-        let id = std::ptr::from_ref::<Binary>(binary).addr();
-        self.scopes.entry((id, address)).or_insert_with(|| {
-            let info = self
-                .debug_info
-                .entry(id)
-                .or_insert_with(|| DebugInfo::of_program(binary));
-            Scope::at(info.as_ref()?, address)
+    fn learn(&mut self, frame: &MachineFrame) -> Option<LocationKey> {
+        let at = frame.location.filter(|_| frame.owner() == Owner::User)?;
+        self.scopes.entry(at.key()).or_insert_with(|| {
+            let known = self.debug_info.entry(at.key().0);
+            let info = known.or_insert_with(|| DebugInfo::of_program(at.binary));
+            Scope::at(info.as_ref()?, at.address)
         });
-        Some((id, address))
+        Some(at.key())
     }
 }

@@ -1,12 +1,12 @@
-//! Inspects a paused job again and again, through a lens that alters our copy of its memory.
+//! Inspects a paused job again and again, through a wrapper that alters our copy of its memory.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
 
 use collectors::discovery::FoundJob;
-use collectors::memory::Address;
-use collectors::sampling::{Plan, inspect};
+use collectors::fuzzing::{Pages, inspect_through};
+use collectors::memory::{Address, Memory, MemoryCopy, Unreadable};
 use fastrand::Rng;
 use snapshot::{Condition, Motion, Pid, Snapshot, Tid};
 
@@ -14,25 +14,58 @@ use super::caps::{Fate, INPUT, overwrite};
 use super::outputs;
 use super::words::{Patch, Read, Trace};
 
-/// Enough callers to get from the lens, through the helpers for words, to the reader's own lines.
+/// Enough callers to get from the wrapper, through the helpers for words, to the reader's own lines.
 const CALLERS: usize = 12;
 
-enum Lens {
-    Clear,
+enum Mode {
+    Unaltered,
     Recording(Vec<(Tid, Read)>),
     Altering(Vec<(Tid, Patch)>),
 }
 
-static LENS: Mutex<Lens> = Mutex::new(Lens::Clear);
+static MODE: Mutex<Mode> = Mutex::new(Mode::Unaltered);
 
-fn lens(thread: Tid, address: Address, copy: &mut [u8]) {
-    match &mut *LENS.lock().unwrap() {
-        Lens::Clear => {}
-        Lens::Recording(reads) => reads.push((thread, Read::new(callers(), address.0, copy))),
-        Lens::Altering(patches) => {
-            let own = patches.iter().filter(|(owner, _)| *owner == thread);
-            own.for_each(|(_, patch)| patch.apply(address.0, copy));
+/// A rank's memory, with every read recorded or altered as [`MODE`] says.
+struct Wrapped {
+    thread: Tid,
+    real: Box<dyn MemoryCopy>,
+}
+
+impl Wrapped {
+    fn open(thread: Tid) -> Box<dyn MemoryCopy> {
+        let real = Pages::open(thread);
+        Box::new(Self { thread, real })
+    }
+}
+
+impl Memory for Wrapped {
+    fn read(&self, address: Address, copy: &mut [u8]) -> Result<(), Unreadable> {
+        self.real.read(address, copy)?;
+        match &mut *MODE.lock().unwrap() {
+            Mode::Unaltered => {}
+            Mode::Recording(reads) => {
+                reads.push((self.thread, Read::new(callers(), address.0, copy)))
+            }
+            Mode::Altering(patches) => {
+                let own = patches.iter().filter(|(owner, _)| *owner == self.thread);
+                own.for_each(|(_, patch)| patch.apply(address.0, copy));
+            }
         }
+        Ok(())
+    }
+}
+
+impl MemoryCopy for Wrapped {
+    fn keep(&self, address: Address, length: u64) {
+        self.real.keep(address, length);
+    }
+
+    fn note_release(&mut self) {
+        self.real.note_release();
+    }
+
+    fn as_held(&self) -> Box<dyn Memory + '_> {
+        self.real.as_held()
     }
 }
 
@@ -47,12 +80,12 @@ fn callers() -> Vec<usize> {
     addresses.map(offset).into()
 }
 
-/// Also gives the lens back.
-fn look(job: &FoundJob, lens: Lens) -> (Option<Snapshot>, Lens) {
-    *LENS.lock().unwrap() = lens;
-    let snapshot = inspect(job, Plan::default()).ok();
-    let lens = std::mem::replace(&mut *LENS.lock().unwrap(), Lens::Clear);
-    (snapshot.map(as_if_watched), lens)
+/// Also gives the mode back.
+fn look(job: &FoundJob, mode: Mode) -> (Option<Snapshot>, Mode) {
+    *MODE.lock().unwrap() = mode;
+    let snapshot = inspect_through(job, Wrapped::open).ok();
+    let mode = std::mem::replace(&mut *MODE.lock().unwrap(), Mode::Unaltered);
+    (snapshot.map(as_if_watched), mode)
 }
 
 /// The analysis would pass over ranks that are paused, and threads that were seen only once.
@@ -67,8 +100,8 @@ pub fn as_if_watched(mut snapshot: Snapshot) -> Snapshot {
 
 fn record(job: &FoundJob) -> (Snapshot, Vec<(Tid, Trace)>) {
     // What is read only once, and then cached, would be altered in vain.
-    look(job, Lens::Clear);
-    let (Some(snapshot), Lens::Recording(reads)) = look(job, Lens::Recording(Vec::new())) else {
+    look(job, Mode::Unaltered);
+    let (Some(snapshot), Mode::Recording(reads)) = look(job, Mode::Recording(Vec::new())) else {
         panic!("the job cannot be inspected");
     };
     let mut reads: HashMap<_, _> = itertools::Itertools::into_group_map(reads.into_iter());
@@ -79,7 +112,6 @@ fn record(job: &FoundJob) -> (Snapshot, Vec<(Tid, Trace)>) {
 }
 
 pub fn rounds(job: FoundJob) -> impl FnMut(&mut Rng) -> Fate {
-    collectors::fuzzing::install_lens(lens);
     let (original, traces) = record(&job);
     let state = original.ranks[0].mpi.as_ref().unwrap();
     let has_ledger = state.collectives_entered.is_some();
@@ -105,7 +137,7 @@ pub fn rounds(job: FoundJob) -> impl FnMut(&mut Rng) -> Fate {
             patches.extend(own.map(|patch| (*thread, patch)));
         }
         overwrite(INPUT, format!("{patches:#x?}").as_bytes());
-        match look(&job, Lens::Altering(patches)).0 {
+        match look(&job, Mode::Altering(patches)).0 {
             None => Fate::Refused,
             Some(snapshot) if !seen.insert(essence(&snapshot)) => Fate::Repeated,
             Some(snapshot) => {

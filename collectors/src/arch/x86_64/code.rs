@@ -1,10 +1,12 @@
-//! Small questions about machine code. Addresses here are those of the file, not of the process.
+//! Small questions about machine code.
 
 use iced_x86::{
     Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
 };
 
-/// Where a call instruction leads.
+pub(crate) const LONGEST_CALL: u64 = 8;
+
+/// Where a call instruction leads, by the addresses of its file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum CallTarget {
     Direct(u64),
@@ -73,6 +75,21 @@ pub(crate) fn fixed_frame_size(code: &[u8]) -> Option<u64> {
         }
     }
     Some(size)
+}
+
+/// The first memory operand in `code`, which is at `address`: the place that it names if that is
+/// fixed, otherwise its displacement.
+pub(crate) fn first_memory_operand(code: &[u8], address: u64) -> Option<u64> {
+    let first =
+        instructions(code, address).find(|it| it.op_kinds().any(|kind| kind == OpKind::Memory))?;
+    Some(first.memory_displacement64())
+}
+
+/// The fixed addresses that `code`, which is at `address`, loads into registers, in its order.
+pub(crate) fn addresses_taken(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    instructions(code, address)
+        .filter(|it| it.mnemonic() == Mnemonic::Lea && it.is_ip_rel_memory_operand())
+        .map(|it| it.ip_rel_memory_address())
 }
 
 #[cfg(test)]

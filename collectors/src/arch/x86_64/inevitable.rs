@@ -6,10 +6,6 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, Regi
 
 const MOST_INSTRUCTIONS: usize = 512;
 
-/// Where the kernel's `ucontext`, at the stack pointer of a signal frame, has the signals that
-/// were blocked before.
-pub(crate) const SAVED_SIGNAL_MASK: u64 = std::mem::offset_of!(libc::ucontext_t, uc_sigmask) as u64;
-
 /// The call that the code after `return_address` is bound to make before it can return.
 /// `recognize` is given the address after each call on the way.
 pub(crate) fn inevitable_call<T: PartialEq>(

@@ -1,13 +1,26 @@
-mod accessor;
 mod code;
 mod flow;
 mod inevitable;
 mod registers;
 mod syscalls;
 
-pub(crate) use accessor::{addresses_taken, first_memory_operand};
-pub(crate) use code::{CallTarget, call_before, fixed_frame_size, stub_slot};
+pub(crate) use code::*;
 pub(crate) use flow::{Flow, Origin, Place, Point, Pointer, Program, Value, has_no_frame_yet};
-pub(crate) use inevitable::{SAVED_SIGNAL_MASK, inevitable_call};
+pub(crate) use inevitable::inevitable_call;
 pub(crate) use registers::{CALLEE_SAVED, FRAME_POINTER, Registers};
 pub(crate) use syscalls::Syscall;
+
+pub(crate) const PAGE: u64 = 4096;
+
+/// The size of a pointer, and of a slot on the stack.
+pub(crate) const WORD: u64 = 8;
+
+/// How far above the place that a frame pointer points at the return address is.
+pub(crate) const RETURN_ADDRESS_IN_FRAME: u64 = WORD;
+
+/// Where glibc's `struct pthread` holds the thread's number.
+pub(crate) const PTHREAD_TID: u64 = 720;
+
+/// Where the kernel's `ucontext`, at the stack pointer of a signal frame, has the signals that
+/// were blocked before.
+pub(crate) const SAVED_SIGNAL_MASK: u64 = std::mem::offset_of!(libc::ucontext_t, uc_sigmask) as u64;

@@ -1,7 +1,7 @@
 use snapshot::{Certainty, CommId, Envelope, Operation, Peer, Rank, Tag, Tid, Wait};
 
-use crate::memory::{Address, Memory, Unreadable};
-use crate::mpi::{Arguments, CallActivity, Reading, Symbols, Target, ThreadView, Transfer};
+use crate::memory::{Address, Memory, Symbols, Unreadable};
+use crate::mpi::{Arguments, CallActivity, Reading, Target, ThreadView, Transfer};
 
 const MPICH_WORLD: u64 = 0x4400_0000;
 const MPICH_DOUBLE: u64 = 0x4c00_080b;

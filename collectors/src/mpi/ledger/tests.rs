@@ -7,8 +7,8 @@ use ledger::{Ledger, Operation, Phase, Posture, Process, Text, Thread};
 use snapshot::{Tid, Wait};
 
 use super::open;
-use crate::memory::{Address, Memory, Unreadable};
-use crate::mpi::{FrameView, Reading, Symbols, Target, ThreadView};
+use crate::memory::{Address, Memory, Symbols, Unreadable};
+use crate::mpi::{FrameView, Reading, Target, ThreadView};
 
 const PID: u32 = 7;
 

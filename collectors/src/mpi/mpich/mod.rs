@@ -171,7 +171,7 @@ impl Copied for Held {
             Some(match (thread.call?, &mut waits) {
                 (name @ "MPI_Finalize", _) if is_finalizing => threads::finalize(thread, name),
                 (name, Some(waits)) => waits.read(thread, name),
-                (name, None) => CallReading::unread(thread, name),
+                (name, None) => CallReading::unread(thread.tid, name),
             })
         });
         reading.calls = calls.collect();

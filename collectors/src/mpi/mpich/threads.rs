@@ -92,7 +92,7 @@ pub fn words(memory: &dyn Memory, thread: &ThreadView<'_>) -> HashSet<u64> {
 
 /// `MPI_Finalize`, once it has run the program's callbacks.
 pub fn finalize(thread: &ThreadView<'_>, name: &str) -> CallReading {
-    let mut reading = CallReading::unread(thread, name);
+    let mut reading = CallReading::unread(thread.tid, name);
     reading.call.wait = Wait::Collective(Collective::default());
     // A process finalizes once.
     reading.identity = Some(0);

@@ -200,7 +200,7 @@ impl Copied for Held {
                 Err(missing) => reading.missing.push(missing),
             }
         }
-        reading.calls = self.calls(threads, None, CallReading::unread);
+        reading.calls = self.calls(threads, None, |it, name| CallReading::unread(it.tid, name));
         reading
     }
 }

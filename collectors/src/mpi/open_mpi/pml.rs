@@ -9,8 +9,8 @@ use snapshot::{CommId, SendMode};
 use super::communicators::Communicators;
 use super::objects::Objects;
 use super::{Globals, cm, ob1};
-use crate::memory::Address;
-use crate::mpi::{Missing, Symbols, ThreadView};
+use crate::memory::{Address, Symbols};
+use crate::mpi::{Missing, ThreadView};
 
 /// `MPI_ANY_SOURCE` and `MPI_ANY_TAG`.
 pub const ANY: i32 = -1;

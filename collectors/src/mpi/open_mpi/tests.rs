@@ -8,8 +8,8 @@ use snapshot::{Operation, Peer, RequestId, Tag, Tid, Wait};
 
 use super::layout::{LAYOUTS, Text};
 use super::*;
-use crate::memory::Unreadable;
-use crate::mpi::{CallActivity, FrameView, Symbols};
+use crate::memory::{Symbols, Unreadable};
+use crate::mpi::{CallActivity, FrameView};
 
 const BASE: u64 = 0x10000;
 const BASE_REQUEST_SIZE: u64 = 496;

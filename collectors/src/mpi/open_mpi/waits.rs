@@ -90,7 +90,7 @@ pub fn finalize(thread: &ThreadView<'_>, name: &str, world: Option<CommId>) -> C
     let between_polls =
         thread.frames.first().and_then(|frame| frame.symbol) == Some("ompi_mpi_finalize");
     let in_fence = between_polls || is_polling(&thread.frames) || symbols.contains(&"usleep");
-    let mut reading = CallReading::unread(thread, name);
+    let mut reading = CallReading::unread(thread.tid, name);
     reading.call.wait = Wait::Collective(Collective {
         comm: world,
         ..Collective::default()
@@ -136,7 +136,7 @@ pub struct Waits<'a> {
 
 impl Waits<'_> {
     pub fn read(&mut self, thread: &ThreadView<'_>, name: &str) -> CallReading {
-        let mut reading = CallReading::unread(thread, name);
+        let mut reading = CallReading::unread(thread.tid, name);
         let kind = Kind::of(name);
         let passed = Passed {
             objects: self.objects,

@@ -1,5 +1,8 @@
-//! Waits for a file, a pipe, a socket or a child. The file system may be what hangs, so nothing
-//! here opens a target's file or looks up its path.
+//! Waits for a file, a pipe, a socket or a child, which only a live process and its host can name.
+//!
+//! The file system may be what hangs, so nothing here opens a target's file or looks up its path.
+
+mod host;
 
 use std::fs;
 use std::net::SocketAddr;
@@ -7,29 +10,33 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
-use snapshot::{Access, Channel, Process, SystemWait};
+use snapshot::{Access, Channel, Pid, Process, SystemWait};
 
-use super::{BlockedThread, Host};
+use super::BlockedThread;
 use crate::memory::Address;
+pub(crate) use host::Host;
 
 /// A longer list of descriptors is an event loop's, with no one thing awaited.
 const MOST_POLLED: u64 = 64;
 
 impl BlockedThread<'_> {
     /// Costs more than [`BlockedThread::observe`], so it is for the last sample only.
-    pub fn explain(&self, host: &Host) -> Option<SystemWait> {
+    pub fn explain(&self, pid: Pid, host: &Host) -> Option<SystemWait> {
         let [first, second, ..] = self.asleep.arguments;
         let descriptor = first as i32;
+        let child = |number| SystemWait::Child {
+            children: host.children(pid, number),
+        };
         match self.asleep.syscall?.name().as_str() {
             "flock" | "fcntl" => Some(SystemWait::FileLock {
                 path: self.target(descriptor).map(text),
                 holder: identify(&self.link(descriptor))
-                    .and_then(|(_, inode)| host.lock_holder(self.pid, inode)),
+                    .and_then(|(_, inode)| host.lock_holder(pid, inode)),
             }),
-            "wait4" => Some(self.child(host, Some(first as i32).filter(|&pid| pid > 0))),
+            "wait4" => Some(child(Some(first as i32).filter(|&it| it > 0))),
             "waitid" => {
                 let one = first as libc::idtype_t == libc::P_PID;
-                Some(self.child(host, one.then_some(second as i32)))
+                Some(child(one.then_some(second as i32)))
             }
             "open" | "openat" => self.opening(),
             _ => {
@@ -52,12 +59,6 @@ impl BlockedThread<'_> {
         SystemWait::Uninterruptible {
             path: path.or_else(|| self.path_argument()),
             syscall,
-        }
-    }
-
-    fn child(&self, host: &Host, number: Option<i32>) -> SystemWait {
-        SystemWait::Child {
-            children: host.children(self.pid, number),
         }
     }
 

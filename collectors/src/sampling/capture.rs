@@ -1,0 +1,63 @@
+//! Copies from a rank whatever may change once it runs on. The whole job waits for this.
+
+use itertools::Itertools;
+use snapshot::Missing;
+
+use super::rank_process::RankProcess;
+use crate::arch::Syscall;
+use crate::image::{Asleep, Thread, ThreadState};
+use crate::memory::{Address, MemoryCopy};
+use crate::mpi::Copied;
+use crate::python;
+
+/// Frames beyond this are read after the release. They are far enough from the top of the stack
+/// to change only if the thread is not stuck.
+const STACK_COPIED: u64 = 32 << 10;
+
+pub(super) struct Capture {
+    pub threads: Vec<Thread>,
+    /// A signal had paused the rank before we came.
+    pub was_paused: bool,
+    /// For each thread, the system call that it waits in.
+    pub syscalls: Vec<Option<Asleep>>,
+    pub memory: Box<dyn MemoryCopy>,
+    pub mpi: Option<Result<Box<dyn Copied>, Missing>>,
+    pub underlying: Option<Box<dyn Copied>>,
+    pub python: Option<Result<python::Copied, Missing>>,
+}
+
+pub(super) fn capture(process: &RankProcess, threads: Vec<Thread>, was_paused: bool) -> Capture {
+    let mut memory = process.image.memory();
+    for thread in &threads {
+        if let ThreadState::Stopped(registers) = thread.state {
+            memory.keep(registers.sp, STACK_COPIED);
+        }
+    }
+    let waiting_in = |thread| process.image.waiting_in(thread);
+    let syscalls = threads.iter().map(waiting_in).collect_vec();
+    for asleep in syscalls.iter().flatten() {
+        if asleep.syscall == Some(Syscall::FUTEX) {
+            let word = Address(asleep.arguments[0]);
+            memory.keep(word, size_of::<libc::pthread_mutex_t>() as u64);
+        }
+    }
+    let mpi = process.reader.as_ref().map(|reader| match reader {
+        Ok(reader) => reader.copy(&*memory),
+        Err(missing) => Err(missing.clone()),
+    });
+    let underlying = (process.underlying.as_ref()).and_then(|it| it.copy(&*memory).ok());
+    let python = process.python.clone().map(|found| found?.copy(&*memory));
+    for &page in process.variable_pages.iter().flatten() {
+        memory.keep(page, 1);
+    }
+    memory.note_release();
+    Capture {
+        threads,
+        was_paused,
+        syscalls,
+        memory,
+        mpi,
+        underlying,
+        python,
+    }
+}
