@@ -2,14 +2,14 @@
 
 mod chain;
 mod program;
-mod signatures;
 
 pub(crate) use chain::Chain;
+
+use snapshot::calls::{self, Parameter};
 
 use crate::memory::{Address, Memory};
 use crate::mpi::Arguments;
 use chain::Link;
-use signatures::Parameter;
 
 /// No binding puts more frames than this between the program and the C function.
 const MOST_BINDING_FRAMES: usize = 5;
@@ -21,7 +21,7 @@ pub(crate) fn recover(
     call: &str,
     depth: usize,
 ) -> Option<Arguments> {
-    let parameters = signatures::of(call)?;
+    let parameters = Some(calls::of(call).parameters).filter(|it| !it.is_empty())?;
     let (link, has_large_counts) = c_function(chain, call, depth)?;
     let mut found = Arguments::default();
     let mut request_count = None;

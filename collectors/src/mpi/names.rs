@@ -1,34 +1,4 @@
-//! The standard's names for MPI functions, and which of them can wait for another rank.
-
-/// Every call that can wait for another process. A name that ends in `*` is a prefix.
-const BLOCKING: &str = "Send Ssend Rsend Recv Mrecv Sendrecv Sendrecv_replace Probe Mprobe \
-    Wait Waitall Waitany Waitsome Buffer_detach Buffer_flush Barrier Bcast Gather Gatherv Scatter \
-    Scatterv Allgather Allgatherv Alltoall Alltoallv Alltoallw Reduce Allreduce Reduce_scatter \
-    Reduce_scatter_block Scan Exscan Neighbor_* Comm_dup Comm_dup_with_info Comm_split \
-    Comm_split_type Comm_create Comm_create_group Comm_create_from_group Comm_free Comm_accept \
-    Comm_connect Comm_disconnect Comm_join Comm_spawn Comm_spawn_multiple Intercomm_* Cart_create \
-    Cart_sub Graph_create Dist_graph_create Dist_graph_create_adjacent Win_create \
-    Win_create_dynamic Win_allocate Win_allocate_shared Win_free Win_fence Win_start Win_complete \
-    Win_wait Win_lock Win_lock_all Win_unlock Win_unlock_all Win_flush* File_open File_close \
-    File_set_view File_set_size File_set_info File_set_atomicity File_preallocate File_sync \
-    File_seek_shared File_read* File_write* Init Init_thread Finalize Session_init \
-    Session_finalize";
-
-/// Calls that return at once, and that programs loop around in order to wait.
-const POLLING: &str = "Test Testall Testany Testsome Iprobe Improbe Request_get_status Win_test";
-
-/// Calls that every member of a communicator must make. Left out are those that need only some:
-/// the neighbourhood collectives and `MPI_Comm_create_group`.
-const COLLECTIVES: &str = "Allgather Allgatherv Allreduce Alltoall Alltoallv Alltoallw Barrier \
-    Bcast Exscan Gather Gatherv Reduce Reduce_scatter Reduce_scatter_block Scan Scatter Scatterv \
-    Cart_create Cart_sub Comm_create Comm_dup Comm_dup_with_info Comm_split Comm_split_type \
-    Dist_graph_create Dist_graph_create_adjacent Graph_create Intercomm_create Intercomm_merge \
-    File_open Win_allocate Win_allocate_shared Win_create Win_create_dynamic";
-
-/// Calls that run the program's functions for copying or deleting attributes. Unlike a reduction
-/// operator, those may communicate.
-const ATTRIBUTE_CALLERS: &str =
-    "Comm_dup Comm_dup_with_info Comm_free Comm_disconnect Win_free Finalize Session_finalize";
+//! From a function's symbol to the standard's name for the call.
 
 /// Inner functions that an entry point jumps to, leaving no frame of its own.
 const TAIL_CALLED: [(&str, &str); 3] = [
@@ -36,28 +6,6 @@ const TAIL_CALLED: [(&str, &str); 3] = [
     ("ompi_mpi_init", "MPI_Init"),
     ("mca_pml_base_bsend_detach", "MPI_Buffer_detach"),
 ];
-
-fn lists(list: &str, call: &str) -> bool {
-    // A ledger may name the large-count form.
-    let bare = call.strip_suffix("_c").unwrap_or(call).strip_prefix("MPI_");
-    bare.is_some_and(|bare| crate::name_patterns::matches(list, bare))
-}
-
-pub(crate) fn is_blocking(call: &str) -> bool {
-    lists(BLOCKING, call)
-}
-
-pub(crate) fn is_polling(call: &str) -> bool {
-    lists(POLLING, call)
-}
-
-pub(crate) fn is_collective(call: &str) -> bool {
-    lists(COLLECTIVES, call)
-}
-
-pub(crate) fn runs_attribute_callbacks(call: &str) -> bool {
-    lists(ATTRIBUTE_CALLERS, call)
-}
 
 /// The C name of the function that `symbol` is an entry to, in any binding.
 pub(crate) fn standard_name(symbol: &str) -> Option<String> {
@@ -79,6 +27,8 @@ pub(crate) fn standard_name(symbol: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use snapshot::calls;
+
     use super::*;
 
     #[test]
@@ -99,7 +49,30 @@ mod tests {
 
     #[test]
     fn a_call_that_returns_at_once_is_not_blocking() {
+        let is_blocking = |name| calls::of(name).blocks();
         assert!(is_blocking("MPI_File_write_at_all") && is_blocking("MPI_Init"));
         assert!(!is_blocking("MPI_Iprobe") && !is_blocking("MPI_Send_init"));
+    }
+
+    /// A call that the table lacks is taken to return at once, so its waits would go unseen.
+    #[test]
+    fn the_table_knows_each_call_of_the_recorder_that_sends_receives_or_waits() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../recorder/src/table.rs");
+        let source = std::fs::read_to_string(path).unwrap();
+        let (_, rows) = source.split_once("functions! {").unwrap();
+        let lines = rows.lines().filter(|line| !line.contains("//"));
+        let rows = lines.collect::<Vec<_>>().join(" ");
+        let models = "Init SessionInit Finalize Send* Receive Probe Wait Test GetStatus Collective \
+            Create CreateGroup CreateIntercomm Free Close Duplicate Window FileCollective";
+        let mut unknown = Vec::new();
+        for (names, model) in rows.split(';').filter_map(|it| it.split_once("=> Model::")) {
+            let model = model.split(['(', ' ']).next().unwrap();
+            let is_unknown = |name: &&str| calls::of(&format!("MPI_{name}")) == Default::default();
+            if crate::name_patterns::matches(models, model) {
+                unknown.extend(names.split_whitespace().filter(is_unknown));
+            }
+        }
+        // These never wait.
+        assert_eq!(unknown, ["Comm_idup", "Comm_idup_with_info", "Win_post"]);
     }
 }

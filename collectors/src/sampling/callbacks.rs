@@ -6,7 +6,6 @@
 use itertools::Itertools;
 
 use super::sample::ThreadSample;
-use crate::mpi::names;
 use crate::name_patterns;
 use crate::unwind::MachineFrame;
 
@@ -17,14 +16,12 @@ pub(super) fn may_run_a_callback(thread: &ThreadSample) -> bool {
     let (Some(call), Some(walk)) = (&thread.call, &thread.walk) else {
         return false;
     };
-    let is_expected = names::runs_attribute_callbacks(&call.call.name);
-    let Some(found) = &thread.stack_call else {
-        return is_expected || has_callback(thread, &walk.frames, false);
+    let is_expected = call.call.properties().runs_attribute_callbacks();
+    let frames = match &thread.stack_call {
+        Some(found) => &walk.frames[..found.depth],
+        None if is_expected => return true,
+        None => &walk.frames,
     };
-    has_callback(thread, &walk.frames[..found.depth], is_expected)
-}
-
-fn has_callback(thread: &ThreadSample, frames: &[MachineFrame], is_expected: bool) -> bool {
     let is_callback = |callee: &MachineFrame| {
         let uses_mpi =
             (callee.location).is_some_and(|at| !at.binary.interface().mpi_imports.is_empty());

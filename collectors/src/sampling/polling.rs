@@ -7,7 +7,6 @@ use snapshot::Tid;
 use super::rank_process::RankProcess;
 use super::sample::{Outcome, ThreadSample};
 use crate::memory::Symbols;
-use crate::mpi::names;
 use crate::process::ReturnWatch;
 
 /// A processor has four breakpoints.
@@ -25,8 +24,8 @@ pub(super) struct Polls {
 }
 
 pub(super) fn polling_call(thread: &ThreadSample) -> Option<&String> {
-    let name = &thread.call.as_ref()?.call.name;
-    names::is_polling(name).then_some(name)
+    let call = &thread.call.as_ref()?.call;
+    call.properties().polls().then_some(&call.name)
 }
 
 fn is_running_outside(thread: &ThreadSample) -> bool {

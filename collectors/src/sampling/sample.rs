@@ -5,7 +5,7 @@ use snapshot::{Condition, Missing, Owner, Pid, SystemWait, Tid};
 use super::stack_call::{CallSite, StackCall};
 use crate::image::Asleep;
 use crate::memory::{Memory, MemoryCopy};
-use crate::mpi::{CallReading, Reading, names};
+use crate::mpi::{CallReading, Reading};
 use crate::process::task::Usage;
 use crate::python::PythonFrames;
 use crate::system_wait::{BlockedThread, ObservedWait};
@@ -61,9 +61,7 @@ impl ThreadSample {
     }
 
     pub fn blocking_call(&self) -> Option<&CallReading> {
-        self.call
-            .as_ref()
-            .filter(|reading| names::is_blocking(&reading.call.name))
+        (self.call.as_ref()).filter(|it| it.call.properties().blocks())
     }
 
     /// Innermost first.

@@ -1,6 +1,7 @@
 //! Finds the MPI call on a stack.
 
 use snapshot::Owner;
+use snapshot::calls::{self, Timing};
 
 use crate::arguments::Chain;
 use crate::memory::Address;
@@ -29,7 +30,7 @@ impl StackCall {
     pub fn find(frames: &[MachineFrame], chain: &Chain<'_>) -> Option<Self> {
         let mut start = 0;
         // A transport that we don't know looks like the user's code, but it calls no MPI function.
-        let mut calls = frames
+        let mut found = frames
             .split(|frame| frame.owner() == Owner::User || frame.is_profiling_wrapper())
             .filter_map(|run| {
                 let offset = start;
@@ -47,13 +48,12 @@ impl StackCall {
                     }),
                 })
             });
-        let inner = calls.next()?;
-        if names::is_blocking(&inner.name) || names::is_polling(&inner.name) {
+        let inner = found.next()?;
+        if calls::of(&inner.name).timing != Timing::Returns {
             return Some(inner);
         }
-        calls
-            .find(|outer| names::is_blocking(&outer.name))
-            .or(Some(inner))
+        let outer = found.find(|outer| calls::of(&outer.name).blocks());
+        outer.or(Some(inner))
     }
 }
 
@@ -71,7 +71,7 @@ fn name_of(
             .find_map(|frame| names::standard_name(frame.symbol()?))
     };
     match called {
-        Some(name) if names::is_blocking(&name) || names::is_polling(&name) => Some(name),
+        Some(name) if calls::of(&name).timing != Timing::Returns => Some(name),
         Some(name) => entered().or(Some(name)),
         None => jumped_through().or_else(entered),
     }

@@ -1,5 +1,6 @@
 //! Turns a call's arguments into what it waits for.
 
+use snapshot::calls::{self, Kind, Scope};
 use snapshot::{
     Call, Certainty, Collective, CommId, Communicator, Envelope, Operation, Peer, Rank, RankSet,
     Request, RequestId, SendMode, Tag, Wait,
@@ -7,7 +8,7 @@ use snapshot::{
 
 use super::abi::{Abi, Evidence};
 use crate::memory::Memory;
-use crate::mpi::{Arguments, Transfer, names};
+use crate::mpi::{Arguments, Transfer};
 
 /// The only communicator whose members are known.
 const WORLD: CommId = CommId(0);
@@ -35,18 +36,20 @@ impl Interpreter<'_> {
         let envelope = |transfer| self.envelope(abi, comm, transfer);
         let send = |mode| envelope(arguments.send).map(|it| Operation::Send(it, mode));
         let receive = || envelope(arguments.receive).map(Operation::Receive);
-        let operations = match name {
-            "MPI_Send" => [send(SendMode::Standard), None],
-            "MPI_Ssend" => [send(SendMode::Synchronous), None],
-            "MPI_Rsend" => [send(SendMode::Ready), None],
-            "MPI_Recv" => [receive(), None],
-            "MPI_Sendrecv" | "MPI_Sendrecv_replace" => [send(SendMode::Standard), receive()],
-            "MPI_Probe" | "MPI_Mprobe" => [envelope(arguments.receive).map(Operation::Probe), None],
+        let call = calls::of(name);
+        let operations = match call.kind {
+            _ if !call.blocks() => [None, None],
+            Kind::Send(mode) => [send(mode), None],
+            Kind::Receive => [receive(), None],
+            Kind::SendReceive => [send(SendMode::Standard), receive()],
+            Kind::Probe => [envelope(arguments.receive).map(Operation::Probe), None],
             _ => [None, None],
         };
-        let wait = match name {
-            "MPI_Finalize" => collective(Some(WORLD), None),
-            _ if names::is_collective(name) => collective(comm, self.rank(comm, arguments.root)),
+        let wait = match (call.kind, call.scope) {
+            (Kind::Finalize, _) => collective(Some(WORLD), None),
+            (Kind::Collective(_), Scope::Communicator) => {
+                collective(comm, self.rank(comm, arguments.root))
+            }
             _ => self.wait_for(operations.into_iter().flatten().collect()),
         };
         Call {

@@ -6,6 +6,7 @@ mod calls;
 mod tests;
 mod vendor;
 
+use snapshot::calls::Kind;
 use snapshot::{Library, Phase, Rank, Wait};
 
 use self::abi::Evidence;
@@ -112,10 +113,12 @@ impl Copied for Held {
 }
 
 fn phase_of(threads: &[ThreadView<'_>]) -> Phase {
-    let phase = threads.iter().find_map(|thread| match thread.call? {
-        "MPI_Init" | "MPI_Init_thread" => Some(Phase::Initializing),
-        "MPI_Finalize" => Some(Phase::Finalizing),
-        _ => None,
-    });
+    let phase = threads
+        .iter()
+        .find_map(|thread| match snapshot::calls::of(thread.call?).kind {
+            Kind::Init => Some(Phase::Initializing),
+            Kind::Finalize => Some(Phase::Finalizing),
+            _ => None,
+        });
     phase.unwrap_or_default()
 }

@@ -3,19 +3,13 @@
 use std::collections::HashMap;
 
 use ledger::{ContextKind, Direction};
+use snapshot::calls::{self, Kind};
 use snapshot::{
     Epoch, EpochKind, Flow, History, PastCall, PastCollective, Rank, RankSet, RequestId, Stage,
     Sums, TAG_LANES,
 };
 
 use super::describe::Describer;
-
-const FREEING: [&str; 4] = [
-    "MPI_Comm_free",
-    "MPI_Comm_disconnect",
-    "MPI_Win_free",
-    "MPI_File_close",
-];
 
 const _: () = assert!(ledger::LANES as i32 == TAG_LANES);
 
@@ -114,7 +108,7 @@ impl Describer<'_> {
                 return None;
             };
             let is_gone = self.communicators.id(it.context).is_none();
-            (is_gone && FREEING.contains(&&*self.text(event.name)?))
+            (is_gone && calls::of(&self.text(event.name)?).frees())
                 .then_some((it.context, it.sequence))
         };
         self.contents
@@ -171,10 +165,10 @@ impl Describer<'_> {
     /// The one epoch that a call on a window is about.
     pub(super) fn epoch_of(&self, call: &str, context: u64, target: Option<u32>) -> Option<u32> {
         let window = self.communicators.id(context)?;
-        let is_meant = |epoch: &Epoch| match (call, &epoch.kind) {
-            ("MPI_Win_start" | "MPI_Win_complete", kind) => matches!(kind, EpochKind::Access(_)),
-            ("MPI_Win_wait" | "MPI_Win_test", kind) => matches!(kind, EpochKind::Exposure(_)),
-            ("MPI_Win_lock_all", kind) => *kind == EpochKind::LockAll,
+        let is_meant = |epoch: &Epoch| match (calls::of(call).kind, &epoch.kind) {
+            (Kind::AccessEpoch, kind) => matches!(kind, EpochKind::Access(_)),
+            (Kind::ExposureEpoch, kind) => matches!(kind, EpochKind::Exposure(_)),
+            (Kind::LockAll, kind) => *kind == EpochKind::LockAll,
             (_, EpochKind::Lock { target: locked, .. }) => target.map(Rank) == Some(*locked),
             _ => false,
         };

@@ -1,5 +1,7 @@
 //! The recorder cannot tell whether a call waits or works. The thread's stack sometimes can.
 
+use snapshot::calls;
+
 use crate::mpi::ThreadView;
 use crate::name_patterns;
 
@@ -18,5 +20,5 @@ pub(super) fn is_working(call: &str, thread: &ThreadView<'_>) -> bool {
         let mut symbols = thread.frames.iter().filter_map(|frame| frame.symbol);
         symbols.any(|symbol| name_patterns::matches(list, symbol))
     };
-    shows(COMPUTING) || (call.starts_with("MPI_File_") && shows(FILE_IO))
+    shows(COMPUTING) || (calls::of(call).does_file_io() && shows(FILE_IO))
 }

@@ -1,17 +1,12 @@
-//! What a call's name and a thread's frames tell.
+//! What a thread's frames tell.
 
 use std::collections::HashSet;
 
 use snapshot::{Collective, Wait};
 
 use crate::memory::{Address, Memory};
-use crate::mpi::{CallActivity, CallReading, ThreadView, names};
+use crate::mpi::{CallActivity, CallReading, ThreadView};
 use crate::name_patterns::matches;
-
-const WINDOW_COLLECTIVES: &str = "Win_fence Win_free Win_set_info";
-const FILE_COLLECTIVES: &str = "File_close File_preallocate File_read_all File_read_at_all \
-    File_seek_shared File_set_atomicity File_set_info File_set_size File_set_view File_sync \
-    File_write_all File_write_at_all";
 
 /// Functions that only a waiting loop calls, or that are one.
 const LOOPS: &str = "ucp_worker_progress MPIDI_progress_test*";
@@ -25,40 +20,6 @@ const FINAL_WAITS: &str = "read __read __libc_read MPIR_pmi_barrier* ucp_request
 
 /// How much of one frame is searched for addresses.
 const MOST_WORDS: usize = 4096;
-
-#[derive(Clone, Copy)]
-pub enum Kind {
-    Transfer {
-        sends: bool,
-        receives: bool,
-    },
-    Probe,
-    /// Wait, Test and their variants.
-    Completion {
-        any: bool,
-    },
-    Collective,
-    Window,
-    File,
-    Other,
-}
-
-impl Kind {
-    pub fn of(call: &str) -> Self {
-        let among = |names| matches(names, call.strip_prefix("MPI_").unwrap_or(call));
-        let (sends, receives) = (among("Send Ssend Rsend Sendrecv*"), among("Recv Sendrecv*"));
-        match () {
-            () if sends || receives => Self::Transfer { sends, receives },
-            () if among("Probe Mprobe Iprobe Improbe") => Self::Probe,
-            () if among("Wait Waitall Test Testall") => Self::Completion { any: false },
-            () if among("Waitany Waitsome Testany Testsome") => Self::Completion { any: true },
-            () if names::is_collective(call) => Self::Collective,
-            () if among(WINDOW_COLLECTIVES) => Self::Window,
-            () if among(FILE_COLLECTIVES) => Self::File,
-            () => Self::Other,
-        }
-    }
-}
 
 fn is_in(thread: &ThreadView<'_>, functions: &str) -> bool {
     let mut symbols = thread.frames.iter().filter_map(|frame| frame.symbol);

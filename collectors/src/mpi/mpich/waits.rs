@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use itertools::Itertools;
+use snapshot::calls::{self, Kind, Properties, Scope};
 use snapshot::{
     Call, Collective, CommId, Envelope, Operation, Peer, Request, RequestId, SendMode, Tag, Wait,
 };
 
 use super::communicators::Table;
 use super::requests::{COUNTER, COUNTER_POINTER, Pending, Work, bytes_of};
-use super::threads::{self, Kind};
+use super::threads;
 use super::traffic::{comm_of_collective, comm_of_own_transfer, is_blocking_step};
 use crate::memory::Address;
 use crate::mpi::{CallActivity, CallReading, ThreadView, Transfer};
@@ -55,14 +56,20 @@ fn one_of(ids: Vec<RequestId>) -> Wait {
 
 impl Waits<'_> {
     pub fn read(&mut self, thread: &ThreadView<'_>, name: &str) -> CallReading {
-        let kind = Kind::of(name);
-        let Need { wait, pins } = match kind {
-            Kind::Transfer { .. } if !self.is_complete => Wait::Unknown.into(),
-            Kind::Transfer { sends, receives } => self.transfer(thread, name, sends, receives),
-            Kind::Probe => self.probe(thread).map_or(Wait::Unknown, Wait::All).into(),
-            Kind::Completion { any } => self.completion(thread, any),
-            Kind::Collective | Kind::Window | Kind::File => self.collective(thread, name, kind),
-            Kind::Other => Wait::Unknown.into(),
+        let call = calls::of(name);
+        let Need { wait, pins } = match (call.kind, call.scope) {
+            _ if (call.sends() || call.receives()) && self.is_complete => {
+                self.transfer(thread, call)
+            }
+            (Kind::Probe, _) => self.probe(thread).map_or(Wait::Unknown, Wait::All).into(),
+            (Kind::CompleteAll, _) => self.completion(thread, false),
+            (Kind::CompleteAny, _) => self.completion(thread, true),
+            // ROMIO's ordered calls pass a token from rank to rank, and may need only the one before.
+            _ if name.ends_with("_ordered") => Wait::Unknown.into(),
+            (Kind::Collective(_), Scope::Communicator | Scope::Window | Scope::File) => {
+                self.collective(thread, name, call.scope)
+            }
+            _ => Wait::Unknown.into(),
         };
         // A collective also computes and does I/O. The other calls only wait.
         let is_waiting = match &wait {
@@ -137,13 +144,8 @@ impl Waits<'_> {
 
     /// The call's own request is among those that fit its arguments and whose address it holds.
     /// Others may be too, since a stack keeps what earlier calls left there.
-    fn transfer(
-        &mut self,
-        thread: &ThreadView<'_>,
-        name: &str,
-        sends: bool,
-        receives: bool,
-    ) -> Need {
+    fn transfer(&mut self, thread: &ThreadView<'_>, call: Properties) -> Need {
+        let (sends, receives) = (call.sends(), call.receives());
         let held = threads::words(self.table.memory, thread);
         let arguments = thread.arguments;
         let (mut sure, mut possible) = (Vec::new(), Vec::new());
@@ -163,10 +165,9 @@ impl Waits<'_> {
                     let is_own = !receives || (is_whole(&asked) && is_as_long);
                     if is_own {
                         fill_in(envelope, &asked);
-                        *mode = if name == "MPI_Ssend" {
-                            SendMode::Synchronous
-                        } else {
-                            SendMode::Standard
+                        *mode = match call.kind {
+                            Kind::Send(SendMode::Synchronous) => SendMode::Synchronous,
+                            _ => SendMode::Standard,
                         };
                     }
                     is_own
@@ -268,14 +269,14 @@ impl Waits<'_> {
         Some((ids, has_others))
     }
 
-    fn collective(&mut self, thread: &ThreadView<'_>, name: &str, kind: Kind) -> Need {
+    fn collective(&mut self, thread: &ThreadView<'_>, name: &str, scope: Scope) -> Need {
         let (table, arguments) = (&mut self.table, thread.arguments);
-        let (given, label) = match kind {
-            Kind::Window => {
+        let (given, label) = match scope {
+            Scope::Window => {
                 let (comm, name) = arguments.window.and_then(|it| table.of_window(it)).unzip();
                 (comm, name.flatten().or(Some("a window".into())))
             }
-            Kind::File => (
+            Scope::File => (
                 arguments.file.and_then(|it| table.of_file(it)),
                 Some("a file".into()),
             ),
@@ -287,7 +288,7 @@ impl Waits<'_> {
             _ => None,
         });
         let given = given.and_then(|comm| table.id(comm));
-        let steps = self.steps(given, matches!(kind, Kind::File));
+        let steps = self.steps(given, scope == Scope::File);
         let comm_of = |id: &RequestId| self.requests[id.0 as usize].operation.envelope()?.comm;
         let shown = steps.iter().map(comm_of).all_equal_value().ok().flatten();
         // The leaders in `MPI_Intercomm_create` wait for each other, on another communicator.

@@ -1,6 +1,7 @@
 //! What a call's arguments add to the library's structures, and whether the two agree.
 
-use snapshot::{CommId, Envelope, Operation, Peer, Rank, SendMode, Tag};
+use snapshot::calls::{Kind, Properties};
+use snapshot::{CommId, Envelope, Operation, Peer, Rank, Tag};
 
 use super::communicators::{Communicators, Members};
 use super::objects::Objects;
@@ -37,19 +38,17 @@ impl Passed<'_> {
     }
 
     /// The operation of a call that makes exactly one, unless nothing of it is known.
-    pub fn operation(&self, call: &str) -> Option<Operation> {
+    pub fn operation(&self, call: Properties) -> Option<Operation> {
         let envelope = self.envelope(self.transfer(call)?)?;
-        Some(match call {
-            "MPI_Send" => Operation::Send(envelope, SendMode::Standard),
-            "MPI_Ssend" => Operation::Send(envelope, SendMode::Synchronous),
-            "MPI_Rsend" => Operation::Send(envelope, SendMode::Ready),
-            "MPI_Recv" => Operation::Receive(envelope),
+        Some(match call.kind {
+            Kind::Send(mode) => Operation::Send(envelope, mode),
+            Kind::Receive => Operation::Receive(envelope),
             _ => Operation::Probe(envelope),
         })
     }
 
     /// Whether `header` cannot be that of the call's one operation.
-    pub fn rule_out(&self, call: &str, header: &Header) -> bool {
+    pub fn rule_out(&self, call: Properties, header: &Header) -> bool {
         let differs = |passed: Option<i32>, read| passed.is_some_and(|it| it != ANY && it != read);
         self.transfer(call).is_some_and(|transfer| {
             self.comm().is_some_and(|comm| comm != header.comm)
@@ -64,10 +63,10 @@ impl Passed<'_> {
         self.objects.pointers(array, count.into()).ok()
     }
 
-    fn transfer(&self, call: &str) -> Option<&Transfer> {
-        match call.strip_prefix("MPI_")? {
-            "Send" | "Ssend" | "Rsend" => Some(&self.arguments.send),
-            "Recv" | "Probe" | "Mprobe" | "Iprobe" | "Improbe" => Some(&self.arguments.receive),
+    fn transfer(&self, call: Properties) -> Option<&Transfer> {
+        match call.kind {
+            Kind::Send(_) if call.blocks() => Some(&self.arguments.send),
+            Kind::Receive | Kind::Probe => Some(&self.arguments.receive),
             _ => None,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use snapshot::calls::Scope;
 use snapshot::{CommId, Communicator, Peer, Rank, RankSet};
 
 use super::Globals;
@@ -21,18 +22,12 @@ const FILE_MODULE_BYTES: u64 = 128;
 /// `c_coll` starts with a function and a module for each of these.
 const BLOCKING_COLLECTIVES: u64 = 17;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Messages,
-    Window,
-    File,
-}
-
 pub struct Comm {
     pub address: Address,
     /// The pml's own state for it. Null while the communicator is being made.
     pub pml: Address,
-    pub purpose: Purpose,
+    /// Whether the program has it as a communicator, a window or a file.
+    pub scope: Scope,
     /// The program's handle: the window or file if it serves one, otherwise `address`.
     pub handle: Address,
     /// `mpi_assert_allow_overtaking` is set, so its messages are not numbered.
@@ -113,7 +108,7 @@ impl Communicators {
         let comm = Comm {
             address,
             pml: memory.pointer(address + at.pml)?,
-            purpose: Purpose::Messages,
+            scope: Scope::Communicator,
             handle: address,
             allows_overtaking: memory.u32(address + at.assertions)? & ALLOW_OVERTAKING != 0,
             context: match at.extended_context {
@@ -177,12 +172,7 @@ impl Communicators {
                     kinds.iter().any(|kind| name.starts_with(kind))
                 };
                 let name = name.filter(|name| !made_up(name));
-                self.assign(
-                    id,
-                    Purpose::Window,
-                    window,
-                    name.unwrap_or("a window".into()),
-                );
+                self.assign(id, Scope::Window, window, name.unwrap_or("a window".into()));
             }
         }
         Ok(())
@@ -207,7 +197,7 @@ impl Communicators {
             let found =
                 places.find_map(|at| self.duplicate_in(objects, at, FILE_MODULE_BYTES, group));
             if let Some(id) = found.filter(|&id| id != parent) {
-                self.assign(id, Purpose::File, file, "a file".into());
+                self.assign(id, Scope::File, file, "a file".into());
             }
         }
         Ok(())
@@ -227,9 +217,9 @@ impl Communicators {
         (comm.local_group == group && comm.flags & INTRINSIC == 0).then_some(id)
     }
 
-    fn assign(&mut self, id: CommId, purpose: Purpose, handle: Address, name: String) {
+    fn assign(&mut self, id: CommId, scope: Scope, handle: Address, name: String) {
         let comm = &mut self.all[id.0 as usize];
-        (comm.purpose, comm.handle, comm.name) = (purpose, handle, Some(name));
+        (comm.scope, comm.handle, comm.name) = (scope, handle, Some(name));
     }
 
     pub fn at(&self, address: Address) -> Option<CommId> {

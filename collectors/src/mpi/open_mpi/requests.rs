@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use snapshot::calls::Scope;
 use snapshot::{
     Collective, CommId, Envelope, Message, MpiState, Operation, Peer, Request, RequestId, Tag,
     Tally,
 };
 
-use super::communicators::{Communicators, Members, Purpose};
+use super::communicators::{Communicators, Members};
 use super::objects::Objects;
 use super::pml::{ANY, Direction, Header, Traffic, UNKNOWN};
 use crate::memory::Address;
@@ -100,7 +101,7 @@ impl<'a> Requests<'a> {
     }
 
     fn is_internal(&self, header: &Header) -> bool {
-        header.has_reserved_tag() || self.comms.get(header.comm).purpose != Purpose::Messages
+        header.has_reserved_tag() || self.comms.get(header.comm).scope != Scope::Communicator
     }
 
     /// The nonblocking collective that a request of libnbc, or one for a new communicator, stands

@@ -1,28 +1,17 @@
 //! What each thread's call waits for.
 
 use itertools::Itertools;
+use snapshot::calls::{self, Kind, Scope};
 use snapshot::{Certainty, Collective, CommId, Operation, RequestId, Tag, Wait};
 
 use super::arguments::Passed;
 use super::awaited::{Awaited, Finder};
-use super::communicators::{Communicators, Members, Purpose};
+use super::communicators::{Communicators, Members};
 use super::objects::Objects;
 use super::pml::{Completion, Shown, Traffic, fingerprint};
 use super::requests::Requests;
 use crate::memory::Address;
 use crate::mpi::{CallActivity, CallReading, FrameView, ThreadView};
-
-const WINDOW_COLLECTIVES: &str = "Win_fence Win_free Win_set_info";
-const FILE_COLLECTIVES: &str = "File_close File_preallocate File_read_all File_read_at_all \
-    File_read_ordered File_seek_shared File_set_atomicity File_set_info File_set_size \
-    File_set_view File_sync File_write_all File_write_at_all File_write_ordered";
-/// Calls that need nothing but the requests that they wait for.
-const REQUEST_WAITS: &str = "Bsend Mprobe Mrecv Probe Recv Rsend Send Sendrecv Sendrecv_replace \
-    Ssend Wait Waitall Waitany Waitsome Neighbor_allgather Neighbor_allgatherv Neighbor_alltoall \
-    Neighbor_alltoallv Neighbor_alltoallw";
-const TESTS_OF_ALL: &str = "Test Testall";
-const TESTS_OF_ANY: &str = "Testany Testsome";
-const SINGLE_PROBES: &str = "Iprobe Improbe";
 
 /// Functions that only a waiting loop calls, or that are one.
 const POLLS: [&str; 4] = [
@@ -54,34 +43,6 @@ const WORK_PREFIXES: [&str; 13] = [
     "ucp_tag_recv",
     "ucp_tag_send",
 ];
-
-enum Kind {
-    Requests,
-    Collective(Purpose),
-    /// It returns at once, and the program may loop around it.
-    Test {
-        any: bool,
-    },
-    SingleProbe,
-    Other,
-}
-
-impl Kind {
-    fn of(call: &str) -> Self {
-        let name = call.strip_prefix("MPI_").unwrap_or(call);
-        let among = |names: &str| names.split_whitespace().contains(&name);
-        match () {
-            () if among(REQUEST_WAITS) => Self::Requests,
-            () if crate::mpi::names::is_collective(call) => Self::Collective(Purpose::Messages),
-            () if among(WINDOW_COLLECTIVES) => Self::Collective(Purpose::Window),
-            () if among(FILE_COLLECTIVES) => Self::Collective(Purpose::File),
-            () if among(TESTS_OF_ALL) => Self::Test { any: false },
-            () if among(TESTS_OF_ANY) => Self::Test { any: true },
-            () if among(SINGLE_PROBES) => Self::SingleProbe,
-            () => Self::Other,
-        }
-    }
-}
 
 /// `MPI_Finalize`, once it has run the program's callbacks. It then waits for the world in a PMIx
 /// fence, and naps between polls.
@@ -137,7 +98,7 @@ pub struct Waits<'a> {
 impl Waits<'_> {
     pub fn read(&mut self, thread: &ThreadView<'_>, name: &str) -> CallReading {
         let mut reading = CallReading::unread(thread.tid, name);
-        let kind = Kind::of(name);
+        let call = calls::of(name);
         let passed = Passed {
             objects: self.objects,
             comms: self.comms,
@@ -146,35 +107,39 @@ impl Waits<'_> {
         };
         let has_request = match self.traffic.shown {
             Shown::Nothing => false,
-            Shown::SendsAndReceives => !matches!(name, "MPI_Probe" | "MPI_Mprobe"),
+            Shown::SendsAndReceives => call.kind != Kind::Probe,
             Shown::Everything => true,
         };
-        match (&kind, passed.operation(name)) {
+        let scope = (call.collective_scope())
+            .filter(|it| matches!(it, Scope::Communicator | Scope::Window | Scope::File));
+        let needs_only_requests = match call.kind {
+            Kind::Send(_) | Kind::Receive | Kind::MatchedReceive | Kind::SendReceive => true,
+            Kind::Probe | Kind::CompleteAll | Kind::CompleteAny => true,
+            _ => call.collective_scope() == Some(Scope::Neighbours),
+        };
+        match passed.operation(call) {
             _ if self.traffic.torn => return reading,
-            (Kind::Requests, Some(operation)) if !has_request => {
+            Some(operation) if call.polls() || !has_request => {
                 reading.call.wait = Wait::All(vec![self.requests.add_passed(operation)]);
-                if is_polling(&thread.frames) && !is_working(&thread.frames) {
+                if call.blocks() && is_polling(&thread.frames) && !is_working(&thread.frames) {
                     reading.activity = CallActivity::Polling;
                 }
                 return reading;
             }
-            (Kind::SingleProbe, Some(probe)) => {
-                reading.call.wait = Wait::All(vec![self.requests.add_passed(probe)]);
-                return reading;
-            }
-            (&Kind::Test { any }, _) => {
+            _ if call.polls() && call.completes_requests() => {
+                let any = call.kind == Kind::CompleteAny;
                 reading.call.wait = self.tested(&passed, any).unwrap_or(Wait::Unknown);
                 return reading;
             }
-            (Kind::SingleProbe | Kind::Other, _) => return reading,
-            (Kind::Requests | Kind::Collective(_), _) => {}
+            _ if call.polls() || (scope.is_none() && !needs_only_requests) => return reading,
+            _ => {}
         }
         let awaited = self.finder.awaited(&thread.frames).filter(|awaited| {
             let mut positions = awaited
                 .requests
                 .iter()
                 .flat_map(|&it| self.finder.position(it));
-            !positions.any(|at| passed.rule_out(name, &self.traffic.pending[at].header))
+            !positions.any(|at| passed.rule_out(call, &self.traffic.pending[at].header))
         });
         let addresses = awaited
             .as_ref()
@@ -193,12 +158,12 @@ impl Waits<'_> {
 
         let mut is_waiting = awaited.is_some();
         let mut is_pinned = is_waiting && ids.iter().all(Option::is_some);
-        match (kind, &awaited) {
+        match (scope, &awaited) {
             // The leaders in `MPI_Intercomm_create` exchange ordinary messages, and so may a
             // callback. Only those tell what the thread needs.
-            (Kind::Collective(purpose), _) if !ids.iter().any(is_programs) => {
+            (Some(scope), _) if !ids.iter().any(is_programs) => {
                 let (collective, certainty) =
-                    self.collective(thread, &passed, purpose, addresses, &ids);
+                    self.collective(thread, &passed, scope, addresses, &ids);
                 is_waiting |= is_polling(&thread.frames);
                 is_waiting &= !addresses
                     .iter()
@@ -259,7 +224,7 @@ impl Waits<'_> {
         &mut self,
         thread: &ThreadView<'_>,
         passed: &Passed<'_>,
-        purpose: Purpose,
+        scope: Scope,
         awaited: &[Address],
         ids: &[Option<RequestId>],
     ) -> (Collective, Certainty) {
@@ -290,7 +255,7 @@ impl Waits<'_> {
             (None, _) if passed.comm().is_some() => (passed.comm(), Certainty::Exact),
             // The parent is read after the release, when the request may serve a later call.
             (None, Some(parent)) => (Some(parent), Certainty::Inferred),
-            (None, None) => self.comm_in_registers(thread, purpose),
+            (None, None) => self.comm_in_registers(thread, scope),
         };
         let steps = steps.into_iter().sorted().dedup().collect();
         (
@@ -310,7 +275,7 @@ impl Waits<'_> {
     fn comm_in_registers(
         &self,
         thread: &ThreadView<'_>,
-        purpose: Purpose,
+        scope: Scope,
     ) -> (Option<CommId>, Certainty) {
         let shared = self
             .comms
@@ -322,7 +287,7 @@ impl Waits<'_> {
             return (Some(*only), Certainty::Exact);
         }
         // The library may make ordinary calls on the communicator of a window or file.
-        possible.retain(|(_, comm)| [Purpose::Messages, comm.purpose].contains(&purpose));
+        possible.retain(|(_, comm)| [Scope::Communicator, comm.scope].contains(&scope));
         let is_entry = |frame: &&FrameView<'_>| {
             let symbol = frame.symbol.unwrap_or_default();
             symbol.starts_with("PMPI_") || symbol.starts_with("MPI_")
