@@ -1,6 +1,8 @@
 //! Readers of MPI state, one for each place where it can be kept.
 
+mod common;
 mod generic;
+mod layouts;
 mod ledger;
 mod mpich;
 pub(crate) mod names;

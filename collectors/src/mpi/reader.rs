@@ -6,9 +6,13 @@
 use std::ops::Range;
 
 pub use snapshot::Missing;
-use snapshot::{Call, Communicator, Library, Message, MpiState, Rank, RequestId, Tid};
+use snapshot::{
+    Call, Collective, CommId, Communicator, Library, Message, MpiState, Rank, RequestId, Tid, Wait,
+};
 
+use crate::arch::addresses_taken;
 use crate::memory::{Address, Memory, Symbols, Unreadable};
+use crate::name_patterns;
 
 /// A process, as a reader sees it when it is opened.
 pub struct Target<'a> {
@@ -16,6 +20,24 @@ pub struct Target<'a> {
     pub symbols: &'a dyn Symbols,
     /// The process's rank and the size of its world, as the launcher has them.
     pub launched_as: Option<(Rank, u32)>,
+}
+
+impl Target<'_> {
+    pub fn address_of(&self, symbol: &str) -> Option<Address> {
+        self.symbols.address_of(symbol)
+    }
+
+    /// The text at a symbol, cut at `limit` bytes.
+    pub fn text(&self, symbol: &str, limit: u64) -> Option<String> {
+        self.memory.c_string(self.address_of(symbol)?, limit).ok()
+    }
+
+    /// The addresses that the first `BYTES` of a function take, in its order.
+    pub fn taken_by<const BYTES: usize>(&self, function: &str) -> Option<Vec<Address>> {
+        let start = self.address_of(function)?;
+        let code = self.memory.array::<BYTES>(start).ok()?;
+        Some(addresses_taken(&code, start.0).map(Address).collect())
+    }
 }
 
 /// Leaves the address out, so that the gaps of many ranks join.
@@ -60,6 +82,13 @@ pub struct ThreadView<'a> {
     pub arguments: Arguments,
 }
 
+impl ThreadView<'_> {
+    /// Whether a frame of its call is of one of these functions.
+    pub fn is_in(&self, patterns: &str) -> bool {
+        self.frames.iter().any(|frame| frame.is_of(patterns))
+    }
+}
+
 /// What the program passed to a call, as the C binding takes it. What is present is exact.
 ///
 /// A handle is the whole register or slot, so a library with 32-bit handles must cut it. Ranks are
@@ -93,6 +122,12 @@ pub struct FrameView<'a> {
     pub stack: Range<Address>,
     /// What this frame has in those callee-saved registers that could be restored.
     pub saved_registers: Vec<u64>,
+}
+
+impl FrameView<'_> {
+    pub fn is_of(&self, patterns: &str) -> bool {
+        (self.symbol).is_some_and(|symbol| name_patterns::matches(patterns, symbol))
+    }
 }
 
 /// One rank's MPI state in one sample.
@@ -155,6 +190,25 @@ impl CallReading {
             activity: CallActivity::Working,
         }
     }
+
+    /// `MPI_Finalize`, once it has run the program's callbacks.
+    pub fn finalize(tid: Tid, world: Option<CommId>, is_waiting: bool) -> Self {
+        let mut reading = Self::unread(tid, "MPI_Finalize");
+        reading.call.wait = Wait::Collective(Collective {
+            comm: world,
+            ..Collective::default()
+        });
+        // A process finalizes once.
+        reading.identity = Some(0);
+        reading.polling_if(is_waiting)
+    }
+
+    pub fn polling_if(mut self, is_waiting: bool) -> Self {
+        if is_waiting {
+            self.activity = CallActivity::Polling;
+        }
+        self
+    }
 }
 
 /// How a thread spends its time inside a call.
@@ -172,7 +226,7 @@ pub enum CallActivity {
 
 #[cfg(test)]
 mod tests {
-    use snapshot::{CommId, Epoch, EpochKind, RankSet, Stage};
+    use snapshot::{Epoch, EpochKind, RankSet, Stage};
 
     use super::*;
 

@@ -41,7 +41,7 @@ pub struct Wildcards {
 
 impl Evidence {
     pub fn gather(target: &Target<'_>) -> Self {
-        let symbol = |name| target.symbols.address_of(name);
+        let symbol = |name| target.address_of(name);
         Self {
             open_mpi: symbol("ompi_mpi_comm_world").map(|world| OpenMpi {
                 world,
@@ -76,7 +76,7 @@ fn is_mpich_communicator(handle: u64) -> bool {
 /// The first field in which three predefined types hold their sizes. Their bounds come after it.
 fn size_in_datatype(target: &Target<'_>) -> Option<u64> {
     let holds = |name, offset, size| {
-        let datatype = target.symbols.address_of(name);
+        let datatype = target.address_of(name);
         datatype.is_some_and(|datatype| target.memory.u64(datatype + offset) == Ok(size))
     };
     (0..MOST_HEADER_BYTES).step_by(8).find(|&offset| {

@@ -20,7 +20,7 @@ pub(super) fn open(
     own: Option<Result<Box<dyn Reader>, Missing>>,
 ) -> Option<Result<Box<dyn Reader>, Missing>> {
     let mut entries = ["PMPI_Init", "MPI_Init"].into_iter();
-    let has_mpi = entries.any(|name| target.symbols.address_of(name).is_some());
+    let has_mpi = entries.any(|name| target.address_of(name).is_some());
     let (Some((_, size)), true) = (target.launched_as, has_mpi) else {
         return own;
     };

@@ -3,8 +3,6 @@
 use itertools::Itertools;
 use snapshot::Library;
 
-use crate::arch::addresses_taken;
-use crate::memory::Address;
 use crate::mpi::Target;
 
 const PRINTERS: [&str; 2] = ["MPIR_Get_library_version_impl", "PMPI_Get_library_version"];
@@ -21,21 +19,19 @@ const BANNERS: [(&str, &str); 5] = [
 ];
 
 pub fn identify(target: &Target<'_>) -> Library {
-    let symbol = |name| target.symbols.address_of(name);
     let text_at = |address| target.memory.c_string(address, MOST_TEXT_BYTES).ok();
-    let taken = PRINTERS.into_iter().filter_map(|name| {
-        let start = symbol(name)?;
-        let code = target.memory.array::<CODE_BYTES>(start).ok()?;
-        Some(addresses_taken(&code, start.0).collect_vec())
-    });
-    let texts = taken.flatten().map(Address).filter_map(text_at);
-    let texts = texts.collect_vec();
+    let taken = PRINTERS.map(|name| target.taken_by::<CODE_BYTES>(name).unwrap_or_default());
+    let texts = taken
+        .into_iter()
+        .flatten()
+        .filter_map(text_at)
+        .collect_vec();
     let banner = BANNERS.into_iter().find_map(|(words, name)| {
         Some((name, texts.iter().position(|text| text.contains(words))?))
     });
     let version = match banner {
         // A derivative has this too, with the version of the MPICH that it started from.
-        Some(("MPICH", _)) => symbol("MPII_Version_string").and_then(text_at),
+        Some(("MPICH", _)) => target.text("MPII_Version_string", MOST_TEXT_BYTES),
         // It is in the banner, or is the argument that goes with that format.
         Some((_, index)) => texts[index..].iter().take(2).find_map(|it| version_in(it)),
         None => None,
@@ -43,7 +39,8 @@ pub fn identify(target: &Target<'_>) -> Library {
     Library {
         name: banner.map_or("an unknown MPI", |(name, _)| name).into(),
         version,
-        transport: (symbol("MPII_Version_device").and_then(text_at)).filter(|it| !it.is_empty()),
+        transport: (target.text("MPII_Version_device", MOST_TEXT_BYTES))
+            .filter(|it| !it.is_empty()),
     }
 }
 

@@ -7,6 +7,8 @@ use ledger::read::Contents;
 use ledger::{ContextKind, Run, Site};
 use snapshot::{CommId, Communicator, Rank, RankSet, StackId};
 
+use crate::mpi::common::communicator;
+
 /// How many members of strided runs are spelled out for one rank.
 const STRIDED_MEMBERS: u32 = 1 << 22;
 
@@ -40,29 +42,22 @@ impl Communicators {
             let Some([local, remote]) = groups else {
                 continue;
             };
-            let members = local.union(&remote);
-            let first_group = (!remote.is_empty()).then(|| match members.first() {
-                lowest if lowest == local.first() => local,
-                _ => remote,
-            });
+            let remote = Some(&remote).filter(|it| !it.is_empty());
             let id = CommId(found.table.len() as u32);
             found.by_context.insert(record.context, id);
             found
                 .collectives_entered
                 .push((id, record.collectives_entered));
             found.table.push(Communicator {
-                context: record.context,
-                members,
                 name: match (record.name.as_str(), record.kind) {
                     ("", ContextKind::Window) => Some("a window".into()),
                     ("", ContextKind::File) => Some("a file".into()),
                     ("", _) => None,
                     (name, _) => Some(name.into()),
                 },
-                first_group,
                 has_outsiders: record.has_outsiders,
                 created_at: site(record.origin.site),
-                underlying: false,
+                ..communicator(record.context, &local, remote)
             });
         }
         found.complete = contents.communicators.is_complete()

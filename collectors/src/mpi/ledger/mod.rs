@@ -20,7 +20,7 @@ pub(crate) fn open(
     underneath: impl Fn() -> Option<Library>,
 ) -> Option<Result<Box<dyn Reader>, Missing>> {
     ledger::SYMBOLS.iter().find_map(|symbol| {
-        let address = target.symbols.address_of(symbol)?;
+        let address = target.address_of(symbol)?;
         let process = match read::process(&fetcher(target.memory), address.0) {
             Ok(process) => process,
             Err(Error::Unused) => return None,

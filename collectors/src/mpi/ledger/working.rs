@@ -3,7 +3,6 @@
 use snapshot::calls;
 
 use crate::mpi::ThreadView;
-use crate::name_patterns;
 
 /// Functions that are on the stack only while data is copied or reduced.
 const COMPUTING: &str =
@@ -16,9 +15,5 @@ const FILE_IO: &str = "pread* pwrite* __pread* __pwrite* __libc_pread* __libc_pw
     close __close mca_fbtl_* ADIOI_GEN_ReadContig ADIOI_GEN_WriteContig";
 
 pub(super) fn is_working(call: &str, thread: &ThreadView<'_>) -> bool {
-    let shows = |list| {
-        let mut symbols = thread.frames.iter().filter_map(|frame| frame.symbol);
-        symbols.any(|symbol| name_patterns::matches(list, symbol))
-    };
-    shows(COMPUTING) || (calls::of(call).does_file_io() && shows(FILE_IO))
+    thread.is_in(COMPUTING) || (calls::of(call).does_file_io() && thread.is_in(FILE_IO))
 }

@@ -10,6 +10,7 @@ use super::layout::Layout;
 use super::members::Group;
 use crate::memory::{Address, Memory};
 use crate::mpi::Missing;
+use crate::mpi::common::communicator;
 
 const LONGEST_NAME: u64 = 128;
 const INTERCOMMUNICATOR: u32 = 1;
@@ -180,20 +181,16 @@ impl<'a> Table<'a> {
     }
 
     fn describe(&self, comm: &Comm) -> Option<Communicator> {
-        let groups = || [Some(comm.local), comm.remote].into_iter().flatten();
-        let ranks = groups().map(|group| group.ranks(self.memory, self.world_size));
-        let ranks = ranks.collect::<Option<Vec<_>>>()?;
-        let members = ranks.iter().cloned().reduce(|a, b| a.union(&b))?;
-        let first_group = ranks.into_iter().find(|it| it.first() == members.first());
+        let ranks = |group: Group| group.ranks(self.memory, self.world_size);
+        let remote = comm.remote.map_or(Some(None), |it| ranks(it).map(Some))?;
+        // The two groups of an intercommunicator hold the same pair, swapped.
+        let context = comm.send_context.0.min(comm.receive_context.0);
+        let found = communicator(context.into(), &ranks(comm.local)?, remote.as_ref());
+        let size = comm.local.size + comm.remote.map_or(0, |it| it.size);
         Some(Communicator {
-            // The two groups of an intercommunicator hold the same pair, swapped.
-            context: comm.send_context.0.min(comm.receive_context.0).into(),
             name: self.name_at(comm.address + self.layout.communicator.name),
-            first_group: first_group.filter(|_| comm.is_inter()),
-            has_outsiders: members.len() < groups().map(|group| group.size as usize).sum(),
-            members,
-            created_at: None,
-            underlying: false,
+            has_outsiders: found.members.len() < size as usize,
+            ..found
         })
     }
 

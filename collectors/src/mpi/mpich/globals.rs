@@ -6,7 +6,6 @@ use itertools::Itertools;
 
 use super::layout::{Layout, Site};
 use super::pool::{Kind, PER_BLOCK, Pool};
-use crate::arch::addresses_taken;
 use crate::memory::{Address, Memory, Unreadable};
 use crate::mpi::Target;
 
@@ -44,32 +43,12 @@ pub struct Heaps {
 
 fn locate(target: &Target<'_>, site: &Site, fits: impl Fn(Address) -> bool) -> Option<Address> {
     match site {
-        Site::Named { symbol } => target.symbols.address_of(symbol).filter(|&at| fits(at)),
+        Site::Named { symbol } => target.address_of(symbol).filter(|&at| fits(at)),
         Site::Nameless { used_by, skip } => {
-            let start = target.symbols.address_of(used_by)?;
-            let code = target.memory.array::<CODE_BYTES>(start).ok()?;
-            let mut taken = addresses_taken(&code, start.0).unique().skip(*skip);
-            taken.find(|&at| fits(Address(at))).map(Address)
+            let taken = target.taken_by::<CODE_BYTES>(used_by)?.into_iter();
+            taken.unique().skip(*skip).find(|&at| fits(at))
         }
     }
-}
-
-fn pool(
-    target: &Target<'_>,
-    layout: &'static Layout,
-    (site, kind, object_size, per_block): (&Site, Kind, u64, u32),
-) -> Option<Pool> {
-    let at = |header| Pool {
-        header,
-        layout: &layout.pool,
-        kind,
-        object_size,
-        per_block,
-    };
-    locate(target, site, |header| {
-        at(header).is_as_expected(target.memory)
-    })
-    .map(at)
 }
 
 impl Globals {
@@ -85,46 +64,36 @@ impl Globals {
             thread_info: small_number(&layout.globals.thread_info, layout.thread_levels[3])?,
             world_state: small_number(&layout.globals.world_state, 2)?,
         };
-        globals.communicators(target).map(|_| globals)
+        globals.pool(target, Kind::Communicator).map(|_| globals)
     }
 
-    fn communicators(&self, target: &Target<'_>) -> Option<Pool> {
-        let Layout {
-            globals,
-            communicator,
-            ..
-        } = self.layout;
-        let shape = (
-            &globals.communicators,
-            Kind::Communicator,
-            communicator.size,
-            PER_BLOCK,
-        );
-        pool(target, self.layout, shape)
+    fn pool(&self, target: &Target<'_>, kind: Kind) -> Option<Pool> {
+        let (at, sites) = (self.layout, &self.layout.globals);
+        let (site, object_size, per_block) = match kind {
+            Kind::Communicator => (&sites.communicators, at.communicator.size, PER_BLOCK),
+            Kind::Window => (&sites.windows, at.window.size, PER_BLOCK),
+            Kind::Request => (&sites.requests, at.request.size, at.request.per_block),
+        };
+        let pool_at = |header| Pool {
+            header,
+            layout: &at.pool,
+            kind,
+            object_size,
+            per_block,
+        };
+        let fits = |header| pool_at(header).is_as_expected(target.memory);
+        locate(target, site, fits).map(pool_at)
     }
 
     /// `None` before MPI is initialized, or if the library is not of this layout after all.
     pub fn heaps(&self, target: &Target<'_>) -> Option<Heaps> {
-        let Layout {
-            globals,
-            window,
-            request,
-            ..
-        } = self.layout;
         let (_, size) = self.place_in_world(target.memory)?;
-        let windows = (&globals.windows, Kind::Window, window.size, PER_BLOCK);
-        let requests = (
-            &globals.requests,
-            Kind::Request,
-            request.size,
-            request.per_block,
-        );
         Some(Heaps {
-            communicators: self.communicators(target)?,
-            windows: pool(target, self.layout, windows)?,
-            requests: pool(target, self.layout, requests)?,
+            communicators: self.pool(target, Kind::Communicator)?,
+            windows: self.pool(target, Kind::Window)?,
+            requests: self.pool(target, Kind::Request)?,
             ucx: self.ucx(target, size),
-            shared_memory: match &globals.shared_memory {
+            shared_memory: match &self.layout.globals.shared_memory {
                 Some(site) => Some(locate(target, site, |_| true)?),
                 None => None,
             },

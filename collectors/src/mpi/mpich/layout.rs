@@ -4,6 +4,9 @@
 use std::sync::LazyLock;
 
 use serde::Deserialize;
+use snapshot::Tag;
+
+use crate::mpi::layouts::{offsets, parse};
 
 const BUILDS: [&str; 3] = [
     include_str!("layouts/4.0-ucx.toml"),
@@ -11,8 +14,7 @@ const BUILDS: [&str; 3] = [
     include_str!("layouts/5.0-abi.toml"),
 ];
 
-pub static LAYOUTS: LazyLock<[Layout; BUILDS.len()]> =
-    LazyLock::new(|| BUILDS.map(|text| toml::from_str(text).expect("the tests parse each file")));
+pub static LAYOUTS: LazyLock<[Layout; BUILDS.len()]> = LazyLock::new(|| BUILDS.map(parse));
 
 /// A layout is trusted only if the target's own pools give the same three object sizes.
 #[derive(Deserialize)]
@@ -65,22 +67,6 @@ pub enum Site {
     },
 }
 
-/// `MPIR_Process_t`.
-#[derive(Deserialize)]
-pub struct Process {
-    pub world: u64,
-}
-
-/// `MPIR_Object_alloc_t`.
-#[derive(Deserialize)]
-pub struct Pool {
-    pub size: u64,
-    pub allocated: u64,
-    pub available: u64,
-    pub kind: u64,
-    pub object_size: u64,
-}
-
 /// `MPIR_Comm`.
 #[derive(Deserialize)]
 pub struct Communicator {
@@ -104,14 +90,6 @@ pub enum Members {
     Groups { local: u64, remote: u64 },
 }
 
-/// `MPIR_Win`.
-#[derive(Deserialize)]
-pub struct Window {
-    pub size: u64,
-    pub communicator: u64,
-    pub name: u64,
-}
-
 /// `MPIR_Request`.
 #[derive(Deserialize)]
 pub struct Request {
@@ -125,32 +103,31 @@ pub struct Request {
     pub own_tag: u64,
 }
 
-/// The parts of `MPIR_Request` that active messages use, and of their `MPIDIG_req_ext_t`.
-#[derive(Deserialize)]
-pub struct SharedMemory {
-    pub source: u64,
-    pub tag: u64,
-    pub twin: u64,
-    pub is_active_message: u64,
-    pub postponed: u64,
-    pub extension: u64,
-    pub count: u64,
-    pub datatype: u64,
-    pub context: u64,
-    pub destination: u64,
-    pub extension_senders_request: u64,
-    pub extension_segments_sent: u64,
-    pub extension_flags: u64,
+offsets! {
+    /// `MPIR_Process_t`.
+    Process { world }
+    /// `MPIR_Object_alloc_t`.
+    Pool { size, allocated, available, kind, object_size }
+    /// `MPIR_Win`.
+    Window { size, communicator, name }
+    /// The parts of `MPIR_Request` that active messages use, and of their `MPIDIG_req_ext_t`.
+    SharedMemory {
+        source, tag, twin, is_active_message, postponed, extension, count, datatype, context,
+        destination, extension_senders_request, extension_segments_sent, extension_flags
+    }
+    /// The `MPIDI_av_table_t` of the world, whose entries start with a UCX endpoint. `table` is
+    /// in `MPIDI_global`.
+    Addresses { table, count, entries, entry_size }
 }
 
-/// The `MPIDI_av_table_t` of the world, whose entries start with a UCX endpoint.
-#[derive(Deserialize)]
-pub struct Addresses {
-    /// In `MPIDI_global`.
-    pub table: u64,
-    pub count: u64,
-    pub entries: u64,
-    pub entry_size: u64,
+impl Layout {
+    pub fn tag(&self, tag: i32) -> Tag {
+        match tag {
+            _ if tag == self.any_tag => Tag::Any,
+            0.. => Tag::Value(tag),
+            _ => Tag::Unknown,
+        }
+    }
 }
 
 #[cfg(test)]

@@ -19,18 +19,14 @@ use self::globals::{Globals, Heaps};
 use self::layout::{LAYOUTS, Layout};
 use self::requests::{Copier, Queues, Work};
 use self::waits::Waits;
+use super::common::THREAD_LEVELS;
 use super::ucx::Ucx;
 use super::{CallReading, Copied, Missing, Reader, Reading, Target, ThreadView};
 use crate::memory::{Address, Memory};
 
 /// A reader for the process, or `None` unless it holds a build of MPICH that a layout fits.
 pub(crate) fn open(target: &Target<'_>) -> Option<Result<Box<dyn Reader>, Missing>> {
-    let text = |name| {
-        target
-            .memory
-            .c_string(target.symbols.address_of(name)?, 64)
-            .ok()
-    };
+    let text = |name| target.text(name, 64);
     let (version, device) = (text("MPII_Version_string")?, text("MPII_Version_device")?);
     let (globals, heaps) = LAYOUTS.iter().find_map(|layout| {
         let is_named = version.starts_with(&layout.version_prefix) && device == layout.device;
@@ -93,13 +89,7 @@ impl Reader for Mpich {
             _ => Phase::Running,
         };
         let level = memory.u32(globals.thread_info)?;
-        let levels = [
-            ThreadLevel::Single,
-            ThreadLevel::Funneled,
-            ThreadLevel::Serialized,
-            ThreadLevel::Multiple,
-        ];
-        let mut levels = globals.layout.thread_levels.into_iter().zip(levels);
+        let mut levels = globals.layout.thread_levels.into_iter().zip(THREAD_LEVELS);
         let size = globals.place_in_world(memory).map(|(_, size)| size);
         Ok(Box::new(Held {
             phase,
@@ -169,7 +159,7 @@ impl Copied for Held {
         let is_finalizing = self.phase == Phase::Finalizing;
         let calls = threads.iter().filter_map(|thread| {
             Some(match (thread.call?, &mut waits) {
-                (name @ "MPI_Finalize", _) if is_finalizing => threads::finalize(thread, name),
+                ("MPI_Finalize", _) if is_finalizing => threads::finalize(thread),
                 (name, Some(waits)) => waits.read(thread, name),
                 (name, None) => CallReading::unread(thread.tid, name),
             })

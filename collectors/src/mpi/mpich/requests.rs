@@ -66,6 +66,21 @@ pub struct Inbound {
     pub senders_request: Option<Address>,
 }
 
+impl Inbound {
+    fn new(context: Context, source: Option<i32>, tag: Tag, bytes: Option<u64>) -> Self {
+        Self {
+            context,
+            source,
+            tag,
+            bytes,
+            is_matched: false,
+            is_eager: false,
+            serial: None,
+            senders_request: None,
+        }
+    }
+}
+
 /// What MPICH packs into a UCX tag.
 pub struct MatchWord {
     pub context: Context,
@@ -88,19 +103,12 @@ impl MatchWord {
 
     fn inbound(word: u64, mask: u64, bytes: Option<u64>) -> Option<Inbound> {
         let fields = Self::unpack(word)?;
-        Some(Inbound {
-            context: fields.context,
-            source: (mask >> Self::SENDER_SHIFT & 1 != 0).then_some(fields.sender),
-            tag: match mask & 1 {
-                0 => Tag::Any,
-                _ => Tag::Value(fields.tag),
-            },
-            bytes,
-            is_matched: false,
-            is_eager: false,
-            serial: None,
-            senders_request: None,
-        })
+        let source = (mask >> Self::SENDER_SHIFT & 1 != 0).then_some(fields.sender);
+        let tag = match mask & 1 {
+            0 => Tag::Any,
+            _ => Tag::Value(fields.tag),
+        };
+        Some(Inbound::new(fields.context, source, tag, bytes))
     }
 }
 
@@ -284,25 +292,9 @@ impl Copier<'_> {
         Ok(!self.memory.pointer(request + at.twin)?.is_null())
     }
 
-    fn tag(&self, tag: i32) -> Tag {
-        match tag {
-            _ if tag == self.layout.any_tag => Tag::Any,
-            0.. => Tag::Value(tag),
-            _ => Tag::Unknown,
-        }
-    }
-
     fn to_self(&self, request: Address, context: Context) -> Result<Inbound, Unreadable> {
-        Ok(Inbound {
-            context,
-            source: Some(0),
-            tag: self.tag(self.memory.i32(request + self.layout.request.own_tag)?),
-            bytes: None,
-            is_matched: false,
-            is_eager: false,
-            serial: None,
-            senders_request: None,
-        })
+        let tag = self.memory.i32(request + self.layout.request.own_tag)?;
+        Ok(Inbound::new(context, Some(0), self.layout.tag(tag), None))
     }
 
     fn size(&self, at: &SharedMemory, request: Address) -> Result<Option<u64>, Unreadable> {
@@ -339,7 +331,7 @@ impl Copier<'_> {
         Ok(Some(Inbound {
             context: Context(memory.u16(request + at.context)?),
             source: (source != self.layout.any_source).then_some(source),
-            tag: self.tag(memory.i32(request + at.tag)?),
+            tag: self.layout.tag(memory.i32(request + at.tag)?),
             bytes: self.size(at, request)?,
             is_matched: flags != 0,
             is_eager: flags & PEER_WAITS == 0,

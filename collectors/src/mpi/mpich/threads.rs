@@ -2,18 +2,16 @@
 
 use std::collections::HashSet;
 
-use snapshot::{Collective, Wait};
-
 use crate::memory::{Address, Memory};
-use crate::mpi::{CallActivity, CallReading, ThreadView};
-use crate::name_patterns::matches;
+use crate::mpi::{CallReading, ThreadView};
 
 /// Functions that only a waiting loop calls, or that are one.
 const LOOPS: &str = "ucp_worker_progress MPIDI_progress_test*";
 /// Loops in which a collective waits for flags in shared memory.
-const SPINS: &str = "MPIDI_POSIX_mpi_release_gather_gather MPIDI_POSIX_mpi_release_gather_release";
+pub const SPINS: &str =
+    "MPIDI_POSIX_mpi_release_gather_gather MPIDI_POSIX_mpi_release_gather_release";
 /// Functions that mean work, even beneath a waiting loop.
-const WORK: &str = "MPIR_Reduce_local* MPIR_Typerep_* MPIR_Localcopy* yaksa_* process_vm_* \
+pub const WORK: &str = "MPIR_Reduce_local* MPIR_Typerep_* MPIR_Localcopy* yaksa_* process_vm_* \
     ADIOI_GEN_WriteContig ADIOI_GEN_ReadContig pwrite* pread*";
 /// Where `MPI_Finalize` waits for the others: on the launcher's socket, or while UCX disconnects.
 const FINAL_WAITS: &str = "read __read __libc_read MPIR_pmi_barrier* ucp_request_is_completed";
@@ -21,21 +19,8 @@ const FINAL_WAITS: &str = "read __read __libc_read MPIR_pmi_barrier* ucp_request
 /// How much of one frame is searched for addresses.
 const MOST_WORDS: usize = 4096;
 
-fn is_in(thread: &ThreadView<'_>, functions: &str) -> bool {
-    let mut symbols = thread.frames.iter().filter_map(|frame| frame.symbol);
-    symbols.any(|symbol| matches(functions, symbol))
-}
-
 pub fn is_polling(thread: &ThreadView<'_>) -> bool {
-    is_in(thread, LOOPS) || watches_shared_memory(thread)
-}
-
-pub fn watches_shared_memory(thread: &ThreadView<'_>) -> bool {
-    is_in(thread, SPINS)
-}
-
-pub fn is_working(thread: &ThreadView<'_>) -> bool {
-    is_in(thread, WORK)
+    thread.is_in(LOOPS) || thread.is_in(SPINS)
 }
 
 /// Everything that the frames of the call hold, on the stack or in registers.
@@ -51,14 +36,7 @@ pub fn words(memory: &dyn Memory, thread: &ThreadView<'_>) -> HashSet<u64> {
     words
 }
 
-/// `MPI_Finalize`, once it has run the program's callbacks.
-pub fn finalize(thread: &ThreadView<'_>, name: &str) -> CallReading {
-    let mut reading = CallReading::unread(thread.tid, name);
-    reading.call.wait = Wait::Collective(Collective::default());
-    // A process finalizes once.
-    reading.identity = Some(0);
-    if is_in(thread, FINAL_WAITS) || is_polling(thread) {
-        reading.activity = CallActivity::Polling;
-    }
-    reading
+pub fn finalize(thread: &ThreadView<'_>) -> CallReading {
+    let is_waiting = thread.is_in(FINAL_WAITS) || is_polling(thread);
+    CallReading::finalize(thread.tid, None, is_waiting)
 }

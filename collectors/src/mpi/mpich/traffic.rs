@@ -106,11 +106,8 @@ fn give_collectives_their_steps(requests: &mut [Request]) {
 
 /// The communicator of a send or receive with one of the program's own tags.
 pub fn comm_of_own_transfer(request: &Request) -> Option<CommId> {
-    request
-        .operation
-        .envelope()?
-        .comm
-        .filter(|_| !request.internal)
+    let envelope = request.operation.envelope()?;
+    envelope.comm.filter(|_| !request.internal)
 }
 
 pub fn comm_of_collective(request: &Request) -> Option<CommId> {

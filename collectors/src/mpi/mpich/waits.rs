@@ -1,12 +1,11 @@
 //! What each thread's call waits for.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use itertools::Itertools;
 use snapshot::calls::{self, Kind, Properties, Scope};
 use snapshot::{
-    Call, Collective, CommId, Envelope, Operation, Peer, Request, RequestId, SendMode, Tag, Wait,
+    Collective, CommId, Envelope, Operation, Peer, Request, RequestId, SendMode, Tag, Wait,
 };
 
 use super::communicators::Table;
@@ -14,7 +13,8 @@ use super::requests::{COUNTER, COUNTER_POINTER, Pending, Work, bytes_of};
 use super::threads;
 use super::traffic::{comm_of_collective, comm_of_own_transfer, is_blocking_step};
 use crate::memory::Address;
-use crate::mpi::{CallActivity, CallReading, ThreadView, Transfer};
+use crate::mpi::common::{add_request, fingerprint};
+use crate::mpi::{CallReading, ThreadView, Transfer};
 
 /// Longer arrays of requests are taken as unknown.
 const MOST_HANDLES: u32 = 1_000_000;
@@ -80,19 +80,11 @@ impl Waits<'_> {
         // While it copies a long message, the library looks at nothing else.
         let is_copying =
             |request: &Request| request.matched && request.operation.envelope().is_some();
-        let is_working = threads::is_working(thread) || self.requests.iter().any(is_copying);
-        CallReading {
-            tid: thread.tid,
-            identity: self.identity(name, &wait, &pins),
-            call: Call {
-                wait,
-                ..Call::named(name)
-            },
-            activity: match is_waiting && !is_working {
-                true => CallActivity::Polling,
-                false => CallActivity::Working,
-            },
-        }
+        let is_working = thread.is_in(threads::WORK) || self.requests.iter().any(is_copying);
+        let mut reading = CallReading::unread(thread.tid, name);
+        reading.identity = self.identity(name, &wait, &pins);
+        reading.call.wait = wait;
+        reading.polling_if(is_waiting && !is_working)
     }
 
     /// MPICH counts nothing, but UCX numbers its receives.
@@ -103,18 +95,12 @@ impl Waits<'_> {
         };
         let serials = pins.iter().filter_map(serial).sorted().collect_vec();
         let suffice = !matches!(wait, Wait::Any(ids) if ids.len() != serials.len());
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        (suffice && !serials.is_empty()).then(|| hasher.hash_one((name, serials)))
+        (suffice && !serials.is_empty()).then(|| fingerprint((name, serials)))
     }
 
     fn ids(&self) -> impl Iterator<Item = (RequestId, &Request)> {
         let pending = self.requests.iter().take(self.pending.len());
         (0..).map(RequestId).zip(pending)
-    }
-
-    fn add(&mut self, operation: Operation) -> RequestId {
-        self.requests.push(Request::new(operation));
-        RequestId(self.requests.len() as u32 - 1)
     }
 
     /// The envelope that the program gave, as far as it is known.
@@ -126,11 +112,7 @@ impl Waits<'_> {
             comm: comm.and_then(|comm| table.id(comm)),
             peer: (comm.zip(transfer.peer))
                 .map_or(Peer::Unknown, |(comm, at)| table.peer(comm, at)),
-            tag: match transfer.tag {
-                Some(tag) if tag == table.layout.any_tag => Tag::Any,
-                Some(tag @ 0..) => Tag::Value(tag),
-                _ => Tag::Unknown,
-            },
+            tag: (transfer.tag).map_or(Tag::Unknown, |it| table.layout.tag(it)),
             bytes: size.and_then(|(count, datatype)| bytes_of(count, datatype as u32)),
         }
     }
@@ -139,7 +121,7 @@ impl Waits<'_> {
         let asked = self.asked(thread, thread.arguments.receive);
         // A probe for an unread tag might be satisfied by a message that we cannot see.
         let is_known = is_whole(&asked);
-        is_known.then(|| vec![self.add(Operation::Probe(asked))])
+        is_known.then(|| vec![add_request(&mut self.requests, Operation::Probe(asked))])
     }
 
     /// The call's own request is among those that fit its arguments and whose address it holds.
@@ -210,7 +192,7 @@ impl Waits<'_> {
                     ids = ids.into_iter().chain(halves).unique().collect();
                 }
                 if is_unread {
-                    ids.push(self.add(Operation::Other));
+                    ids.push(add_request(&mut self.requests, Operation::Other));
                 }
                 let wait = if any { Wait::Any(ids) } else { Wait::All(ids) };
                 Need { wait, pins }
@@ -310,7 +292,7 @@ impl Waits<'_> {
                 root,
                 steps,
                 sequence: None,
-                in_shared_memory: threads::watches_shared_memory(thread),
+                in_shared_memory: thread.is_in(threads::SPINS),
             }),
         }
     }

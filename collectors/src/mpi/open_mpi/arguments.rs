@@ -5,7 +5,7 @@ use snapshot::{CommId, Envelope, Operation, Peer, Rank, Tag};
 
 use super::communicators::{Communicators, Members};
 use super::objects::Objects;
-use super::pml::{ANY, Header};
+use super::pml::{ANY, Header, tag_of};
 use crate::memory::Address;
 use crate::mpi::{Arguments, Transfer};
 
@@ -80,19 +80,9 @@ impl Passed<'_> {
                 (Some(rank), Some(comm)) => self.members.peer(comm, rank),
                 _ => Peer::Unknown,
             },
-            tag: match transfer.tag {
-                Some(ANY) => Tag::Any,
-                Some(tag) => Tag::Value(tag),
-                None => Tag::Unknown,
-            },
-            bytes: self.bytes(transfer),
+            tag: transfer.tag.map_or(Tag::Unknown, tag_of),
+            bytes: (transfer.datatype.zip(transfer.count))
+                .and_then(|(datatype, count)| self.objects.bytes_of(Address(datatype), count)),
         })
-    }
-
-    fn bytes(&self, transfer: &Transfer) -> Option<u64> {
-        let (objects, datatype) = (self.objects, Address(transfer.datatype?));
-        objects.size_as(datatype, "opal_datatype_t")?;
-        let size = datatype + objects.layout.ob1.request.datatype_size;
-        objects.memory.u64(size).ok()?.checked_mul(transfer.count?)
     }
 }

@@ -8,8 +8,9 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::objects::{Objects, WORD};
+use super::objects::Objects;
 use super::pml::{Completion, Direction, Pending};
+use crate::arch::WORD;
 use crate::memory::Address;
 use crate::mpi::FrameView;
 

@@ -7,9 +7,11 @@ use snapshot::{CommId, Communicator, Peer, Rank, RankSet};
 
 use super::Globals;
 use super::layout::Text;
-use super::objects::{Objects, WORD, inconsistent};
+use super::objects::{Objects, inconsistent};
+use crate::arch::WORD;
 use crate::memory::Address;
 use crate::mpi::Missing;
+use crate::mpi::common::communicator;
 
 const INTER: u32 = 0x1;
 const NAME_IS_SET: u32 = 0x2;
@@ -161,18 +163,9 @@ impl Communicators {
             let group = memory.pointer(window + at.group)?;
             if let Some(id) = self.duplicate_in(objects, module, WINDOW_MODULE_BYTES, group) {
                 let name = objects.name(window + at.name)?;
-                // Each of these components names its windows after itself and a context.
-                let made_up = |name: &String| {
-                    let kinds = [
-                        "rdma window ",
-                        "pt2pt window ",
-                        "ucx window ",
-                        "portals4 window ",
-                    ];
-                    kinds.iter().any(|kind| name.starts_with(kind))
-                };
-                let name = name.filter(|name| !made_up(name));
-                self.assign(id, Scope::Window, window, name.unwrap_or("a window".into()));
+                let name = name.filter(|name| !is_made_up(name));
+                let name = name.unwrap_or("a window".into());
+                self.assign(id, Scope::Window, window, name);
             }
         }
         Ok(())
@@ -304,6 +297,12 @@ impl Communicators {
     }
 }
 
+/// Each of these components names its windows after itself and a context.
+fn is_made_up(name: &str) -> bool {
+    let component = name.split_once(" window ").map(|(first, _)| first);
+    matches!(component, Some("rdma" | "pt2pt" | "ucx" | "portals4"))
+}
+
 /// The hidden communicators, within and between hosts, on which han runs `whole`'s collectives.
 fn han_parts(objects: &Objects<'_>, whole: Address) -> Option<Vec<Address>> {
     let (memory, layout) = (objects.memory, objects.layout);
@@ -354,20 +353,14 @@ impl Members<'_> {
         let describe = |comm: &Comm| {
             let (local, local_outsiders) = sets.get(&comm.local_group).unwrap_or(&world);
             let (remote, remote_outsiders) = sets.get(&comm.remote_group).unwrap_or(&world);
-            let members = local.union(remote);
-            let first = if local.first() == members.first() {
-                local
-            } else {
-                remote
-            };
             Communicator {
-                context: comm.context,
                 name: comm.name.clone(),
-                first_group: (comm.flags & INTER != 0).then(|| first.clone()),
                 has_outsiders: *local_outsiders || *remote_outsiders,
-                members,
-                created_at: None,
-                underlying: false,
+                ..communicator(
+                    comm.context,
+                    local,
+                    (comm.flags & INTER != 0).then_some(remote),
+                )
             }
         };
         self.comms.all.iter().map(describe).collect()

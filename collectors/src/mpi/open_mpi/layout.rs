@@ -6,16 +6,14 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::objects::Class;
-use crate::mpi::Target;
+use crate::mpi::layouts::{offsets, parse};
 
 const FAMILIES: [&str; 2] = [
     include_str!("layouts/4.1.toml"),
     include_str!("layouts/5.0.toml"),
 ];
 
-pub static LAYOUTS: LazyLock<[Layout; FAMILIES.len()]> =
-    LazyLock::new(|| FAMILIES.map(|text| toml::from_str(text).expect("the tests parse each file")));
+pub static LAYOUTS: LazyLock<[Layout; FAMILIES.len()]> = LazyLock::new(|| FAMILIES.map(parse));
 
 #[derive(Deserialize)]
 pub struct Layout {
@@ -44,31 +42,9 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The layout whose version and class sizes are the target's.
-    pub fn of(target: &Target<'_>, version: &str) -> Option<&'static Self> {
-        let size_in_target = |name: &str| {
-            let class = target.symbols.address_of(&format!("{name}_class"))?;
-            Class(class).size(target.memory).ok()
-        };
-        LAYOUTS.iter().find(|layout| {
-            let mut sizes = layout.class_sizes.iter();
-            version.starts_with(&layout.version_prefix)
-                && sizes.all(|(name, &size)| size_in_target(name) == Some(size))
-        })
-    }
-
     pub fn is_nonblocking_tag(&self, tag: i32) -> bool {
         (self.last_nonblocking_tag..=self.first_nonblocking_tag).contains(&tag)
     }
-}
-
-/// Declares structures that hold nothing but offsets and sizes.
-macro_rules! offsets {
-    ($($(#[$doc:meta])* $name:ident { $($field:ident),* })*) => {$(
-        $(#[$doc])*
-        #[derive(Deserialize)]
-        pub struct $name { $(pub $field: u64),* }
-    )*};
 }
 
 offsets! {

@@ -19,31 +19,28 @@ use snapshot::{CommId, Library, MpiState, Phase, Rank, ThreadLevel};
 use self::awaited::Finder;
 use self::communicators::Communicators;
 use self::layout::Layout;
-use self::objects::{Objects, inconsistent};
+use self::objects::{Objects, inconsistent, layout_of};
 use self::pml::{Queues, Traffic};
 use self::requests::Requests;
 use self::waits::Waits;
+use super::common::THREAD_LEVELS;
 use super::{CallReading, Copied, Missing, Reader, Reading, Target, ThreadView};
 use crate::memory::{Address, Memory};
 
 /// `ompi_mpi_state` once `MPI_Finalize` has run the callbacks of `MPI_COMM_SELF`.
 const PAST_CALLBACKS: u32 = 4;
 
-/// The remedy for whatever cannot be read from the library.
-
 /// A reader for the process, or `None` if it does not hold Open MPI.
 pub(crate) fn open(target: &Target<'_>) -> Option<Result<Box<dyn Reader>, Missing>> {
-    let symbol = |name| target.symbols.address_of(name);
+    let symbol = |name| target.address_of(name);
     symbol("ompi_mpi_comm_world")?;
     let (Some(state), Some(thread_level)) =
         (symbol("ompi_mpi_state"), symbol("ompi_mpi_thread_provided"))
     else {
         return Some(Err(unknown_build("state")));
     };
-    let version = symbol("ompi_version_string").and_then(|at| target.memory.c_string(at, 64).ok());
-    let layout = version
-        .as_ref()
-        .and_then(|version| Layout::of(target, version));
+    let version = target.text("ompi_version_string", 64);
+    let layout = version.as_ref().and_then(|it| layout_of(target, it));
     let mut known = layout.zip(Globals::find(target));
     let transport = known
         .as_ref()
@@ -87,7 +84,7 @@ struct Globals {
 
 impl Globals {
     fn find(target: &Target<'_>) -> Option<Self> {
-        let symbol = |name| target.symbols.address_of(name);
+        let symbol = |name| target.address_of(name);
         Some(Self {
             world: symbol("ompi_mpi_comm_world")?,
             null_communicator: symbol("ompi_mpi_comm_null")?,
@@ -146,13 +143,8 @@ impl Reader for OpenMpi {
         if !has_world(copy.phase) {
             return Ok(Box::new(copy));
         }
-        copy.thread_level = match memory.u32(self.thread_level)? {
-            0 => Some(ThreadLevel::Single),
-            1 => Some(ThreadLevel::Funneled),
-            2 => Some(ThreadLevel::Serialized),
-            3 => Some(ThreadLevel::Multiple),
-            _ => None,
-        };
+        let level = memory.u32(self.thread_level)?;
+        copy.thread_level = THREAD_LEVELS.get(level as usize).copied();
         copy.missing = self.copy_structures(memory, &mut copy).err();
         Ok(Box::new(copy))
     }
@@ -166,7 +158,15 @@ impl OpenMpi {
         let objects = Objects::new(memory, layout);
         let comms = Communicators::copy(&objects, globals)?;
         let (_, comms) = copy.comms.insert((layout, comms));
-        copy.queues = Some(pml::copy(&objects, globals, comms)?);
+        let name = pml::selected(&objects, globals).unwrap_or("unnamed".into());
+        copy.queues = Some(match (name.as_str(), &globals.ucx) {
+            ("ob1", _) => Box::new(ob1::Ob1::copy(&objects, globals, comms)?),
+            ("cm", _) => Box::new(cm::Cm::copy(&objects, globals)?),
+            ("ucx", Some(Ok(ucx))) => Box::new(ucx.copy(&objects)?),
+            ("ucx", Some(Err(missing))) => return Err(missing.clone()),
+            ("ucx", None) => return Err(Missing::PmlNotChosen),
+            _ => return Err(Missing::UnknownPml { name }),
+        });
         Ok(())
     }
 }
@@ -214,17 +214,12 @@ impl Held {
         reading: &mut Reading,
     ) -> Result<(), Missing> {
         let members = comms.members(objects)?;
-        let traffic = match self
-            .queues
-            .as_ref()
-            .map(|queues| queues.traffic(objects, comms, threads))
-        {
+        let queues = self.queues.as_ref();
+        let traffic = match queues.map(|it| it.traffic(objects, comms, threads)) {
             Some(Ok(traffic)) => {
                 reading.progress = traffic.progress;
                 reading.missing.extend(traffic.lacks.clone());
-                reading
-                    .missing
-                    .extend(traffic.torn.then(|| inconsistent("requests")));
+                (reading.missing).extend(traffic.torn.then(|| inconsistent("requests")));
                 traffic
             }
             Some(Err(missing)) => {
@@ -263,9 +258,7 @@ impl Held {
         mut read: impl FnMut(&ThreadView<'_>, &str) -> CallReading,
     ) -> Vec<CallReading> {
         let calls = threads.iter().filter_map(|thread| match thread.call? {
-            name @ "MPI_Finalize" if self.is_past_callbacks => {
-                Some(waits::finalize(thread, name, world))
-            }
+            "MPI_Finalize" if self.is_past_callbacks => Some(waits::finalize(thread, world)),
             name => Some(read(thread, name)),
         });
         calls.collect()

@@ -6,11 +6,10 @@ use snapshot::{CommId, SendMode};
 
 use super::communicators::Communicators;
 use super::objects::{Objects, inconsistent};
-use super::pml::{
-    Arrival, Completion, Count, Direction, Header, Pending, Queues, Shown, Traffic, fingerprint,
-};
+use super::pml::{Arrival, Completion, Count, Direction, Header, Pending, Queues, Shown, Traffic};
 use super::{Globals, unknown_build};
 use crate::memory::Address;
+use crate::mpi::common::fingerprint;
 use crate::mpi::{Missing, ThreadView};
 
 // Values of `mca_pml_base_request_type_t`.
@@ -225,11 +224,8 @@ impl Decoder<'_> {
             if direction == Direction::Receive {
                 // Read after the release, when a rank that has moved on may have freed it.
                 let datatype = memory.pointer(address + at.datatype)?;
-                let size = objects
-                    .size_as(datatype, "opal_datatype_t")
-                    .and_then(|_| memory.u64(datatype + at.datatype_size).ok());
                 let count = memory.u64(end - at.count_before_end)?;
-                header.bytes = size.and_then(|size| size.checked_mul(count));
+                header.bytes = objects.bytes_of(datatype, count);
             }
             if matched {
                 // Matching settles the wildcards. Until then the status is that of an earlier use.
@@ -278,21 +274,16 @@ impl Decoder<'_> {
             // The receiver's acknowledgement names its request, but a restart leaves that behind.
             let matched = !memory.pointer(end + at.receiver)?.is_null()
                 && memory.u8(address + layout.request.persistent)? == 0;
-            let newest = newest
-                .get(&(header.comm, header.peer))
-                .copied()
-                .unwrap_or(0);
-            let age = (newest as u16).wrapping_sub(sequence as u16);
-            sends.push((
-                age,
-                Pending {
-                    address,
-                    direction,
-                    header,
-                    matched,
-                    sync,
-                },
-            ));
+            let newest = newest.get(&(header.comm, header.peer)).unwrap_or(&0);
+            let age = (*newest as u16).wrapping_sub(sequence as u16);
+            let pending = Pending {
+                address,
+                direction,
+                header,
+                matched,
+                sync,
+            };
+            sends.push((age, pending));
         }
         sends.sort_by_key(|(age, send)| (send.header.comm, send.header.peer, !age));
         (self.traffic.pending).extend(sends.into_iter().map(|(_, pending)| pending));

@@ -3,16 +3,16 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use super::layout::Layout;
+use super::layout::{LAYOUTS, Layout};
+use crate::arch::WORD;
 use crate::memory::{Address, Memory, Unreadable};
-use crate::mpi::Missing;
+use crate::mpi::{Missing, Target};
 
 /// How many items all the walks of one [`Objects`] may visit together.
 const ITEM_LIMIT: u64 = 4_000_000;
 const CHUNK_BYTES_LIMIT: u64 = 64 << 20;
 const CLASS_DEPTH_LIMIT: usize = 12;
 const NAME_LIMIT: u64 = 64;
-pub const WORD: u64 = 8;
 
 /// An `opal_class_t`, which every object points at with its first word. Layouts are validated
 /// through it, so its own is fixed here.
@@ -29,9 +29,22 @@ impl Class {
         (!parent.is_null()).then_some(Self(parent))
     }
 
-    pub fn size(self, memory: &dyn Memory) -> Result<u64, Unreadable> {
+    fn size(self, memory: &dyn Memory) -> Result<u64, Unreadable> {
         memory.u64(self.0 + 56)
     }
+}
+
+/// The layout whose version and class sizes are the target's.
+pub fn layout_of(target: &Target<'_>, version: &str) -> Option<&'static Layout> {
+    let size_in_target = |name: &str| {
+        let class = target.address_of(&format!("{name}_class"))?;
+        Class(class).size(target.memory).ok()
+    };
+    LAYOUTS.iter().find(|layout| {
+        let mut sizes = layout.class_sizes.iter();
+        version.starts_with(&layout.version_prefix)
+            && sizes.all(|(name, &size)| size_in_target(name) == Some(size))
+    })
 }
 
 pub fn inconsistent(part: &str) -> Missing {
@@ -82,6 +95,13 @@ impl<'a> Objects<'a> {
 
     pub fn is_a(&self, object: Address, name: &'static str) -> bool {
         self.size_as(object, name).is_some()
+    }
+
+    /// The size of `count` elements of an `ompi_datatype_t`, if it is one.
+    pub fn bytes_of(&self, datatype: Address, count: u64) -> Option<u64> {
+        self.size_as(datatype, "opal_datatype_t")?;
+        let size = datatype + self.layout.ob1.request.datatype_size;
+        self.memory.u64(size).ok()?.checked_mul(count)
     }
 
     /// A C array of pointers.

@@ -1,14 +1,12 @@
 //! What a pml, the layer that matches messages, tells of them. Each pml that can be read has a
 //! module that implements [`Queues`]. Ranks here are those of the communicator.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-
 use itertools::Itertools;
-use snapshot::{CommId, SendMode};
+use snapshot::{CommId, SendMode, Tag};
 
+use super::Globals;
 use super::communicators::Communicators;
 use super::objects::Objects;
-use super::{Globals, cm, ob1};
 use crate::memory::{Address, Symbols};
 use crate::mpi::{Missing, ThreadView};
 
@@ -114,6 +112,14 @@ pub struct Count {
     pub arrived: u16,
 }
 
+pub fn tag_of(tag: i32) -> Tag {
+    match tag {
+        ANY => Tag::Any,
+        UNKNOWN => Tag::Unknown,
+        tag => Tag::Value(tag),
+    }
+}
+
 /// The state of an `ompi_request_t`, which is common to all pmls.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Completion {
@@ -136,11 +142,6 @@ impl Completion {
             sync => Self::Pending(Some(Address(sync))),
         })
     }
-}
-
-/// A hash that is the same in every sample.
-pub fn fingerprint(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// The name of the pml in use, once `MPI_Init` has chosen it.
@@ -170,23 +171,5 @@ pub fn with_carriers(pml: String, objects: &Objects<'_>, symbols: &dyn Symbols) 
     match names.sorted().dedup().join(", ") {
         names if names.is_empty() => pml,
         names => format!("{pml} with {names}"),
-    }
-}
-
-pub fn copy(
-    objects: &Objects<'_>,
-    globals: &Globals,
-    comms: &Communicators,
-) -> Result<Box<dyn Queues>, Missing> {
-    match (selected(objects, globals).as_deref(), &globals.ucx) {
-        (Some("ob1"), _) => Ok(Box::new(ob1::Ob1::copy(objects, globals, comms)?)),
-        (Some("cm"), _) => Ok(Box::new(cm::Cm::copy(objects, globals)?)),
-        (Some("ucx"), Some(ucx)) => Ok(Box::new(
-            ucx.as_ref().map_err(Missing::clone)?.copy(objects)?,
-        )),
-        (Some("ucx"), None) => Err(Missing::PmlNotChosen),
-        (other, _) => Err(Missing::UnknownPml {
-            name: other.unwrap_or("unnamed").into(),
-        }),
     }
 }

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use snapshot::calls::Scope;
 use snapshot::{
-    Collective, CommId, Envelope, Message, MpiState, Operation, Peer, Request, RequestId, Tag,
-    Tally,
+    Collective, CommId, Envelope, Message, MpiState, Operation, Peer, Request, RequestId, Tally,
 };
 
 use super::communicators::{Communicators, Members};
 use super::objects::Objects;
-use super::pml::{ANY, Direction, Header, Traffic, UNKNOWN};
+use super::pml::{ANY, Count, Direction, Header, Traffic, tag_of};
 use crate::memory::Address;
+use crate::mpi::common::add_request;
 
 /// The table of [`MpiState::requests`]. It starts with the pml's requests, in their order.
 pub struct Requests<'a> {
@@ -40,7 +40,7 @@ impl<'a> Requests<'a> {
             nonblocking: BTreeMap::new(),
         };
         let mut steps: BTreeMap<_, Vec<RequestId>> = BTreeMap::new();
-        for pending in &traffic.pending {
+        for (id, pending) in (0..).map(RequestId).zip(&traffic.pending) {
             let header = &pending.header;
             let envelope = envelope(members, header);
             let operation = match pending.direction {
@@ -48,7 +48,11 @@ impl<'a> Requests<'a> {
                 Direction::Receive => Operation::Receive(envelope),
                 Direction::Probe => Operation::Probe(envelope),
             };
-            let id = requests.add(operation, requests.is_internal(header), pending.matched);
+            requests.table.push(Request {
+                internal: requests.is_internal(header),
+                matched: pending.matched,
+                ..Request::new(operation)
+            });
             if objects.layout.is_nonblocking_tag(header.tag) {
                 steps.entry((header.comm, header.tag)).or_default().push(id);
             }
@@ -61,29 +65,16 @@ impl<'a> Requests<'a> {
                 steps,
                 ..Collective::default()
             };
-            let id = requests.add(Operation::Collective(None, collective.into()), false, false);
+            let id = requests.add(Operation::Collective(None, collective.into()));
             requests.nonblocking.insert((inner, tag), id);
         }
         requests
     }
 
-    fn add(&mut self, operation: Operation, internal: bool, matched: bool) -> RequestId {
-        self.table.push(Request {
-            internal,
-            matched,
-            ..Request::new(operation)
-        });
-        RequestId(self.table.len() as u32 - 1)
-    }
-
-    /// Adds a request of a kind that is not read: a generalized one, file I/O, another pml's.
-    pub fn add_other(&mut self) -> RequestId {
-        self.add(Operation::Other, false, false)
-    }
-
-    /// Adds the operation of a call for which the pml has no request.
-    pub fn add_passed(&mut self, operation: Operation) -> RequestId {
-        self.add(operation, false, false)
+    /// Adds an operation for which the pml has no request. [`Operation::Other`] is for a kind that
+    /// is not read: a generalized request, file I/O, another pml's.
+    pub fn add(&mut self, operation: Operation) -> RequestId {
+        add_request(&mut self.table, operation)
     }
 
     /// The program's communicator, given the one on which a collective's steps are.
@@ -148,21 +139,17 @@ impl<'a> Requests<'a> {
                 eager: it.is_eager,
             });
             state.unexpected = Some(messages.collect());
-            state.tallies = self.traffic.counts.as_ref().map(|counts| {
-                let tallies =
-                    counts
-                        .iter()
-                        .filter_map(|count| match members.peer(count.comm, count.peer) {
-                            Peer::Rank(peer) => Some(Tally {
-                                comm: count.comm,
-                                peer,
-                                sent: count.sent as u16,
-                                arrived: count.arrived,
-                            }),
-                            _ => None,
-                        });
-                tallies.collect()
-            });
+            let tally = |count: &Count| match members.peer(count.comm, count.peer) {
+                Peer::Rank(peer) => Some(Tally {
+                    comm: count.comm,
+                    peer,
+                    sent: count.sent as u16,
+                    arrived: count.arrived,
+                }),
+                _ => None,
+            };
+            let counts = self.traffic.counts.as_ref();
+            state.tallies = counts.map(|counts| counts.iter().filter_map(tally).collect());
             if state.tallies.is_some() {
                 let shared = self.comms.iter().filter(|(_, it)| self.comms.is_shared(it));
                 state.tallied = shared.map(|(id, _)| id).collect();
@@ -180,11 +167,7 @@ fn envelope(members: &Members<'_>, header: &Header) -> Envelope {
             ANY => Peer::Any,
             rank => members.peer(header.comm, rank),
         },
-        tag: match header.tag {
-            ANY => Tag::Any,
-            UNKNOWN => Tag::Unknown,
-            tag => Tag::Value(tag),
-        },
+        tag: tag_of(header.tag),
         bytes: header.bytes,
     }
 }

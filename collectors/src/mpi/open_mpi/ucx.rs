@@ -9,10 +9,10 @@ use super::communicators::Communicators;
 use super::objects::Objects;
 use super::pml::{
     ANY, Arrival, Completion, Direction, Header, Pending, Queues, Shown, Traffic, UNKNOWN,
-    fingerprint,
 };
 use super::unknown_build;
 use crate::memory::Address;
+use crate::mpi::common::fingerprint;
 use crate::mpi::ucx::{Receive, Request, Send, Ucx, Worker};
 use crate::mpi::{FrameView, Missing, Target, ThreadView};
 
@@ -32,7 +32,7 @@ pub struct Source {
 
 impl Source {
     pub fn find(target: &Target<'_>) -> Result<Self, Missing> {
-        let found = Ucx::open(target).zip(target.symbols.address_of("ompi_pml_ucx"));
+        let found = Ucx::open(target).zip(target.address_of("ompi_pml_ucx"));
         let (ucx, module) = found.ok_or_else(|| unknown_build("ucx pml"))?;
         Ok(Self { ucx: ucx?, module })
     }

@@ -5,82 +5,45 @@ use snapshot::calls::{self, Kind, Scope};
 use snapshot::{Certainty, Collective, CommId, Operation, RequestId, Tag, Wait};
 
 use super::arguments::Passed;
-use super::awaited::{Awaited, Finder};
+use super::awaited::Finder;
 use super::communicators::{Communicators, Members};
 use super::objects::Objects;
-use super::pml::{Completion, Shown, Traffic, fingerprint};
+use super::pml::{Completion, Shown, Traffic};
 use super::requests::Requests;
 use crate::memory::Address;
-use crate::mpi::{CallActivity, CallReading, FrameView, ThreadView};
+use crate::mpi::common::fingerprint;
+use crate::mpi::{CallReading, ThreadView};
 
 /// Functions that only a waiting loop calls, or that are one.
-const POLLS: [&str; 4] = [
-    "opal_progress",
-    "ucp_worker_progress",
-    "mca_pml_ucx_probe",
-    "mca_pml_ucx_mprobe",
-];
+const POLLS: &str = "opal_progress ucp_worker_progress mca_pml_ucx_probe mca_pml_ucx_mprobe";
 /// These spin on shared memory between polls. They move data only in the functions that they call.
-const SPINS: [&str; 3] = [
-    "mca_coll_sm_barrier_intra",
-    "mca_coll_sm_bcast_intra",
-    "mca_coll_sm_reduce_intra",
-];
+const SPINS: &str = "mca_coll_sm_barrier_intra mca_coll_sm_bcast_intra mca_coll_sm_reduce_intra";
 
 /// Functions that a waiting loop reaches only when it has found something to do.
-const WORK_PREFIXES: [&str; 13] = [
-    "mca_pml_ob1_recv_frag_callback",
-    "mca_pml_ob1_recv_req",
-    "mca_pml_ob1_send_request_",
-    "mca_fbtl_",
-    "opal_convertor_",
-    "ompi_op_",
-    "process_vm_",
-    "ucc_ec_",
-    "ucp_eager_",
-    "ucp_proto_",
-    "ucp_rndv_",
-    "ucp_tag_recv",
-    "ucp_tag_send",
-];
+const WORK: &str = "mca_pml_ob1_recv_frag_callback* mca_pml_ob1_recv_req* \
+    mca_pml_ob1_send_request_* mca_fbtl_* opal_convertor_* ompi_op_* process_vm_* ucc_ec_* \
+    ucp_eager_* ucp_proto_* ucp_rndv_* ucp_tag_recv* ucp_tag_send*";
 
 /// `MPI_Finalize`, once it has run the program's callbacks. It then waits for the world in a PMIx
 /// fence, and naps between polls.
-pub fn finalize(thread: &ThreadView<'_>, name: &str, world: Option<CommId>) -> CallReading {
-    let mut symbols = thread.frames.iter().filter_map(|frame| frame.symbol);
-    let between_polls =
-        thread.frames.first().and_then(|frame| frame.symbol) == Some("ompi_mpi_finalize");
-    let in_fence = between_polls || is_polling(&thread.frames) || symbols.contains(&"usleep");
-    let mut reading = CallReading::unread(thread.tid, name);
-    reading.call.wait = Wait::Collective(Collective {
-        comm: world,
-        ..Collective::default()
-    });
-    // A process finalizes once.
-    reading.identity = Some(0);
-    if in_fence && !is_working(&thread.frames) {
-        reading.activity = CallActivity::Polling;
-    }
-    reading
+pub fn finalize(thread: &ThreadView<'_>, world: Option<CommId>) -> CallReading {
+    let between_polls = (thread.frames.first()).is_some_and(|it| it.is_of("ompi_mpi_finalize"));
+    let in_fence = between_polls || is_polling(thread) || thread.is_in("usleep");
+    CallReading::finalize(thread.tid, world, in_fence && !is_working(thread))
 }
 
-fn is_polling(frames: &[FrameView<'_>]) -> bool {
+fn is_polling(thread: &ThreadView<'_>) -> bool {
     // `opal_progress` may leave its frame by a tail call when it yields.
-    let mut symbols = frames.iter().filter_map(|frame| frame.symbol);
-    let innermost = frames.first().and_then(|frame| frame.symbol);
-    symbols.any(|symbol| POLLS.contains(&symbol) || symbol.ends_with("sched_yield"))
-        || innermost.is_some_and(|symbol| SPINS.contains(&symbol))
+    let mut symbols = thread.frames.iter().filter_map(|frame| frame.symbol);
+    thread.is_in(POLLS)
+        || symbols.any(|symbol| symbol.ends_with("sched_yield"))
+        || thread.frames.first().is_some_and(|it| it.is_of(SPINS))
 }
 
-fn is_working(frames: &[FrameView<'_>]) -> bool {
-    frames.iter().enumerate().any(|(depth, frame)| {
-        let symbol = frame.symbol.unwrap_or_default();
-        // libnbc calls out only to start a round, which may run the program's reduction.
-        (symbol == "NBC_Progress" && depth > 0)
-            || WORK_PREFIXES
-                .iter()
-                .any(|prefix| symbol.starts_with(prefix))
-    })
+fn is_working(thread: &ThreadView<'_>) -> bool {
+    // libnbc calls out only to start a round, which may run the program's reduction.
+    let mut callers = thread.frames.iter().skip(1);
+    thread.is_in(WORK) || callers.any(|frame| frame.is_of("NBC_Progress"))
 }
 
 /// Reads the calls of one rank's threads.
@@ -120,11 +83,9 @@ impl Waits<'_> {
         match passed.operation(call) {
             _ if self.traffic.torn => return reading,
             Some(operation) if call.polls() || !has_request => {
-                reading.call.wait = Wait::All(vec![self.requests.add_passed(operation)]);
-                if call.blocks() && is_polling(&thread.frames) && !is_working(&thread.frames) {
-                    reading.activity = CallActivity::Polling;
-                }
-                return reading;
+                reading.call.wait = Wait::All(vec![self.requests.add(operation)]);
+                let is_waiting = call.blocks() && is_polling(thread);
+                return reading.polling_if(is_waiting && !is_working(thread));
             }
             _ if call.polls() && call.completes_requests() => {
                 let any = call.kind == Kind::CompleteAny;
@@ -164,7 +125,7 @@ impl Waits<'_> {
             (Some(scope), _) if !ids.iter().any(is_programs) => {
                 let (collective, certainty) =
                     self.collective(thread, &passed, scope, addresses, &ids);
-                is_waiting |= is_polling(&thread.frames);
+                is_waiting |= is_polling(thread);
                 is_waiting &= !addresses
                     .iter()
                     .zip(&ids)
@@ -173,13 +134,7 @@ impl Waits<'_> {
                 reading.call.wait = Wait::Collective(collective);
                 reading.call.certainty = certainty;
             }
-            (_, Some(Awaited { any, .. })) => {
-                let ids = ids
-                    .iter()
-                    .map(|id| id.unwrap_or_else(|| self.requests.add_other()));
-                let ids = ids.sorted().dedup().collect();
-                reading.call.wait = if *any { Wait::Any(ids) } else { Wait::All(ids) };
-            }
+            (_, Some(awaited)) => reading.call.wait = self.wait_for(&ids, awaited.any),
             (_, None) => {}
         }
         // To leave the call and wait for a request at the same address, the thread would have had
@@ -188,10 +143,7 @@ impl Waits<'_> {
             let addresses = addresses.iter().sorted().collect_vec();
             reading.identity = Some(fingerprint((name, self.traffic.activity, addresses)));
         }
-        if is_waiting && !is_working(&thread.frames) {
-            reading.activity = CallActivity::Polling;
-        }
-        reading
+        reading.polling_if(is_waiting && !is_working(thread))
     }
 
     /// For a request that is not among the pml's: file I/O, or anything if those were all read.
@@ -204,14 +156,17 @@ impl Waits<'_> {
         let mut ids = Vec::new();
         for request in passed.requests()? {
             if let Completion::Pending(_) = self.finder.completion(request)? {
-                ids.push(
-                    self.id_of(request)
-                        .unwrap_or_else(|| self.requests.add_other()),
-                );
+                ids.push(self.id_of(request));
             }
         }
-        let ids = ids.into_iter().sorted().dedup().collect_vec();
-        (!ids.is_empty()).then_some(if any { Wait::Any(ids) } else { Wait::All(ids) })
+        (!ids.is_empty()).then(|| self.wait_for(&ids, any))
+    }
+
+    /// `None` stands for a request that is not read.
+    fn wait_for(&mut self, ids: &[Option<RequestId>], any: bool) -> Wait {
+        let known = |id: &Option<_>| id.unwrap_or_else(|| self.requests.add(Operation::Other));
+        let ids = ids.iter().map(known).sorted().dedup().collect();
+        if any { Wait::Any(ids) } else { Wait::All(ids) }
     }
 
     fn id_of(&self, request: Address) -> Option<RequestId> {
@@ -258,17 +213,14 @@ impl Waits<'_> {
             (None, None) => self.comm_in_registers(thread, scope),
         };
         let steps = steps.into_iter().sorted().dedup().collect();
-        (
-            Collective {
-                comm,
-                root: passed.root_on(comm),
-                steps,
-                sequence: None,
-                in_shared_memory: (thread.frames.iter())
-                    .any(|it| it.symbol.is_some_and(|it| SPINS.contains(&it))),
-            },
-            certainty,
-        )
+        let collective = Collective {
+            comm,
+            root: passed.root_on(comm),
+            steps,
+            sequence: None,
+            in_shared_memory: thread.is_in(SPINS),
+        };
+        (collective, certainty)
     }
 
     /// For a collective that has no requests to show, as in shared memory or under another pml.
@@ -283,16 +235,12 @@ impl Waits<'_> {
             .filter(|(_, comm)| self.comms.is_shared(comm));
         let mut possible = shared.collect_vec();
         // With nobody else in its communicator, a call would not be polling.
-        if let ([(only, _)], true) = (&possible[..], is_polling(&thread.frames)) {
+        if let ([(only, _)], true) = (&possible[..], is_polling(thread)) {
             return (Some(*only), Certainty::Exact);
         }
         // The library may make ordinary calls on the communicator of a window or file.
         possible.retain(|(_, comm)| [Scope::Communicator, comm.scope].contains(&scope));
-        let is_entry = |frame: &&FrameView<'_>| {
-            let symbol = frame.symbol.unwrap_or_default();
-            symbol.starts_with("PMPI_") || symbol.starts_with("MPI_")
-        };
-        let entry = thread.frames.iter().rfind(is_entry);
+        let entry = thread.frames.iter().rfind(|it| it.is_of("PMPI_* MPI_*"));
         let registers = entry.map_or(&[][..], |frame| &frame.saved_registers);
         let held = possible
             .iter()

@@ -5,13 +5,14 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use crate::mpi::layouts::{offsets, parse};
+
 const FAMILIES: [&str; 2] = [
     include_str!("layouts/1.13.toml"),
     include_str!("layouts/1.22.toml"),
 ];
 
-pub static LAYOUTS: LazyLock<[Layout; FAMILIES.len()]> =
-    LazyLock::new(|| FAMILIES.map(|text| toml::from_str(text).expect("the tests parse each file")));
+pub static LAYOUTS: LazyLock<[Layout; FAMILIES.len()]> = LazyLock::new(|| FAMILIES.map(parse));
 
 #[derive(Deserialize)]
 pub struct Layout {
@@ -26,49 +27,15 @@ pub struct Layout {
     pub pool: Pool,
 }
 
-/// `send` in `ucp_request_t`.
-#[derive(Deserialize)]
-pub struct Send {
-    pub endpoint: u64,
-    pub length: u64,
-    pub tag: u64,
-}
-
-/// What the newer protocols add to a send, and `operation` in the `ucp_proto_config_t`.
-#[derive(Deserialize)]
-pub struct Protocol {
-    pub config: u64,
-    pub length: u64,
-    pub operation: u64,
-}
-
-/// `recv` in `ucp_request_t`.
-#[derive(Deserialize)]
-pub struct Receive {
-    pub link: u64,
-    pub length: u64,
-    pub worker: u64,
-    pub tag: u64,
-    pub mask: u64,
-    pub sequence: u64,
-    pub sender_tag: u64,
-}
-
-/// `ucp_worker_t`: its pool of requests, and its `ucp_tag_match_t`.
-#[derive(Deserialize)]
-pub struct Worker {
-    pub requests: u64,
-    pub wildcard_queue: u64,
-    pub queues: u64,
-    pub receives_queued: u64,
-    pub unexpected: u64,
-}
-
-/// `ucs_mpool_data_t`.
-#[derive(Deserialize)]
-pub struct Pool {
-    pub element_size: u64,
-    pub alignment: u64,
-    pub chunks: u64,
-    pub operations: u64,
+offsets! {
+    /// `send` in `ucp_request_t`.
+    Send { endpoint, length, tag }
+    /// What the newer protocols add to a send, and `operation` in the `ucp_proto_config_t`.
+    Protocol { config, length, operation }
+    /// `recv` in `ucp_request_t`.
+    Receive { link, length, worker, tag, mask, sequence, sender_tag }
+    /// `ucp_worker_t`: its pool of requests, and its `ucp_tag_match_t`.
+    Worker { requests, wildcard_queue, queues, receives_queued, unexpected }
+    /// `ucs_mpool_data_t`.
+    Pool { element_size, alignment, chunks, operations }
 }

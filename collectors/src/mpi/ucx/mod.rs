@@ -73,7 +73,7 @@ impl Ucx {
     /// `None` if the process has not loaded UCX.
     pub fn open(target: &Target<'_>) -> Option<Result<Self, Missing>> {
         let operand_in = |function| {
-            let start = target.symbols.address_of(function)?;
+            let start = target.address_of(function)?;
             first_memory_operand(&target.memory.array::<32>(start).ok()?, start.0)
         };
         let text = Address(operand_in("ucp_get_version_string")?);
@@ -83,7 +83,7 @@ impl Ucx {
         let layout = LAYOUTS.iter().find(|layout| {
             version.starts_with(&layout.version_prefix) && size == Some(layout.request_size)
         });
-        let known = layout.zip(target.symbols.address_of("ucp_request_mpool_ops"));
+        let known = layout.zip(target.address_of("ucp_request_mpool_ops"));
         let ucx = known.map(|(layout, request_pool_operations)| Self {
             layout,
             request_pool_operations,

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use super::{Request, Ucx};
+use crate::arch::WORD;
 use crate::memory::{Address, Memory};
 use crate::mpi::Missing;
 
 /// How many requests and messages one worker may have.
 const ITEM_LIMIT: u64 = 1_000_000;
-const WORD: u64 = 8;
 
 /// The hash table of receives without wildcards, whose entries are `ucp_request_queue_t`.
 const QUEUE_COUNT: u64 = 1024;
