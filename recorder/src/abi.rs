@@ -5,8 +5,9 @@ use std::sync::OnceLock;
 
 use ledger::ThreadLevel;
 
-use crate::frame::{Pointer, Word, invoke, out};
+use crate::arch::invoke;
 use crate::loader;
+use crate::pointer::{Pointer, Word, out};
 
 /// In the order of MPICH's handles, each with its handle in the standard ABI.
 const REDUCTIONS: [(&str, Word); 12] = [

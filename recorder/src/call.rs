@@ -7,11 +7,12 @@ use std::rc::Rc;
 use ledger::{CallEntry, Operation, Origin, Posture, RequestEntry, Site, Text, Thread, Wait};
 
 use crate::abi::{Abi, Handle, Status};
+use crate::arch::{Arguments, invoke};
 use crate::context::Context;
 use crate::entry::Function;
-use crate::frame::{Arguments, Pointer, Word, invoke, out};
 use crate::loader::Real;
 use crate::model::{self, Form, Model, Quorum};
+use crate::pointer::{Pointer, Word, out};
 use crate::routes;
 use crate::state::{self, LEDGER, State, Turn};
 use crate::table::helpers;

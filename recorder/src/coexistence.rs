@@ -45,19 +45,3 @@ unsafe extern "C" fn dladdr(address: *const c_void, info: *mut Dl_info) -> c_int
 extern "C" fn __asan_default_options() -> *const c_char {
     c"verify_asan_link_order=0".as_ptr()
 }
-
-// The standard library refers to the unwinder, though no panic here unwinds. Linking it would
-// load the system's `libgcc_s` ahead of a newer one that the program brings.
-std::arch::global_asm!(
-    ".pushsection .text.no_unwinder, \"ax\"",
-    ".irp name, Backtrace, GetDataRelBase, GetIP, GetIPInfo, GetLanguageSpecificData",
-    ".globl _Unwind_\\name; .hidden _Unwind_\\name; _Unwind_\\name:",
-    ".endr",
-    ".irp name, GetRegionStart, GetTextRelBase, SetGR, SetIP",
-    ".globl _Unwind_\\name; .hidden _Unwind_\\name; _Unwind_\\name:",
-    ".endr",
-    "xor eax, eax",
-    "ret",
-    ".globl _Unwind_Resume; .hidden _Unwind_Resume; _Unwind_Resume: ud2",
-    ".popsection",
-);

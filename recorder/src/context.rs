@@ -11,7 +11,7 @@ use ledger::{
 };
 
 use crate::abi::Abi;
-use crate::frame::Pointer;
+use crate::pointer::Pointer;
 use crate::state::{self, LEDGER, Map, WordHasher, mix};
 
 /// World ranks, in the order of the communicator's own ranks.

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_int};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::frame::{Arguments, Frame};
+use crate::arch::{Arguments, Frame};
 use crate::loader::Real;
 use crate::model::{self, Model};
 use crate::{call, state};
@@ -66,47 +66,6 @@ pub unsafe extern "C" fn enter(frame: *mut Frame, function: &'static Function) -
     }
 }
 
-/// Every argument of every function is an integer or a pointer, so saving the six registers beside
-/// the caller's stack makes a [`Frame`] for any signature in any ABI.
-macro_rules! stub {
-    ($name:ident) => {
-        // Exported for the backtraces of crashes, since the library's own name now leads here.
-        #[unsafe(export_name = concat!("mpiwhy_MPI_", stringify!($name)))]
-        #[unsafe(naked)]
-        extern "C" fn stub() {
-            std::arch::naked_asm!(
-                // A local symbol, which names the frame in our reports.
-                concat!(".type MPI_", stringify!($name), ", @function"),
-                concat!("MPI_", stringify!($name), ":"),
-                ".cfi_startproc",
-                "mov r11, [rip + {function}]",
-                "test r11, r11",
-                "jnz 2f",
-                "sub rsp, 56",
-                ".cfi_adjust_cfa_offset 56",
-                "mov [rsp], rdi",
-                "mov [rsp + 8], rsi",
-                "mov [rsp + 16], rdx",
-                "mov [rsp + 24], rcx",
-                "mov [rsp + 32], r8",
-                "mov [rsp + 40], r9",
-                "mov [rsp + 48], rbp",
-                "mov rdi, rsp",
-                "lea rsi, [rip + {function}]",
-                "call {enter}",
-                "add rsp, 56",
-                ".cfi_adjust_cfa_offset -56",
-                "ret",
-                "2: jmp r11",
-                ".cfi_endproc",
-                concat!(".size MPI_", stringify!($name), ", . - MPI_", stringify!($name)),
-                function = sym FUNCTION,
-                enter = sym $crate::entry::enter,
-            )
-        }
-    };
-}
-
 /// Makes a module with a `FUNCTION` for each name, and `ALL`.
 macro_rules! functions {
     ($($($name:ident)+ => $model:expr;)*) => {
@@ -117,7 +76,7 @@ macro_rules! functions {
 
                 pub static FUNCTION: Function =
                     Function::new(concat!("PMPI_", stringify!($name), "\0"), stub, $model);
-                $crate::entry::stub!($name);
+                $crate::arch::stub!($name, FUNCTION, $crate::entry::enter);
             }
         )+)*
 
@@ -125,4 +84,4 @@ macro_rules! functions {
     };
 }
 
-pub(crate) use {functions, stub};
+pub(crate) use functions;

@@ -8,12 +8,11 @@ use std::ffi::{CStr, c_char};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
+use crate::arch::{self, SPARE_STUB_BYTES};
 use crate::state;
 
 /// MPICH 5 needs about 90.
 const STUBS: usize = 512;
-/// A `lea` and a `jmp`.
-const STUB_BYTES: usize = 12;
 
 /// How the names of those that touch no message go on. Libraries call several of them themselves.
 const LOCAL: [&str; 8] = [
@@ -68,13 +67,13 @@ impl Spare {
         let target = &TARGETS[self.0];
         target.name.store(name.as_ptr().cast_mut(), Relaxed);
         target.address.store(real, Relaxed);
-        stubs as *const () as usize + self.0 * STUB_BYTES
+        stubs as *const () as usize + self.0 * SPARE_STUB_BYTES
     }
 }
 
 /// Gives the function of the stub that holds the address `within`.
 extern "C" fn enter(within: usize) -> usize {
-    let target = &TARGETS[(within - stubs as *const () as usize) / STUB_BYTES];
+    let target = &TARGETS[(within - stubs as *const () as usize) / SPARE_STUB_BYTES];
     // SAFETY: the stub was assigned a name, which lasts as long as the library that is being called.
     let name = unsafe { CStr::from_ptr(target.name.load(Relaxed)) };
     // MPICH's thread communicators let threads call MPI at once, whatever the thread level.
@@ -85,39 +84,5 @@ extern "C" fn enter(within: usize) -> usize {
 
 #[unsafe(naked)]
 extern "C" fn stubs() {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        ".rept {count}",
-        "lea r11, [rip]",
-        // Spelled out, since the assembler would shorten the last few jumps.
-        ".byte 0xe9",
-        ".long 2f - . - 4",
-        ".endr",
-        "2:",
-        ".irp register, rdi, rsi, rdx, rcx, r8, r9, rax",
-        "push \\register",
-        ".cfi_adjust_cfa_offset 8",
-        ".endr",
-        "sub rsp, 128",
-        ".cfi_adjust_cfa_offset 128",
-        ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
-        "movups [rsp + 16 * \\number], xmm\\number",
-        ".endr",
-        "mov rdi, r11",
-        "call {enter}",
-        "mov r11, rax",
-        ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
-        "movups xmm\\number, [rsp + 16 * \\number]",
-        ".endr",
-        "add rsp, 128",
-        ".cfi_adjust_cfa_offset -128",
-        ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi",
-        "pop \\register",
-        ".cfi_adjust_cfa_offset -8",
-        ".endr",
-        "jmp r11",
-        ".cfi_endproc",
-        count = const STUBS,
-        enter = sym enter,
-    )
+    arch::spare_stubs!(STUBS, enter)
 }

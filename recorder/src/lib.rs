@@ -4,14 +4,15 @@
 //! says what each means. Outside strict mode, MPI gets each of the program's calls once and whole.
 
 mod abi;
+mod arch;
 mod call;
 mod coexistence;
 mod context;
 mod entry;
 mod extensions;
-mod frame;
 mod loader;
 mod model;
+mod pointer;
 mod redirect;
 mod requests;
 mod routes;

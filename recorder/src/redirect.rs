@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crate::loader::{self, Definition, Object};
-use crate::{extensions, state, table};
+use crate::{arch, extensions, state, table};
 
 static HAS_GAPS: AtomicBool = AtomicBool::new(false);
 
@@ -30,7 +30,7 @@ extern "C" fn on_start() {
 #[unsafe(export_name = "__gmon_start__")]
 #[unsafe(naked)]
 extern "C" fn hook() {
-    std::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym on_load)
+    arch::pass_return_address!(on_load)
 }
 
 /// Whether no other thread can be loading an object. That holds at the first call, before any

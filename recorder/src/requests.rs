@@ -9,7 +9,7 @@ use ledger::{CallEntry, Envelope, Operation, Origin, Peer, RequestEntry, SendMod
 use crate::abi::Handle;
 use crate::call::Call;
 use crate::context::{Context, Signature};
-use crate::frame::{Pointer, out};
+use crate::pointer::{Pointer, out};
 use crate::table::helpers;
 
 /// What a request does each time that it is started.

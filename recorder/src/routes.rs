@@ -11,10 +11,11 @@ use std::rc::Rc;
 use ledger::{Direction, Envelope, Operation, Peer, SendMode, lane_of};
 
 use crate::abi::{Handle, Status};
+use crate::arch::{Arguments, invoke};
 use crate::call::{Call, Local, SUCCESS};
 use crate::context::{Context, Counter};
 use crate::entry::Function;
-use crate::frame::{Arguments, invoke, out};
+use crate::pointer::out;
 use crate::state::{self, State};
 
 const ROUTE_BITS: u32 = 7;

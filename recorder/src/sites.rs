@@ -12,8 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ledger::Site;
 
-use crate::frame::{Arguments, Pointer, Word};
+use crate::arch::{self, Arguments, Shape, UNKNOWN};
 use crate::loader::Object;
+use crate::pointer::{Pointer, Word};
 
 const BINDINGS: [&str; 7] = [
     "libmpi_mpifh",
@@ -30,12 +31,6 @@ const MAX_BINDING_FRAMES: usize = 4;
 
 /// Each is a return address above 16 bits of [`Shape`].
 static SHAPES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
-
-/// The words from a frame's return address to its caller's, or one of the two values below.
-type Shape = u16;
-/// The frame may vary in size, and `rbp` points just below the next return address.
-const CHAINED: Shape = Shape::MAX;
-const UNKNOWN: Shape = 0;
 
 pub struct Callers {
     bindings: Vec<Range<usize>>,
@@ -75,11 +70,7 @@ impl Callers {
         // Lost at a frame that is free to use the register for something else.
         let mut frame_pointer = Some(frame_pointer);
         for _ in 0..MAX_BINDING_FRAMES {
-            (place, frame_pointer) = match (shape_at(place), frame_pointer) {
-                (CHAINED, Some(base)) => (Pointer(base + 8), Some(Pointer(base).word(0))),
-                (CHAINED | UNKNOWN, _) => return None,
-                (words, _) => (Pointer(place.0 + 8 * Word::from(words)), None),
-            };
+            (place, frame_pointer) = arch::next_return(shape_at(place), place, frame_pointer)?;
             if !holds(&self.bindings, place.word(0)) {
                 return Site::new(place.word(0));
             }
@@ -151,16 +142,15 @@ struct Walk {
 #[cold]
 fn measure(place: Pointer) -> Shape {
     unsafe extern "C" fn visit(context: *mut c_void, walk: *mut c_void) -> c_int {
-        const RBP: c_int = 6;
-        // SAFETY: the unwinder passes its context and our walk. It knows `rbp` in every frame,
-        // since it starts by saving the registers that calls preserve.
+        // SAFETY: the unwinder passes its context and our walk. It knows the frame pointer in every
+        // frame, since it starts by saving the registers that calls preserve.
         unsafe {
             let walk = &mut *walk.cast::<Walk>();
             let stack = (walk.unwinder.stack)(context);
             if walk.frame_pointer.is_some() {
                 walk.top = Some(stack);
             } else if stack == walk.bottom {
-                walk.frame_pointer = Some((walk.unwinder.register)(context, RBP));
+                walk.frame_pointer = Some((walk.unwinder.register)(context, arch::FRAME_POINTER));
             }
             (stack > walk.bottom).into()
         }
@@ -170,7 +160,7 @@ fn measure(place: Pointer) -> Shape {
     };
     let mut walk = Walk {
         unwinder,
-        bottom: place.0 + 8,
+        bottom: arch::stack_pointer_after(place),
         frame_pointer: None,
         top: None,
     };
@@ -179,10 +169,5 @@ fn measure(place: Pointer) -> Shape {
     let Some((base, top)) = walk.frame_pointer.zip(walk.top) else {
         return UNKNOWN;
     };
-    if (walk.bottom..=top - 16).contains(&base) && Pointer(base).word(1) == Pointer(top - 8).word(0)
-    {
-        return CHAINED;
-    }
-    let words = Shape::try_from(top.saturating_sub(walk.bottom) / 8).ok();
-    words.filter(|&words| words != CHAINED).unwrap_or(UNKNOWN)
+    arch::shape_of(walk.bottom, base, top)
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{Elf64_Ehdr, Elf64_Phdr, dl_phdr_info};
 
-const PAGE: usize = 4096;
+use crate::arch::PAGE;
 
 /// It may be used only while it stays loaded.
 #[derive(Clone, Copy)]

@@ -11,6 +11,7 @@ use std::slice;
 use libc::{Elf64_Rela, Elf64_Sym};
 
 use super::Object;
+use crate::arch;
 
 const DT_PLTRELSZ: u64 = 2;
 const DT_HASH: u64 = 4;
@@ -20,10 +21,6 @@ const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
 const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
-const R_X86_64_64: u32 = 1;
-const R_X86_64_COPY: u32 = 5;
-const R_X86_64_GLOB_DAT: u32 = 6;
-const R_X86_64_JUMP_SLOT: u32 = 7;
 const STT_GNU_IFUNC: u8 = 10;
 
 pub struct Definition {
@@ -181,8 +178,8 @@ impl Symbols {
         for relocation in data.iter().chain(calls) {
             let entry = || self.entry((relocation.r_info >> 32) as u32);
             let (is_named, words) = match relocation.r_info as u32 {
-                R_X86_64_64 | R_X86_64_GLOB_DAT | R_X86_64_JUMP_SLOT => (true, 1),
-                R_X86_64_COPY => (false, entry().st_size as usize / 8),
+                arch::R_ADDRESS | arch::R_GLOB_DAT | arch::R_JUMP_SLOT => (true, 1),
+                arch::R_COPY => (false, entry().st_size as usize / 8),
                 _ => continue,
             };
             let start = self.object.bias.wrapping_add(relocation.r_offset as usize);

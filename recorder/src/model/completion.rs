@@ -7,7 +7,7 @@ use ledger::{CallEntry, Operation, Posture, Wait};
 
 use crate::abi::{Handle, Status};
 use crate::call::{Call, SUCCESS};
-use crate::frame::{Pointer, Word};
+use crate::pointer::{Pointer, Word};
 use crate::requests::{self, Request};
 use crate::state;
 

@@ -8,7 +8,7 @@ use super::Form;
 use super::point_to_point::{incoming, outgoing, synchronous};
 use crate::abi::Status;
 use crate::call::{Call, SUCCESS};
-use crate::frame::{Word, out};
+use crate::pointer::{Word, out};
 use crate::requests::{Incoming, Outgoing};
 use crate::table::{self, helpers};
 

@@ -10,10 +10,11 @@ use ledger::{
 
 use super::{Model, collectives};
 use crate::abi::{self, Abi};
+use crate::arch::{Arguments, invoke};
 use crate::call::{Call, SUCCESS};
 use crate::context::{Context, Members, Signature};
 use crate::entry::Function;
-use crate::frame::{Arguments, invoke, out};
+use crate::pointer::out;
 use crate::redirect;
 use crate::routes::Routes;
 use crate::sites::Callers;

@@ -1,13 +1,16 @@
-//! A call's arguments as words, and the program's memory that they point to.
+//! The calling convention: where a call's arguments are, and where its caller's frame is.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 
-pub type Word = u64;
+use crate::pointer::{Pointer, Word};
 
 /// As many as `MPI_Rget_accumulate` has.
 const MAX_ARGUMENTS: usize = 13;
 const IN_REGISTERS: usize = 6;
+
+/// DWARF's number for `rbp`.
+pub const FRAME_POINTER: c_int = 6;
 
 /// What a stub leaves on the stack, followed by what its caller put there.
 #[repr(C)]
@@ -94,44 +97,36 @@ pub fn invoke<const N: usize>(function: usize, words: [Word; N]) -> c_int {
     }
 }
 
-/// The address of something for MPI to fill in.
-#[inline(always)]
-pub fn out<T: ?Sized>(place: &mut T) -> Word {
-    std::ptr::from_mut(place).cast::<u8>() as Word
+/// The words from a frame's return address to its caller's, or one of the two values below.
+pub type Shape = u16;
+/// The frame may vary in size, and `rbp` points just below the next return address.
+const CHAINED: Shape = Shape::MAX;
+pub const UNKNOWN: Shape = 0;
+
+/// That of a frame, once the return address at `place` has led back to it.
+pub fn stack_pointer_after(place: Pointer) -> Word {
+    place.0 + 8
 }
 
-/// Memory that MPI itself reads or writes in this call. Null reads as zero, so that MPI gets to
-/// report it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Pointer(pub Word);
-
-impl Pointer {
-    #[inline(always)]
-    fn read<T: Default>(self, index: usize) -> T {
-        if self.0 == 0 {
-            return T::default();
-        }
-        // SAFETY: the standard requires the program to pass that much memory.
-        unsafe { (self.0 as *const T).add(index).read_unaligned() }
+/// From a frame's stack pointer, its frame pointer and its caller's stack pointer.
+pub fn shape_of(bottom: Word, base: Word, top: Word) -> Shape {
+    if (bottom..=top - 16).contains(&base) && Pointer(base).word(1) == Pointer(top - 8).word(0) {
+        return CHAINED;
     }
+    let words = Shape::try_from(top.saturating_sub(bottom) / 8).ok();
+    words.filter(|&words| words != CHAINED).unwrap_or(UNKNOWN)
+}
 
-    #[inline(always)]
-    pub fn int(self, index: usize) -> c_int {
-        self.read(index)
-    }
-
-    #[inline(always)]
-    pub fn word(self, index: usize) -> Word {
-        self.read(index)
-    }
-
-    /// Only after MPI has accepted it as a string.
-    pub fn text(self) -> String {
-        if self.0 == 0 {
-            return String::new();
-        }
-        // SAFETY: so it is terminated.
-        let text = unsafe { CStr::from_ptr(self.0 as *const _) };
-        text.to_string_lossy().into_owned()
+/// Where the return address after the one at `place` is, and the frame pointer that goes with it.
+#[inline(always)]
+pub fn next_return(
+    shape: Shape,
+    place: Pointer,
+    frame_pointer: Option<Word>,
+) -> Option<(Pointer, Option<Word>)> {
+    match (shape, frame_pointer) {
+        (CHAINED, Some(base)) => Some((Pointer(base + 8), Some(Pointer(base).word(0)))),
+        (CHAINED | UNKNOWN, _) => None,
+        (words, _) => Some((Pointer(place.0 + 8 * Word::from(words)), None)),
     }
 }

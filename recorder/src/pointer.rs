@@ -1,0 +1,48 @@
+//! The words that a call passes, and the program's memory that they point to.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_int};
+
+pub type Word = u64;
+
+/// The address of something for MPI to fill in.
+#[inline(always)]
+pub fn out<T: ?Sized>(place: &mut T) -> Word {
+    std::ptr::from_mut(place).cast::<u8>() as Word
+}
+
+/// Memory that MPI itself reads or writes in this call. Null reads as zero, so that MPI gets to
+/// report it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Pointer(pub Word);
+
+impl Pointer {
+    #[inline(always)]
+    fn read<T: Default>(self, index: usize) -> T {
+        if self.0 == 0 {
+            return T::default();
+        }
+        // SAFETY: the standard requires the program to pass that much memory.
+        unsafe { (self.0 as *const T).add(index).read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub fn int(self, index: usize) -> c_int {
+        self.read(index)
+    }
+
+    #[inline(always)]
+    pub fn word(self, index: usize) -> Word {
+        self.read(index)
+    }
+
+    /// Only after MPI has accepted it as a string.
+    pub fn text(self) -> String {
+        if self.0 == 0 {
+            return String::new();
+        }
+        // SAFETY: so it is terminated.
+        let text = unsafe { CStr::from_ptr(self.0 as *const _) };
+        text.to_string_lossy().into_owned()
+    }
+}
