@@ -14,7 +14,7 @@ use gimli::{
 use object::{CompressedData, Object, ObjectSection};
 
 use super::debug_file::{as_path, find_supplement};
-use super::{Binary, Elf, FileAddress, map_file, owner};
+use super::{Binary, Elf, FileAddress, map_file};
 
 pub(crate) type Bytes = EndianSlice<'static, LittleEndian>;
 
@@ -45,12 +45,6 @@ pub(crate) struct Entry<'a> {
 pub(crate) type Position = (u64, u64);
 
 impl DebugInfo {
-    /// `None` for a binary without DWARF, and for the Python interpreter.
-    pub fn of_program(binary: &Binary) -> Option<Self> {
-        (!owner::is_python_runtime(&binary.origin.path)).then_some(())?;
-        Self::of(binary)
-    }
-
     /// From the bytes that we mapped: by now, the binary's path may name another build.
     pub(super) fn of(binary: &Binary) -> Option<Self> {
         let (path, elf) = binary.dwarf_file()?;

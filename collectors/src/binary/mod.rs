@@ -188,6 +188,11 @@ impl Binary {
         Some(info.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// `None` for a binary without DWARF, and for the Python interpreter.
+    pub fn program_debug_info(&self) -> Option<MutexGuard<'_, DebugInfo>> {
+        (!owner::is_python_runtime(&self.origin.path)).then(|| self.debug_info())?
+    }
+
     /// The function symbol that covers `address`.
     pub fn function_at(&self, address: FileAddress) -> Option<&Function> {
         let table = self.functions.get_or_init(|| {

@@ -7,11 +7,9 @@ use procfs::process::{FDTarget, Process};
 use snapshot::{Backlog, Pid, Rank};
 
 /// Those of the process's whole network namespace.
-fn connections(process: &Process) -> impl Iterator<Item = TcpNetEntry> + use<> {
-    [process.tcp(), process.tcp6()]
-        .into_iter()
-        .flatten()
-        .flatten()
+pub(crate) fn connections(process: &Process) -> impl Iterator<Item = TcpNetEntry> + use<> {
+    let tables = [process.tcp(), process.tcp6()];
+    tables.into_iter().flatten().flatten()
 }
 
 fn is_to_another_host(entry: &TcpNetEntry) -> bool {

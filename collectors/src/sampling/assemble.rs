@@ -80,10 +80,8 @@ pub(super) fn assemble(
     let zombie = absent.iter().exactly_one().ok().and_then(|rank| {
         let known: HashSet<Pid> = processes.iter().map(|it| it.pid).collect();
         let sibling = processes.first()?.pid;
-        Some((
-            rank,
-            exit_status::lone_sibling(sibling, |pid| known.contains(&pid))?,
-        ))
+        let pid = exit_status::lone_sibling(sibling, |pid| known.contains(&pid))?;
+        Some((rank, pid))
     });
     let is_explained = zombie.is_some_and(|(rank, pid)| assembler.add_ended(rank, pid));
     if !absent.is_empty() && !is_explained {
@@ -222,6 +220,38 @@ impl Assembler<'_> {
         });
     }
 
+    fn add_stack(
+        &mut self,
+        process: &RankProcess,
+        sample: &ThreadSample,
+        role: Role,
+        memory: Option<&dyn MemoryCopy>,
+    ) -> Option<StackId> {
+        let (walk, space) = sample.walk.as_ref().zip(process.space.as_ref())?;
+        let (python, depth) = (&sample.python, sample.call_depth());
+        let added = (self.stacks).add(&mut self.builder, space, walk, python, depth);
+        if role == Role::Helper {
+            return Some(added.id);
+        }
+        for missing in &added.missing {
+            self.add_gap(process.rank, missing.clone());
+        }
+        let read = memory.map(|it| self.variables.read(walk, space, &*it.as_held()));
+        for found in read.into_iter().flatten() {
+            if let Some(depth) = added.place_of(found.depth, found.inlining) {
+                self.builder.variable(Variable {
+                    stack: added.id,
+                    depth,
+                    name: found.name,
+                    is_parameter: found.is_parameter,
+                    value: found.value,
+                    ranks: process.rank.into(),
+                });
+            }
+        }
+        Some(added.id)
+    }
+
     fn thread(
         &mut self,
         process: &RankProcess,
@@ -229,34 +259,7 @@ impl Assembler<'_> {
         memory: Option<&dyn MemoryCopy>,
     ) -> Thread {
         let role = role_of(process.pid, sample, self.baseline);
-        let stack = sample
-            .walk
-            .as_ref()
-            .zip(process.space.as_ref())
-            .map(|(walk, space)| {
-                let call_depth = sample.call_depth();
-                let added =
-                    self.stacks
-                        .add(&mut self.builder, space, walk, &sample.python, call_depth);
-                for missing in added.missing.iter().filter(|_| role != Role::Helper) {
-                    self.add_gap(process.rank, missing.clone());
-                }
-                let memory = memory.filter(|_| role != Role::Helper);
-                let read = memory.map(|it| self.variables.read(walk, space, &*it.as_held()));
-                for found in read.into_iter().flatten() {
-                    if let Some(depth) = added.place_of(found.depth, found.inlining) {
-                        self.builder.variable(Variable {
-                            stack: added.id,
-                            depth,
-                            name: found.name,
-                            is_parameter: found.is_parameter,
-                            value: found.value,
-                            ranks: process.rank.into(),
-                        });
-                    }
-                }
-                added.id
-            });
+        let stack = self.add_stack(process, sample, role, memory);
         let (wait, circumstances) = match role {
             Role::Helper => (None, Vec::new()),
             _ => (

@@ -1,10 +1,8 @@
 //! Runs DWARF's location expressions on a stack. Whatever is in doubt gives no value.
 
-use gimli::{
-    DebugAddrIndex, Encoding, EvaluationResult, Expression, Location, Operation, Piece, Register,
-    UnitOffset, UnitRef, Value, ValueType,
-};
+use gimli::{EvaluationResult, Expression, Location, Operation, Piece, Register, Value};
 
+use super::code::Code;
 use super::scalar::bits_of;
 use super::scope::{Declared, Home, Scope};
 use crate::arch::CallTarget;
@@ -17,58 +15,6 @@ const MOST_STEPS: u32 = 256;
 /// An expression may ask for its frame's base, or for an argument, which the caller may have been
 /// passed in turn. This bounds how many are run for one variable.
 const MOST_EXPRESSIONS: u32 = 16;
-
-/// An expression, with all that it refers to in its unit.
-pub(super) struct Code {
-    expression: Expression<Bytes>,
-    encoding: Encoding,
-    addresses: Vec<(DebugAddrIndex, u64)>,
-    types: Vec<(UnitOffset, ValueType)>,
-}
-
-impl Code {
-    pub fn new(expression: Expression<Bytes>, unit: UnitRef<'_, Bytes>) -> Self {
-        let (mut addresses, mut types) = (Vec::new(), Vec::new());
-        let mut operations = expression.operations(unit.encoding());
-        while let Ok(Some(operation)) = operations.next() {
-            match operation {
-                Operation::AddressIndex { index } | Operation::ConstantIndex { index } => {
-                    addresses.extend(unit.address(index).map(|address| (index, address)));
-                }
-                Operation::Deref { base_type, .. }
-                | Operation::RegisterOffset { base_type, .. }
-                | Operation::TypedLiteral { base_type, .. }
-                | Operation::Convert { base_type }
-                | Operation::Reinterpret { base_type } => {
-                    let found = || ValueType::from_entry(&unit.entry(base_type).ok()?).ok()?;
-                    types.extend(found().map(|found| (base_type, found)));
-                }
-                _ => {}
-            }
-        }
-        Self {
-            expression,
-            encoding: unit.encoding(),
-            addresses,
-            types,
-        }
-    }
-
-    fn value_type(&self, offset: UnitOffset) -> Option<ValueType> {
-        match offset {
-            UnitOffset(0) => Some(ValueType::Generic),
-            _ => Some(self.types.iter().find(|it| it.0 == offset)?.1),
-        }
-    }
-
-    fn typed(&self, bits: u64, offset: UnitOffset) -> Option<Value> {
-        let bytes = bits.to_le_bytes();
-        match self.value_type(offset)? {
-            ValueType::Generic => Some(Value::Generic(bits)),
-            other => Value::parse(other, gimli::EndianSlice::new(&bytes, gimli::LittleEndian)).ok(),
-        }
-    }
-}
 
 /// A thread's frames, innermost first, each with its scope if it is the user's.
 pub(super) struct Machine<'a> {

@@ -1,5 +1,6 @@
 //! Reads the scalar parameters and locals of the program's frames.
 
+mod code;
 mod expression;
 mod scalar;
 mod scope;
@@ -11,7 +12,7 @@ use snapshot::Owner;
 
 use self::expression::Machine;
 use self::scope::Scope;
-use crate::binary::{DebugInfo, LocationKey};
+use crate::binary::LocationKey;
 use crate::image::AddressSpace;
 use crate::memory::Memory;
 use crate::unwind::{MachineFrame, Walk, unwind};
@@ -21,8 +22,6 @@ const MOST_FRAMES: usize = 384;
 
 #[derive(Default)]
 pub(crate) struct VariableReader {
-    /// By the binary's part of a key.
-    debug_info: HashMap<usize, Option<DebugInfo>>,
     scopes: HashMap<LocationKey, Option<Scope>>,
 }
 
@@ -81,11 +80,8 @@ impl VariableReader {
 
     fn learn(&mut self, frame: &MachineFrame) -> Option<LocationKey> {
         let at = frame.location.filter(|_| frame.owner() == Owner::User)?;
-        self.scopes.entry(at.key()).or_insert_with(|| {
-            let known = self.debug_info.entry(at.key().0);
-            let info = known.or_insert_with(|| DebugInfo::of_program(at.binary));
-            Scope::at(info.as_ref()?, at.address)
-        });
+        let read = || Scope::at(&*at.binary.program_debug_info()?, at.address);
+        self.scopes.entry(at.key()).or_insert_with(read);
         Some(at.key())
     }
 }

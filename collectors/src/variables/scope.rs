@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use gimli::{AttributeValue, DwAt, Operation, Register};
 
-use super::expression::Code;
+use super::code::Code;
 use super::scalar::{self, Scalar};
 use crate::binary::{DebugInfo, Entry, FileAddress, Position};
 

@@ -6,7 +6,7 @@ mod host;
 
 use std::fs;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use itertools::Itertools;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
@@ -14,6 +14,7 @@ use snapshot::{Access, Channel, Pid, Process, SystemWait};
 
 use super::BlockedThread;
 use crate::memory::Address;
+use crate::process::connections::connections;
 pub(crate) use host::Host;
 
 /// A longer list of descriptors is an event loop's, with no one thing awaited.
@@ -170,37 +171,23 @@ impl BlockedThread<'_> {
         let name = |local: SocketAddr, remote: SocketAddr| {
             if remote.port() == 0 { local } else { remote }.to_string()
         };
-        let tcp = [process.tcp(), process.tcp6()]
-            .into_iter()
-            .flatten()
-            .concat();
+        let tcp = connections(&process).collect_vec();
         if let Some(own) = tcp.iter().find(|it| it.inode == inode) {
             let (local, remote) = (own.local_address, own.remote_address);
             let other = tcp
                 .iter()
                 .find(|it| (it.remote_address, it.local_address) == (local, remote));
-            let peers = other.map(|other| {
-                host.counterparts(
-                    Path::new(&format!("socket:[{}]", other.inode)),
-                    Access::Read,
-                )
-            });
+            let other = other.map(|it| PathBuf::from(format!("socket:[{}]", it.inode)));
+            let peers = other.map(|it| host.counterparts(&it, Access::Read));
             return Some((name(local, remote), peers.unwrap_or_default()));
         }
-        let mut udp = [process.udp(), process.udp6()]
-            .into_iter()
-            .flatten()
-            .flatten();
-        let address = match udp.find(|it| it.inode == inode) {
+        let udp = [process.udp(), process.udp6()].into_iter().flatten();
+        let address = match udp.flatten().find(|it| it.inode == inode) {
             Some(own) => name(own.local_address, own.remote_address),
-            None => text(
-                process
-                    .unix()
-                    .ok()?
-                    .into_iter()
-                    .find(|it| it.inode == inode)?
-                    .path?,
-            ),
+            None => {
+                let mut local = process.unix().ok()?.into_iter();
+                text(local.find(|it| it.inode == inode)?.path?)
+            }
         };
         Some((address, Vec::new()))
     }
