@@ -69,6 +69,13 @@ impl dyn Memory + '_ {
         Ok(bytes)
     }
 
+    /// The caller bounds `length`.
+    pub fn bytes(&self, address: Address, length: u64) -> Result<Vec<u8>, Unreadable> {
+        let mut bytes = vec![0; length as usize];
+        self.read(address, &mut bytes)?;
+        Ok(bytes)
+    }
+
     pub fn u8(&self, address: Address) -> Result<u8, Unreadable> {
         self.array(address).map(u8::from_ne_bytes)
     }

@@ -282,7 +282,7 @@ impl<'a> Chain<'a> {
         let evident = match value.origin {
             Origin::Constant(bits) => Some(bits),
             Origin::Stack(offset) => on_stack(offset),
-            Origin::Image(address) => Some(leg.bias.wrapping_add(address)),
+            Origin::InBinary(address) => Some(leg.bias.wrapping_add(address)),
             Origin::ReadOnly(slot) => self.memory.u64(Address(leg.bias) + slot).ok(),
             // Two values of this kind need not be equal.
             Origin::IndexedFrom(_) => return Vec::new(),

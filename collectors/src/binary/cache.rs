@@ -62,10 +62,6 @@ pub(crate) fn cached(
     Some(binary)
 }
 
-pub(super) fn map_file(path: &Path) -> Option<&'static [u8]> {
-    map_version(path).map(|(bytes, _)| bytes)
-}
-
 /// Maps a regular file. A target chooses the paths, so a device or a FIFO must not be opened.
 #[allow(unsafe_code)]
 pub(crate) fn map_version(path: &Path) -> Option<(&'static [u8], Version)> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use object::Object;
 
-use super::{Elf, Origin, Source, map_file};
+use super::{Elf, Origin, Source, open_elf};
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
 
@@ -61,7 +61,7 @@ fn first_match(
     candidates
         .flat_map(|path| [path.clone(), below(&origin.root, &path)])
         .find_map(|path| {
-            let elf = Elf::parse(map_file(&path)?).ok()?;
+            let elf = open_elf(&path)?;
             matches(&elf).then_some(DebugFile { path, elf })
         })
 }

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use addr2line::{Context, FrameIter, LookupContinuation, LookupResult, SplitDwarfLoad};
@@ -14,7 +13,7 @@ use gimli::{
 use object::{CompressedData, Object, ObjectSection};
 
 use super::debug_file::{as_path, find_supplement};
-use super::{Binary, Elf, FileAddress, map_file};
+use super::{Binary, Elf, FileAddress, open_elf};
 
 pub(crate) type Bytes = EndianSlice<'static, LittleEndian>;
 
@@ -49,12 +48,14 @@ impl DebugInfo {
     pub(super) fn of(binary: &Binary) -> Option<Self> {
         let (path, elf) = binary.dwarf_file()?;
         let mut dwarf = Dwarf::load(|id| section(elf, Some(id.name()))).ok()?;
-        if let Some(shared) = find_supplement(elf, path, &binary.origin).and_then(|it| open(&it)) {
+        if let Some(shared) =
+            find_supplement(elf, path, &binary.origin).and_then(|it| open_elf(&it))
+        {
             (dwarf.load_sup(|id| section(&shared, Some(id.name())))).ok()?;
         }
         let mut package = path.as_os_str().to_owned();
         package.push(".dwp");
-        let package = open(package.as_ref()).and_then(|elf| {
+        let package = open_elf(package.as_ref()).and_then(|elf| {
             let empty = Bytes::new(&[], LittleEndian);
             DwarfPackage::load(|id| section(&elf, id.dwo_name()), empty).ok()
         });
@@ -119,7 +120,7 @@ impl DebugInfo {
         };
         packed().or_else(|| {
             let folder = as_path(load.comp_dir.map_or(&[], |it| it.slice()));
-            let elf = open(&folder.join(as_path(load.path?.slice())))?;
+            let elf = open_elf(&folder.join(as_path(load.path?.slice())))?;
             let mut dwarf = Dwarf::load(|id| section(&elf, id.dwo_name())).ok()?;
             let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
             dwarf.make_dwo(&load.parent);
@@ -226,10 +227,6 @@ impl<'a> Entry<'a> {
 
 fn position(location: addr2line::Location<'_>) -> Option<Position> {
     Some((location.line?.into(), location.column.unwrap_or(0).into()))
-}
-
-fn open(path: &Path) -> Option<Elf> {
-    Elf::parse(map_file(path)?).ok()
 }
 
 /// A section that is absent or damaged reads as empty.

@@ -28,7 +28,6 @@ pub(crate) use in_memory::InMemory;
 pub(crate) use owner::{is_interpreter, is_python_library};
 pub(crate) use symbolizer::Lines;
 
-use cache::map_file;
 use cfi::UnwindTables;
 use symbol_table::{Function, FunctionTable};
 
@@ -102,7 +101,7 @@ impl Binary {
             owner: if origin.is_executable {
                 Owner::User
             } else {
-                owner::of_library(file_name(&origin.path))
+                owner_by_name(&origin.path)
             },
             origin,
             elf,
@@ -220,6 +219,10 @@ impl Binary {
             owner => owner,
         }
     }
+}
+
+fn open_elf(path: &Path) -> Option<Elf> {
+    Elf::parse(map_version(path)?.0).ok()
 }
 
 fn file_name(path: &Path) -> &str {

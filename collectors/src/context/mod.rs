@@ -12,7 +12,6 @@ use std::time::{Duration, SystemTime};
 use procfs::{Current, Meminfo, Uptime};
 use snapshot::{Launcher, Machine, Pid, Program, Rank, RankSet, Setting};
 
-pub(crate) use ContextReader as Surroundings; // SHIM
 pub(crate) use meter::Meter;
 
 const MOST_COMMAND_BYTES: u64 = 16 << 10;

@@ -91,11 +91,10 @@ impl AddressSpace {
     }
 
     fn load(&self, mapping: &Mapping) -> Option<Binary> {
-        let memory = &*self.image.memory();
+        let memory: &dyn Memory = &*self.image.memory();
         let Range { start, end } = mapping.range;
         let (bytes, source): (&[u8], _) = if mapping.path == Path::new(VDSO) {
-            let mut bytes = vec![0; (end.0 - start.0).min(1 << 20) as usize];
-            memory.read(start, &mut bytes).ok()?;
+            let bytes = memory.bytes(start, (end.0 - start.0).min(1 << 20)).ok()?;
             (bytes.leak(), Source::Kernel)
         } else if let Some(found) = self.image.open(mapping) {
             found

@@ -18,8 +18,8 @@ use crate::name_patterns;
 pub struct Target<'a> {
     pub memory: &'a dyn Memory,
     pub symbols: &'a dyn Symbols,
-    /// The process's rank and the size of its world, as the launcher has them.
-    pub launched_as: Option<(Rank, u32)>,
+    /// As the launcher has it.
+    pub world_size: u32,
 }
 
 impl Target<'_> {

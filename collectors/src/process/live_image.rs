@@ -160,10 +160,8 @@ fn parse_mapping(line: &[u8], executable: &Path) -> Option<Mapping> {
 
 fn split_deleted(path: &[u8]) -> (PathBuf, bool) {
     let bare = path.strip_suffix(DELETED);
-    (
-        OsStr::from_bytes(bare.unwrap_or(path)).into(),
-        bare.is_some(),
-    )
+    let path = OsStr::from_bytes(bare.unwrap_or(path));
+    (path.into(), bare.is_some())
 }
 
 /// On an overlay file system, `maps` and `stat` may give one file different numbers.

@@ -47,16 +47,10 @@ fn expect_type(memory: &dyn Memory, object: Address, name: &str) -> Option<()> {
     (found.ok()? == name).then_some(())
 }
 
-fn read(memory: &dyn Memory, address: Address, length: u64) -> Option<Vec<u8>> {
-    let mut data = vec![0; length as usize];
-    memory.read(address, &mut data).ok()?;
-    Some(data)
-}
-
 fn bytes(memory: &dyn Memory, object: Address) -> Option<Vec<u8>> {
     expect_type(memory, object, "bytes")?;
     let length = memory.u64(object + LENGTH).ok()?;
-    read(memory, object + BYTES_DATA, length.min(LONGEST_TABLE))
+    (memory.bytes(object + BYTES_DATA, length.min(LONGEST_TABLE))).ok()
 }
 
 fn string(layout: &Layout, memory: &dyn Memory, object: Address) -> Option<String> {
@@ -67,7 +61,7 @@ fn string(layout: &Layout, memory: &dyn Memory, object: Address) -> Option<Strin
     let (ascii_header, other_header) = layout.string_headers;
     let start = object + if is_ascii { ascii_header } else { other_header };
     let length = memory.u64(object + LENGTH).ok()?.min(LONGEST_NAME);
-    let data = read(memory, start, length * u64::from(width))?;
+    let data = memory.bytes(start, length * u64::from(width)).ok()?;
     let character = |unit: &[u8]| {
         let number = unit
             .iter()

@@ -146,10 +146,8 @@ impl Assembler<'_> {
 
     /// Turns a reading's return addresses into stacks.
     fn place_sites(&mut self, process: &RankProcess, reading: &mut Reading) {
-        let place = |&site| {
-            self.stacks
-                .add_site(&mut self.builder, process.space.as_ref()?, site)
-        };
+        let space = process.space.as_ref();
+        let place = |&site| self.stacks.add_site(&mut self.builder, space?, site);
         let stacks = reading.sites.iter().map(place).collect_vec();
         let renumber = |id: StackId| *stacks.get(id.0 as usize)?;
         reading.state.renumber_stacks(renumber);
@@ -159,21 +157,15 @@ impl Assembler<'_> {
     }
 
     fn add_rank(&mut self, process: &RankProcess, sample: RankSample) {
-        let counters_moved = self
-            .baseline
-            .is_some_and(|baseline| baseline.counters_moved(&sample));
+        let counters_moved = self.baseline.is_some_and(|it| it.counters_moved(&sample));
         let has_sent = self.baseline.is_some_and(|it| it.has_sent(&sample));
         let mut reading = sample.reading;
         let only_arguments = reading.as_ref().is_some_and(|it| it.only_arguments);
         if let Some(reading) = &mut reading {
             self.place_sites(process, reading);
         }
-        let communicators = reading
-            .iter_mut()
-            .flat_map(|reading| reading.communicators.drain(..));
-        let ids = communicators
-            .map(|view| self.builder.communicator(view))
-            .collect_vec();
+        let views = (reading.iter_mut()).flat_map(|it| it.communicators.drain(..));
+        let ids = views.map(|it| self.builder.communicator(it)).collect_vec();
         let renumber = |id: CommId| ids.get(id.0 as usize).copied().unwrap_or(CommId(u32::MAX));
         let mut threads = sample
             .threads
@@ -191,7 +183,8 @@ impl Assembler<'_> {
         let mut mpi = reading.map(|reading| reading.state);
         if let Some(state) = &mut mpi {
             state.renumber_communicators(renumber);
-            process.error_handling.note_in(state);
+            state.handles_errors = process.error_handling.handles_errors;
+            state.may_revoke = process.error_handling.may_revoke;
             if let Some(history) = state.history.as_mut().filter(|_| process.wants_proof) {
                 let reading = sample.underlying.unwrap_or_default();
                 let added = super::underlying::add(&mut self.builder, reading, &sample.threads);

@@ -1,7 +1,5 @@
 //! Tells whether a program can get out of a wait by way of an error.
 
-use snapshot::MpiState;
-
 use crate::binary::{Binary, is_python_library};
 use crate::image::AddressSpace;
 use crate::memory::{Memory, Symbols};
@@ -16,8 +14,8 @@ const ERRORS_RETURN: [&str; 4] = [
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct ErrorHandling {
-    handles_errors: bool,
-    may_revoke: bool,
+    pub handles_errors: bool,
+    pub may_revoke: bool,
 }
 
 impl ErrorHandling {
@@ -38,7 +36,7 @@ impl ErrorHandling {
         }
         let is_linked_in =
             |name| (space.address_of(name)).is_some_and(|it| space.is_in_executable(it));
-        let is_set = |name| Some(memory.u8(space.address_of(name)?) != Ok(0));
+        let is_set = |name| (space.address_of(name)).is_some_and(|at| memory.u8(at) != Ok(0));
         // Open MPI's launcher can choose the handler.
         let handler = space.address_of("ompi_initial_error_handler_eh");
         let is_lenient = handler.is_some_and(|at| {
@@ -50,15 +48,9 @@ impl ErrorHandling {
                 || is_linked_in("MPI_Comm_set_errhandler"),
             may_revoke: found.may_revoke
                 || is_linked_in("MPIX_Comm_revoke")
-                || ["ompi_ftmpi_enabled", "MPIR_CVAR_ENABLE_FT"]
-                    .into_iter()
-                    .any(|name| is_set(name) == Some(true)),
+                || is_set("ompi_ftmpi_enabled")
+                || is_set("MPIR_CVAR_ENABLE_FT"),
         }
-    }
-
-    pub fn note_in(self, state: &mut MpiState) {
-        state.handles_errors = self.handles_errors;
-        state.may_revoke = self.may_revoke;
     }
 }
 

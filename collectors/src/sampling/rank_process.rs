@@ -74,7 +74,7 @@ impl RankProcess {
         let target = Target {
             memory,
             symbols,
-            launched_as: Some((self.rank, size)),
+            world_size: size,
         };
         let reader = mpi::open_reader(&target).unwrap_or(Err(Missing::NoLibrary));
         self.identity = reader
@@ -116,7 +116,7 @@ impl RankProcess {
         let reader = mpi::open_reader(&Target {
             memory: &*self.image.memory(),
             symbols: self.space.as_ref().filter(|_| self.reader.is_none())?,
-            launched_as: Some((self.rank, size)),
+            world_size: size,
         });
         Some(reader?.ok()?.library())
     }

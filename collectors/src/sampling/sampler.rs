@@ -13,7 +13,7 @@ use super::rank_process::{self, RankProcess};
 use super::sample::{Absence, Outcome};
 use super::{InspectError, Plan, variables};
 use crate::binary::Lines;
-use crate::context::{Surroundings, sources};
+use crate::context::{ContextReader, sources};
 use crate::discovery::FoundJob;
 use crate::image::Thread;
 use crate::permission::explain_refusal;
@@ -48,7 +48,7 @@ pub(super) struct Sampler {
     /// Those of `processes`.
     images: Vec<Arc<LiveImage>>,
     pub observation: Observation,
-    surroundings: Surroundings,
+    context: ContextReader,
     variables: VariableReader,
 }
 
@@ -66,6 +66,7 @@ impl Sampler {
             (process, image)
         });
         let (processes, images) = processes.unzip();
+        let pids = job.ranks.iter().map(|it| it.pid);
         Self {
             plan,
             mode,
@@ -74,10 +75,7 @@ impl Sampler {
             images,
             observation: Observation::default(),
             variables: VariableReader::default(),
-            surroundings: Surroundings::read(
-                job.launcher.as_ref(),
-                job.ranks.iter().map(|it| it.pid),
-            ),
+            context: ContextReader::read(job.launcher.as_ref(), pids),
         }
     }
 
@@ -91,7 +89,7 @@ impl Sampler {
     ) -> Snapshot {
         let library = self.processes.iter().find_map(RankProcess::library);
         let mut living = self.processes.iter().zip(&last).filter(|it| it.1.is_ok());
-        let description = Job {
+        let job = Job {
             size: self.size,
             program: job.program.clone(),
             launcher: job.launcher.clone(),
@@ -99,22 +97,14 @@ impl Sampler {
             observation: self.observation,
         };
         let ranks = self.processes.iter().map(|it| (it.rank, it.pid, &it.meter));
-        let setting = self.surroundings.setting(ranks);
+        let setting = self.context.setting(ranks);
         let lines = match (mode, self.plan.library_lines) {
             (SampleMode::Look, _) => Lines::None,
             (SampleMode::Hold, false) => Lines::Users,
             (SampleMode::Hold, true) => Lines::All,
         };
         let (processes, variables) = (&self.processes, &mut self.variables);
-        let mut snapshot = assemble(
-            description,
-            setting,
-            processes,
-            variables,
-            last,
-            baseline,
-            lines,
-        );
+        let mut snapshot = assemble(job, setting, processes, variables, last, baseline, lines);
         match mode {
             SampleMode::Hold => sources::add(&mut snapshot),
             SampleMode::Look => self.processes.iter_mut().for_each(|it| it.meter.restart()),

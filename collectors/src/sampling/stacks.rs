@@ -142,12 +142,8 @@ impl StackTable {
                         .collect(),
                 }
             });
-            users.extend(
-                described
-                    .users
-                    .iter()
-                    .map(|&it| ((depth, it), (ids.len() + it) as u32)),
-            );
+            let place = |&inlining| ((depth, inlining), (ids.len() + inlining) as u32);
+            users.extend(described.users.iter().map(place));
             ids.extend(&described.ids);
             if let Some(has_line) = described.has_line {
                 lineless = (!has_line).then_some(location.binary);

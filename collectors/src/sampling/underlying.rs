@@ -17,12 +17,8 @@ pub(super) fn depth(call: &[MachineFrame]) -> Option<usize> {
         frame.owner() == Owner::Mpi && ledger::SYMBOLS.iter().any(defines)
     };
     let outermost = call.iter().rposition(is_recorder)?;
-    Some(
-        call[..outermost]
-            .iter()
-            .rposition(|it| !is_recorder(it))
-            .map_or(0, |it| it + 1),
-    )
+    let beneath = call[..outermost].iter().rposition(|it| !is_recorder(it));
+    Some(beneath.map_or(0, |it| it + 1))
 }
 
 /// Adds only the communicators that the state refers to.

@@ -74,11 +74,8 @@ impl BlockedThread<'_> {
         // A static executable has the C library within it.
         let depth = self.frames.iter().take_while(in_c_library).count();
         let depth = if depth == 0 { 2 } else { depth };
-        let symbols = self
-            .frames
-            .iter()
-            .take(depth)
-            .filter_map(MachineFrame::symbol);
+        let frames = self.frames.iter().take(depth);
+        let symbols = frames.filter_map(MachineFrame::symbol);
         let called = self.frames.get(depth).and_then(MachineFrame::callee);
         symbols.chain(called).any(|name| name.contains(part))
     }

@@ -20,10 +20,9 @@ pub(super) fn open(
     own: Option<Result<Box<dyn Reader>, Missing>>,
 ) -> Option<Result<Box<dyn Reader>, Missing>> {
     let mut entries = ["PMPI_Init", "MPI_Init"].into_iter();
-    let has_mpi = entries.any(|name| target.address_of(name).is_some());
-    let (Some((_, size)), true) = (target.launched_as, has_mpi) else {
+    if !entries.any(|name| target.address_of(name).is_some()) {
         return own;
-    };
+    }
     let own = own.unwrap_or(Err(Missing::UnknownLibrary));
     let library = match &own {
         Ok(reader) => reader.library(),
@@ -32,7 +31,7 @@ pub(super) fn open(
     Some(Ok(Box::new(Generic {
         own,
         library,
-        size,
+        size: target.world_size,
         evidence: Evidence::gather(target),
     })))
 }

@@ -26,7 +26,7 @@ fn read(symbols: &'static [&'static str], call: &str, arguments: Arguments) -> O
     let target = Target {
         memory: process,
         symbols: process,
-        launched_as: Some((Rank(0), 4)),
+        world_size: 4,
     };
     let thread = ThreadView {
         tid: Tid(1),

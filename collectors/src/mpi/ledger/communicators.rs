@@ -23,7 +23,7 @@ pub(super) struct Communicators {
 
 impl Communicators {
     /// Leaves out a communicator unless all of its members are known.
-    pub fn of(contents: &Contents, site: impl Fn(Option<Site>) -> Option<StackId>) -> Self {
+    pub fn of(contents: &Contents, mut site: impl FnMut(Site) -> StackId) -> Self {
         let runs = contents
             .runs
             .records
@@ -56,7 +56,7 @@ impl Communicators {
                     (name, _) => Some(name.into()),
                 },
                 has_outsiders: record.has_outsiders,
-                created_at: site(record.origin.site),
+                created_at: record.origin.site.map(&mut site),
                 ..communicator(record.context, &local, remote)
             });
         }

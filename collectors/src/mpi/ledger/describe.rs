@@ -30,7 +30,7 @@ impl Copied for Contents {
             progress: self.progress,
             missing: describer.missing(),
             communicators: describer.communicators.table,
-            sites: describer.sites.0.into_inner(),
+            sites: describer.sites.into_inner().addresses,
             ..Reading::default()
         }
     }
@@ -38,18 +38,17 @@ impl Copied for Contents {
 
 /// Numbers return addresses as they come up.
 #[derive(Default)]
-struct Sites(
-    RefCell<Vec<Address>>,
-    RefCell<HashMap<ledger::Site, StackId>>,
-);
+struct Sites {
+    addresses: Vec<Address>,
+    ids: HashMap<ledger::Site, StackId>,
+}
 
 impl Sites {
-    fn id(&self, site: Option<ledger::Site>) -> Option<StackId> {
-        let (site, mut list, mut ids) = (site?, self.0.borrow_mut(), self.1.borrow_mut());
-        Some(*ids.entry(site).or_insert_with(|| {
-            list.push(Address(site.0.get()));
-            StackId(list.len() as u32 - 1)
-        }))
+    fn id(&mut self, site: ledger::Site) -> StackId {
+        *self.ids.entry(site).or_insert_with(|| {
+            self.addresses.push(Address(site.0.get()));
+            StackId(self.addresses.len() as u32 - 1)
+        })
     }
 }
 
@@ -58,7 +57,7 @@ pub(super) struct Describer<'a> {
     memory: &'a dyn Memory,
     pub communicators: Communicators,
     pub epochs: Vec<Epoch>,
-    sites: Sites,
+    sites: RefCell<Sites>,
     awaited: HashMap<ledger::CallId, Vec<RequestId>>,
     /// The library's own requests, by the context and sequence number of their collective.
     steps: HashMap<(u64, u64), Vec<RequestId>>,
@@ -77,13 +76,13 @@ impl<'a> Describer<'a> {
                 steps.entry(collective).or_default().push(id);
             }
         }
-        let sites = Sites::default();
+        let mut sites = Sites::default();
         let mut describer = Self {
             contents,
             memory,
             communicators: Communicators::of(contents, |site| sites.id(site)),
             epochs: Vec::new(),
-            sites,
+            sites: sites.into(),
             awaited,
             steps,
         };
@@ -92,7 +91,7 @@ impl<'a> Describer<'a> {
     }
 
     pub fn site(&self, site: Option<ledger::Site>) -> Option<StackId> {
-        self.sites.id(site)
+        Some(self.sites.borrow_mut().id(site?))
     }
 
     pub fn text(&self, it: ledger::Text) -> Option<String> {

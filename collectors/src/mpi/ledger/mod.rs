@@ -67,11 +67,8 @@ fn fetcher(memory: &dyn Memory) -> impl Fn(u64, &mut [u8]) -> bool {
 }
 
 fn text(memory: &dyn Memory, text: Text) -> Option<String> {
-    let mut bytes = vec![0; text.length()];
-    memory.read(Address(text.address()), &mut bytes).ok()?;
-    String::from_utf8(bytes)
-        .ok()
-        .filter(|text| !text.is_empty())
+    let bytes = memory.bytes(Address(text.address()), text.length() as u64);
+    (String::from_utf8(bytes.ok()?).ok()).filter(|text| !text.is_empty())
 }
 
 fn explain(error: Error) -> Missing {

@@ -40,7 +40,7 @@ fn describe(ledger: &Ledger, threads: &[ThreadView<'_>]) -> Reading {
     let memory = &File::open("/proc/self/mem").unwrap();
     let reader = open(
         &Target {
-            launched_as: None,
+            world_size: 4,
             memory,
             symbols: ledger,
         },

@@ -60,15 +60,11 @@ pub struct Finder<'a> {
 
 impl<'a> Finder<'a> {
     pub fn new(objects: &'a Objects<'a>, pending: &'a [Pending]) -> Self {
-        let index = pending
-            .iter()
-            .map(|request| request.address)
-            .zip(0..)
-            .collect();
+        let addresses = pending.iter().map(|request| request.address);
         Self {
             objects,
             pending,
-            index,
+            index: addresses.zip(0..).collect(),
         }
     }
 
@@ -137,11 +133,8 @@ impl<'a> Finder<'a> {
     }
 
     fn still_needed(&self, frame: &FrameView<'_>, request: Address) -> Option<usize> {
-        let count = self
-            .objects
-            .memory
-            .i32(self.sync_in(frame, request)?)
-            .ok()?;
+        let sync = self.sync_in(frame, request)?;
+        let count = self.objects.memory.i32(sync).ok()?;
         count.try_into().ok()
     }
 
@@ -208,12 +201,8 @@ impl<'a> Finder<'a> {
         // A register that the function has not used still holds its caller's value, which may be
         // another request. Complete requests compete too, lest such a decoy win by default.
         let registers = &frame.saved_registers;
-        let mut candidates = registers
-            .iter()
-            .copied()
-            .unique()
-            .map(Address)
-            .collect_vec();
+        let values = registers.iter().copied().unique();
+        let mut candidates = values.map(Address).collect_vec();
         candidates.retain(|&request| self.could_await(kind, registers, request));
         // Under ucx they cannot be told from other memory, so a lone candidate may be a decoy too.
         let is_ucx = frame.symbol.is_some_and(|name| name.contains("_ucx_"));

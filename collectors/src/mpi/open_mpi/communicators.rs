@@ -240,10 +240,12 @@ impl Communicators {
         objects.pointers(objects.memory.pointer(world)?, self.world_size.into())
     }
 
-    /// Whether the communicator has a member besides this process.
-    pub fn is_shared(&self, comm: &Comm) -> bool {
-        let size = self.groups.get(&comm.local_group).map(Vec::len);
-        comm.flags & INTER != 0 || size.unwrap_or(self.world_size as usize) > 1
+    /// Those that have a member besides this process.
+    pub fn shared(&self) -> impl Iterator<Item = (CommId, &Comm)> {
+        self.iter().filter(|(_, comm)| {
+            let size = self.groups.get(&comm.local_group).map(Vec::len);
+            comm.flags & INTER != 0 || size.unwrap_or(self.world_size as usize) > 1
+        })
     }
 
     /// For each hidden communicator that carries out the collectives of another, that other. An
@@ -319,12 +321,8 @@ fn han_parts(objects: &Objects<'_>, whole: Address) -> Option<Vec<Address>> {
         memory.pointer(own_fields + layout.han.up_pair).ok()?,
         module + size - layout.han.levels_before_end,
     ];
-    Some(
-        pairs
-            .into_iter()
-            .flat_map(|pair| objects.words(pair, 2 * WORD))
-            .collect(),
-    )
+    let parts = pairs.map(|pair| objects.words(pair, 2 * WORD));
+    Some(parts.into_iter().flatten().collect())
 }
 
 impl Members<'_> {

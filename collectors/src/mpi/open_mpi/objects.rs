@@ -107,14 +107,12 @@ impl<'a> Objects<'a> {
     /// A C array of pointers.
     pub fn pointers(&self, start: Address, count: u64) -> Result<Vec<Address>, Missing> {
         self.spend(count)?;
-        let mut bytes = vec![0; (count * WORD) as usize];
-        if count > 0 {
-            self.memory.read(start, &mut bytes)?;
-        }
-        let words = bytes.as_chunks().0.iter();
-        Ok(words
-            .map(|&word| Address(u64::from_ne_bytes(word)))
-            .collect())
+        let bytes = match count {
+            0 => Vec::new(),
+            _ => self.memory.bytes(start, count * WORD)?,
+        };
+        let words = bytes.as_chunks().0.iter().copied();
+        Ok(words.map(u64::from_ne_bytes).map(Address).collect())
     }
 
     /// The words from `start` on, for as long as they can be read.

@@ -151,8 +151,7 @@ impl<'a> Requests<'a> {
             let counts = self.traffic.counts.as_ref();
             state.tallies = counts.map(|counts| counts.iter().filter_map(tally).collect());
             if state.tallies.is_some() {
-                let shared = self.comms.iter().filter(|(_, it)| self.comms.is_shared(it));
-                state.tallied = shared.map(|(id, _)| id).collect();
+                state.tallied = self.comms.shared().map(|(id, _)| id).collect();
             }
         }
         state.requests_complete = traffic_is_whole;

@@ -200,7 +200,7 @@ impl Process {
 
     fn try_reading(&self) -> Result<Reading, Missing> {
         let reader = open(&Target {
-            launched_as: None,
+            world_size: 4,
             memory: self,
             symbols: self,
         })

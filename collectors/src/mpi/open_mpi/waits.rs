@@ -95,26 +95,18 @@ impl Waits<'_> {
             _ if call.polls() || (scope.is_none() && !needs_only_requests) => return reading,
             _ => {}
         }
-        let awaited = self.finder.awaited(&thread.frames).filter(|awaited| {
-            let mut positions = awaited
-                .requests
-                .iter()
-                .flat_map(|&it| self.finder.position(it));
-            !positions.any(|at| passed.rule_out(call, &self.traffic.pending[at].header))
-        });
-        let addresses = awaited
-            .as_ref()
-            .map_or(&[][..], |awaited| &awaited.requests);
-        let ids = addresses
-            .iter()
-            .map(|&request| self.id_of(request))
-            .collect_vec();
-        let is_programs = |id: &Option<RequestId>| {
-            let request = id.map(|id| self.requests.get(id));
-            let envelope = request
-                .filter(|it| !it.internal)
-                .and_then(|it| it.operation.envelope());
-            envelope.is_some_and(|envelope| envelope.tag != Tag::Unknown)
+        let is_ruled_out = |&request: &Address| {
+            let position = self.finder.position(request);
+            position.is_some_and(|at| passed.rule_out(call, &self.traffic.pending[at].header))
+        };
+        let awaited = self.finder.awaited(&thread.frames);
+        let awaited = awaited.filter(|it| !it.requests.iter().any(is_ruled_out));
+        let addresses = awaited.as_ref().map_or(&[][..], |it| &it.requests);
+        let ids = addresses.iter().map(|&it| self.id_of(it)).collect_vec();
+        let is_programs = |&id: &RequestId| {
+            let request = self.requests.get(id);
+            let envelope = request.operation.envelope();
+            !request.internal && envelope.is_some_and(|it| it.tag != Tag::Unknown)
         };
 
         let mut is_waiting = awaited.is_some();
@@ -122,14 +114,12 @@ impl Waits<'_> {
         match (scope, &awaited) {
             // The leaders in `MPI_Intercomm_create` exchange ordinary messages, and so may a
             // callback. Only those tell what the thread needs.
-            (Some(scope), _) if !ids.iter().any(is_programs) => {
+            (Some(scope), _) if !ids.iter().flatten().any(is_programs) => {
                 let (collective, certainty) =
                     self.collective(thread, &passed, scope, addresses, &ids);
                 is_waiting |= is_polling(thread);
-                is_waiting &= !addresses
-                    .iter()
-                    .zip(&ids)
-                    .any(|(&request, id)| id.is_none() && self.may_complete_alone(request));
+                let mut unread = addresses.iter().zip(&ids).filter(|(_, id)| id.is_none());
+                is_waiting &= !unread.any(|(&request, _)| self.may_complete_alone(request));
                 is_pinned = is_waiting && !collective.steps.is_empty();
                 reading.call.wait = Wait::Collective(collective);
                 reading.call.certainty = certainty;
@@ -229,11 +219,7 @@ impl Waits<'_> {
         thread: &ThreadView<'_>,
         scope: Scope,
     ) -> (Option<CommId>, Certainty) {
-        let shared = self
-            .comms
-            .iter()
-            .filter(|(_, comm)| self.comms.is_shared(comm));
-        let mut possible = shared.collect_vec();
+        let mut possible = self.comms.shared().collect_vec();
         // With nobody else in its communicator, a call would not be polling.
         if let ([(only, _)], true) = (&possible[..], is_polling(thread)) {
             return (Some(*only), Certainty::Exact);

@@ -110,7 +110,7 @@ impl<'a> Effects<'a> {
                     }
                     state.slot(offset)
                 }
-                (Origin::Image(slot), 8) if self.program.is_read_only(slot) => {
+                (Origin::InBinary(slot), 8) if self.program.is_read_only(slot) => {
                     Some(Value::whole(Origin::ReadOnly(slot)))
                 }
                 _ => None,
@@ -177,7 +177,7 @@ fn write(state: &mut State, i: &Instruction, value: Option<Value>) {
     match (address_of(state, i), i.memory_size().size()) {
         (Some(Origin::Stack(offset)), size @ 1..) => state.store(offset, size, value),
         (Some(Origin::Stack(_)), 0) => state.forget_slots(),
-        (Some(Origin::Image(_)), _) => {}
+        (Some(Origin::InBinary(_)), _) => {}
         _ => state.write_through_pointer(),
     }
 }
@@ -187,7 +187,7 @@ fn address_of(state: &mut State, i: &Instruction) -> Option<Origin> {
     if matches!(i.segment_prefix(), Register::FS | Register::GS) {
         return None;
     } else if i.is_ip_rel_memory_operand() {
-        return Some(Origin::Image(i.ip_rel_memory_address()));
+        return Some(Origin::InBinary(i.ip_rel_memory_address()));
     }
     let displaced = |register| {
         let offset = state.stack_offset_in(register)?;
@@ -212,7 +212,7 @@ fn sum(state: &State, i: &Instruction) -> Option<Value> {
             Origin::Stack(offset.wrapping_add(step as i64))
         }
         Err(_) => match (origin(i.op0_register()), origin(i.op1_register())) {
-            (_, Some(Origin::Image(table))) | (Some(Origin::Image(table)), _) if adds => {
+            (_, Some(Origin::InBinary(table))) | (Some(Origin::InBinary(table)), _) if adds => {
                 Origin::IndexedFrom(table)
             }
             _ => return None,

@@ -57,7 +57,7 @@ pub(crate) enum Origin {
     /// An address in the frame, for [`Point::stack_address`].
     Stack(i64),
     /// An address in the binary.
-    Image(u64),
+    InBinary(u64),
     /// What the loader put at this address in the binary.
     ReadOnly(u64),
     /// This address in the binary plus something unknown.
