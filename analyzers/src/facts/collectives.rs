@@ -72,6 +72,8 @@ pub struct Collectives {
     pub divergences: Vec<Divergence>,
     /// In the order of `all`.
     keys: IndexSet<Key<'static>>,
+    /// What [`Self::members`] tells of each member.
+    memberships: Vec<(u32, bool)>,
     /// Communicators on which sequence numbers cannot tell operations apart.
     unnumbered: HashSet<Option<CommId>>,
     /// Communicators with a nonblocking collective of an unknown kind.
@@ -152,7 +154,8 @@ impl Collectives {
             self.keys.insert_full(key.into_owned()).0
         });
         let op = &mut self.all[id];
-        op.present.insert(member.state.rank);
+        let is_first = op.present.insert(member.state.rank);
+        self.memberships.push((id as u32, is_first));
         op.inferred |= member.inferred;
         op.calls_back |= (member.thread).is_some_and(|it| callback(snapshot, it).is_some());
         if member.is_at_the_disk() {
@@ -179,11 +182,8 @@ impl Collectives {
         &self,
         snapshot: &'a Snapshot,
     ) -> impl Iterator<Item = (CollectiveId, Member<'a>, bool)> {
-        let mut latest = vec![None; self.all.len()];
-        members(snapshot).filter_map(move |member| {
-            let (id, rank) = (self.of_key(member.key.clone())?, member.state.rank);
-            Some((id, member, latest[id].replace(rank) != Some(rank)))
-        })
+        let all = members(snapshot).zip(&self.memberships);
+        all.map(|(member, &(id, is_first))| (id as usize, member, is_first))
     }
 }
 

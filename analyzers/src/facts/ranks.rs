@@ -5,7 +5,7 @@ use snapshot::{Rank, RankSet, RankState, Snapshot, Thread};
 /// The states of those of `ranks` that were read, at a cost that the others do not add to.
 pub fn states_of<'a>(
     snapshot: &'a Snapshot,
-    ranks: &'a RankSet,
+    ranks: &RankSet,
 ) -> impl Iterator<Item = &'a RankState> {
     ranks.ranges().flat_map(|range| {
         let states = &snapshot.ranks;

@@ -39,7 +39,7 @@ pub fn waits(facts: Facts, doubts: &Doubts) -> Vec<CollectiveWait> {
     for (id, member, is_first) in facts.collectives.members(snapshot) {
         waits[id].add_member(&member, is_first, &facts.matcher, doubts);
     }
-    let visibility = Visibility::new(snapshot);
+    let visibility = Visibility::new(snapshot, operations);
     for (wait, op) in waits.iter_mut().zip(operations) {
         wait.may_advance |= may_advance_unseen(op, snapshot);
         wait.apply_the_standard(op, snapshot, &visibility);

@@ -8,7 +8,7 @@ use snapshot::{
     Wait, calls,
 };
 
-use crate::facts::{CollectiveOp, HashMap, is_in_a_call, may_hide_a_call};
+use crate::facts::{CollectiveOp, HashMap, is_in_a_call, may_hide_a_call, states_of};
 
 /// How clearly each rank shows which collective it is in.
 #[derive(Default)]
@@ -22,12 +22,20 @@ pub struct Visibility<'a> {
 }
 
 impl<'a> Visibility<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+    pub fn new(snapshot: &'a Snapshot, operations: &[CollectiveOp]) -> Self {
+        // Going through stacks is slow, so only the ranks that will be asked about are looked at.
+        let mut asked = RankSet::new();
+        for op in operations.iter().filter(|op| op.comm.is_some()) {
+            match op.nonblocking {
+                true => asked = RankSet::world(snapshot.job.size),
+                false => asked.insert_all(&op.uncounted),
+            }
+        }
         let mut found = Self::default();
         let is_plain = |thread: &Thread| {
             thread.activity != Activity::Unknown && !may_hide_a_call(snapshot, thread)
         };
-        for state in &snapshot.ranks {
+        for state in states_of(snapshot, &asked) {
             let threads = || state.threads.iter().filter(|t| t.role != Role::Helper);
             if threads().next().is_some() && threads().all(is_plain) {
                 found.plain.insert(state.rank);

@@ -48,6 +48,11 @@ impl Analysis {
         Describer { facts, strays }
     }
 
+    /// They are large, and only a view of queues or of some ranks needs them after the diagnosis.
+    pub(crate) fn drop_strays(&mut self) {
+        self.strays.take();
+    }
+
     /// Whether any rank was seen to move.
     pub fn has_moved(&self) -> bool {
         !self.index.moving.is_empty()

@@ -31,7 +31,7 @@ pub struct Diagnosis {
 }
 
 pub fn diagnose(snapshot: &Snapshot) -> Diagnosis {
-    let analysis = Analysis::of(snapshot);
+    let mut analysis = Analysis::of(snapshot);
     let (kind, proof) = (analysis.verdict(snapshot), analysis.proof(snapshot));
     let (facts, describer) = (analysis.facts(snapshot), analysis.describer(snapshot));
     let absences = absences(facts, &proof.collectives);
@@ -44,14 +44,16 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis {
     };
     let blame = explain(&context, kind);
     let victims = blame.waiting.difference(&blame.culprits);
+    let groups = group(describer, &blame.culprits, &victims, None);
+    analysis.drop_strays();
     Diagnosis {
         kind,
-        groups: group(describer, &blame.culprits, &victims, None),
+        groups,
         culprits: blame.culprits,
         victims,
-        moving: facts.moving.clone(),
+        moving: analysis.index.moving.clone(),
         causes: blame.causes,
-        gatherings: crate::shims::gatherings(&facts.collectives.all, &absences), // SHIM
+        gatherings: crate::shims::gatherings(&analysis.index.collectives.all, &absences), // SHIM
         absences,
         analysis,
         unnarrowed: None,

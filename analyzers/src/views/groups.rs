@@ -206,17 +206,22 @@ impl<'a> Members<'a> {
     }
 
     fn add_others(&mut self, describer: Describer, state: &'a RankState, polls: bool) {
-        let matcher = &describer.facts.matcher;
-        let is_worth_telling = |it: Pending| match it.direction {
-            Direction::Unreceived => !matcher.is_announcement(it.rank, &it.envelope),
-            _ if state.mpi.as_ref().is_some_and(MpiState::sees_completions) => true,
-            // A transfer is listed until the program sees it end, a probe until the next call.
-            direction => {
-                it.state != MatchState::Matched && (polls || direction != Direction::Probe)
-            }
+        let sees_completions = state.mpi.as_ref().is_some_and(MpiState::sees_completions);
+        // If not, a transfer is listed until the program sees it end, a probe until the next call.
+        let may_be_over = |it: Pending| {
+            it.state == MatchState::Matched || (it.direction == Direction::Probe && !polls)
         };
-        let all = all_of(state).filter(|it| !matches!(it, Entry::Awaited(..)));
-        (self.others).extend(all.filter(|it| it.describe(describer).is_some_and(is_worth_telling)));
+        let matcher = &describer.facts.matcher;
+        self.others
+            .extend(all_of(state).filter(|entry| match entry {
+                Entry::Awaited(..) => false,
+                Entry::Posted(..) => {
+                    sees_completions || !entry.describe(describer).is_some_and(may_be_over)
+                }
+                Entry::Unreceived(rank, message) => {
+                    !matcher.is_announcement(*rank, &message.envelope)
+                }
+            }));
     }
 
     fn into_group(self, key: Key, paths: &Paths, describer: Describer) -> Group {
