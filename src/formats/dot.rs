@@ -7,11 +7,11 @@ use analyzers::StackTree;
 use itertools::Itertools;
 use snapshot::{RankSet, Snapshot};
 
+use crate::formats::html::marks as words;
 use crate::render::Options;
-use crate::render::terms::{Terms, escape};
+use crate::render::names::{Terms, escape};
 use crate::report::Report;
 use crate::wording::diagram::Diagram;
-use crate::wording::headings as words;
 
 /// Graphviz takes minutes over many more.
 const NODES: usize = 200;

@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use analyzers::Standing;
 use itertools::Itertools;
 
+use crate::formats::html::marks as words;
+use crate::render::names::{agree, count};
 use crate::render::plain::fence_for;
-use crate::render::terms::{agree, count};
 use crate::render::{self, Narrator, Options};
 use crate::report::Report;
-use crate::wording::headings as words;
 
 const GROUPS: usize = 12;
 const GAPS: usize = 8;

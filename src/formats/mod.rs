@@ -1,17 +1,15 @@
 //! A run in each format.
 
 mod ci;
-#[cfg(test)]
-mod ci_tests;
 pub mod dot;
 pub mod github;
 pub mod html;
 pub mod json;
 pub mod junit;
 pub mod markdown;
-#[cfg(test)]
-mod picture_tests;
 pub mod plain;
+#[cfg(test)]
+mod tests;
 pub mod text;
 
 use std::io::{self, Write};

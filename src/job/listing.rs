@@ -11,7 +11,7 @@ use snapshot::{Launcher, Pid};
 
 use crate::output::{self, Format};
 use crate::secrets::mask;
-use crate::wording::terms::escape;
+use crate::wording::names::escape;
 
 #[derive(Serialize)]
 struct Listing<'a> {

@@ -13,7 +13,7 @@ use super::keys::{KEYS, Panel, View};
 use super::kind::Kind;
 use super::sample::{Sample, Stillness};
 use crate::per_rank;
-use crate::render::terms::{Terms, bytes, count, escape, file_name};
+use crate::render::names::{Terms, bytes, count, escape, file_name};
 use crate::render::{self, Narrator};
 
 const MOST_GROUPS: usize = 12;

@@ -9,7 +9,7 @@ use snapshot::{Motion, Rank, RankSet, RankState, Wait};
 
 use super::kind::Kind;
 use crate::render::Narrator;
-use crate::render::terms::Terms;
+use crate::render::names::Terms;
 use crate::report::Report;
 
 pub struct Sample {

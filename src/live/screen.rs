@@ -11,7 +11,7 @@ use super::grid::{Grid, badge};
 use super::keys::{Panel, View};
 use super::panels;
 use super::sample::{Sample, verdict_name};
-use crate::render::terms::{count, file_name};
+use crate::render::names::{count, file_name};
 
 const VERDICT_LINES: usize = 3;
 /// Below these sizes there is no room for frames, nor for the heading.

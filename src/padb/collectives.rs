@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use itertools::Itertools;
 
 use crate::live::verdict_name;
+use crate::render::names::{Terms, count};
 use crate::render::page::{self, STRONG};
-use crate::render::terms::{Terms, count};
 use crate::report::Report;
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {

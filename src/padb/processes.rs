@@ -6,7 +6,7 @@ use itertools::Itertools;
 use snapshot::{RankState, Snapshot};
 
 use super::settings::Settings;
-use crate::render::terms::{escape, file_name};
+use crate::render::names::{escape, file_name};
 
 /// padb's name for each field, and its usual heading.
 const FIELDS: [(&str, &str); 8] = [

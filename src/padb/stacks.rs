@@ -9,7 +9,7 @@ use snapshot::{Rank, RankSet, RankState, Snapshot, StackId, Variable};
 use super::listing;
 use super::settings::Settings;
 use crate::per_rank;
-use crate::render::terms::{count, escape, file_name};
+use crate::render::names::{count, escape, file_name};
 
 const RULE: &str = "-----------------";
 

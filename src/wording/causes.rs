@@ -6,7 +6,7 @@ use snapshot::{CommId, Doubt, Peer, Rank, RankSet};
 
 use super::Narrator;
 use super::circumstances::CRASH_FIX;
-use super::terms::{agree, bytes, count};
+use super::names::{agree, bytes, count};
 use crate::report;
 
 /// How many communicators or ranks an explanation goes through.

@@ -5,7 +5,7 @@ use snapshot::{Message, Peer, RankSet};
 
 use super::Narrator;
 use super::causes::Advice;
-use super::terms::agree;
+use super::names::agree;
 
 const FROM_ROOT: [&str; 3] = ["MPI_Bcast", "MPI_Scatter", "MPI_Scatterv"];
 

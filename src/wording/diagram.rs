@@ -7,7 +7,7 @@ use itertools::Itertools;
 use snapshot::{Rank, Tag};
 
 use crate::render::Narrator;
-use crate::render::terms::count;
+use crate::render::names::count;
 use crate::render::traffic::tag;
 use crate::report::Report;
 

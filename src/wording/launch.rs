@@ -6,7 +6,7 @@ use itertools::Itertools;
 use snapshot::{Launch, RankSet};
 
 use super::Narrator;
-use super::terms::{Terms, count};
+use super::names::{Terms, count};
 use crate::render::page::{self, STRONG};
 
 const HOSTS: usize = 6;

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use snapshot::{Rank, RankSet};
 
 use super::Narrator;
-use super::terms::{bytes, count};
+use super::names::{bytes, count};
 
 const HOSTS: usize = 4;
 

@@ -6,7 +6,7 @@ use snapshot::{Access, Channel, Lock, Process, RankSet, SystemWait};
 
 use super::Narrator;
 use super::causes::Advice;
-use super::terms::escape;
+use super::names::escape;
 
 /// How many processes a line names.
 const PARTIES: usize = 3;

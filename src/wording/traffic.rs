@@ -3,7 +3,7 @@
 use analyzers::{Difference, Direction, NearMiss, Outlook, Pending, Spread, Traffic};
 use snapshot::{Envelope, Peer, Tag};
 
-use super::terms::{self, Terms};
+use super::names::{self, Terms};
 
 impl Terms<'_> {
     /// `from rank 3, tag 499, on MPI_COMM_WORLD (64 B)`
@@ -130,8 +130,8 @@ fn size(traffic: &Traffic) -> String {
     let Spread { least, most } = traffic.bytes;
     match least.zip(most) {
         _ if traffic.example.direction == Direction::Probe => String::new(),
-        Some((least, most)) if least == most => format!(" ({})", terms::bytes(most)),
-        Some((least, most)) => format!(" ({} to {})", terms::bytes(least), terms::bytes(most)),
+        Some((least, most)) if least == most => format!(" ({})", names::bytes(most)),
+        Some((least, most)) => format!(" ({} to {})", names::bytes(least), names::bytes(most)),
         None => String::new(),
     }
 }

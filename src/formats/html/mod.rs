@@ -1,6 +1,7 @@
 //! The HTML page. All but the map and the panel of one rank can be read without its scripts.
 
 pub(super) mod layout;
+pub(super) mod marks;
 pub(super) mod ranks;
 mod svg;
 mod tree;
@@ -13,11 +14,11 @@ use horrorshow::helper::doctype;
 use horrorshow::{Raw, RenderOnce, Template, html, labels, owned_html};
 use sha2::{Digest, Sha256};
 
-use crate::render::terms::{agree, count, escape};
+use crate::formats::html::marks as words;
+use crate::render::names::{agree, count, escape};
 use crate::render::{self, Narrator, Options};
 use crate::report::Report;
 use crate::wording::diagram::Diagram;
-use crate::wording::headings as words;
 use ranks::Ranks;
 use tree::Tree;
 

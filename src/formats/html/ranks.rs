@@ -7,10 +7,10 @@ use itertools::Itertools;
 use serde::Serialize;
 use snapshot::{FrameId, Owner, Pid, Rank, RankSet, RankState, Role, Snapshot, StackId, Tid};
 
-use crate::render::terms::{Terms, bytes, escape};
+use crate::formats::html::marks as words;
+use crate::render::names::{Terms, bytes, escape};
 use crate::render::{Narrator, Options, queues};
 use crate::report::Report;
-use crate::wording::headings as words;
 
 /// How many ranks the page describes one by one.
 pub const RANKS: usize = 16_384;

@@ -4,9 +4,9 @@ use analyzers::{StackTree, Step};
 use horrorshow::{RenderOnce, TemplateBuffer, html, labels, owned_html};
 use snapshot::RankSet;
 
-use crate::render::terms::{Terms, count};
+use crate::formats::html::marks as words;
+use crate::render::names::{Terms, count};
 use crate::render::tree::chain_from;
-use crate::wording::headings as words;
 
 /// Browsers flatten what is nested much deeper.
 const DEPTH: usize = 100;

@@ -6,8 +6,8 @@ use analyzers::{Cause, Group, StackTree, Standing, VerdictKind};
 use anstyle::Style;
 use itertools::Itertools;
 
+use super::names::{Terms, count};
 use super::page::{self, ALARM, CALM, CAUTION, FAINT, LOCATION, STRONG};
-use super::terms::{Terms, count};
 use super::{Narrator, Options, narrowed, tree};
 use crate::report::Report;
 

@@ -1,28 +1,24 @@
 //! Text for people. It carries colour codes, which the caller strips where they don't fit.
 
 mod diagnosis;
-mod difference;
 pub(crate) mod page;
 pub(crate) mod queues;
 mod sources;
-#[cfg(test)]
-mod tests;
 pub(crate) mod tree;
 mod variables;
 
 pub use crate::report::narrowed;
 pub(crate) use crate::wording::Narrator;
-pub(crate) use crate::wording::facts::facts;
-pub use crate::wording::facts::setting;
+pub(crate) use crate::wording::job::facts;
+pub use crate::wording::job::setting;
 pub(crate) use crate::{
     formats::plain,
-    wording::{launch, terms, traffic},
+    wording::{launch, names, traffic},
 };
 pub use diagnosis::diagnosis;
-pub(crate) use difference::difference;
+pub(crate) use names::escape;
 pub use queues::{queues, queues_of};
 pub use sources::sources;
-pub(crate) use terms::escape;
 pub use tree::stacks; // SHIM
 
 #[derive(Clone, Copy, Debug, Default)]

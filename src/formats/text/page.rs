@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use itertools::Itertools;
 use snapshot::{Gap, GapKind, Job};
 
-use super::terms::{Terms, count, escape, file_name};
+use super::names::{Terms, count, escape, file_name};
 
 pub const WIDTH: usize = 100;
 pub const STRONG: Style = Style::new().bold();

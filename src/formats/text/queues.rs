@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use analyzers::{Direction, Traffic};
 use snapshot::{CommId, GapKind, MpiState, Operation, RankSet, Snapshot};
 
+use super::names::{Terms, count};
 use super::page::{self, STRONG};
-use super::terms::{Terms, count};
 use super::traffic::amount;
 use super::{Options, narrowed};
 

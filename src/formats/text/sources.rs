@@ -7,8 +7,8 @@ use itertools::Itertools;
 use snapshot::RankSet;
 
 use super::Options;
+use super::names::{Terms, escape};
 use super::page::{FAINT, LOCATION, STRONG};
-use super::terms::{Terms, escape};
 use crate::report::Report;
 
 const SITES: usize = 3;

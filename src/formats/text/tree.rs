@@ -6,8 +6,8 @@ use analyzers::{Branch, StackTree, Step};
 use snapshot::{GapKind, RankSet, Snapshot};
 
 use super::Options;
+use super::names::{Terms, count};
 use super::page::{self, FAINT, LOCATION, STRONG, WIDTH};
-use super::terms::{Terms, count};
 use super::variables::Variables;
 
 const LINES: usize = 200;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use itertools::Itertools;
 use snapshot::{RankSet, StackId, Variable};
 
+use super::names::{Terms, count};
 use super::page::{FAINT, STRONG};
-use super::terms::{Terms, count};
 
 /// Of more values than twice this, the lowest and the highest are shown: they tell who is behind.
 const VALUE_ENDS: usize = 2;

@@ -1,5 +1,7 @@
 //! `mpiwhy diff`: which ranks moved between two saved reports.
 
+mod page;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
@@ -81,7 +83,7 @@ pub fn run(args: &DiffArgs) -> anyhow::Result<ExitCode> {
     };
     let options = render::Options { full: args.full };
     outputs.write(&|format, out| match format {
-        Format::Text => render::difference(&difference, after, &options, out),
+        Format::Text => page::difference(&difference, after, &options, out),
         Format::Json => write_json(&difference, out),
     })?;
     Ok(ExitCode::SUCCESS)

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus};
 
-use super::github::{Step, defuse};
-use super::{ci::diagnosis_text, junit, plain::colourless};
+use crate::formats::github::{Step, defuse};
+use crate::formats::{ci::diagnosis_text, junit, plain::colourless};
 use crate::report::Report;
 use crate::watchdog::outcome::{Ending, Finding, Outcome, Trigger};
 use testkit::sketch::sketch;

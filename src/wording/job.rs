@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use itertools::Itertools;
 use snapshot::{RankSet, Snapshot};
 
-use super::terms::{Terms, bytes, count, escape};
+use super::names::{Terms, bytes, count, escape};
 use crate::render::page::{self, STRONG};
 use crate::render::{Options, narrowed};
 use crate::report::Origin;

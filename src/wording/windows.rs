@@ -7,7 +7,7 @@ use itertools::Itertools;
 use snapshot::{EpochKind, PastCall, PastCollective, Peer, Rank, RankSet};
 
 use super::causes::Advice;
-use super::terms::{agree, bytes, count};
+use super::names::{agree, bytes, count};
 use super::{Narrator, traffic};
 use crate::render::page::{self, FAINT};
 

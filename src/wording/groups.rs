@@ -8,7 +8,7 @@ use itertools::Itertools;
 use snapshot::{Circumstance, Condition, Rank, RankSet, Snapshot};
 
 use super::circumstances::signal_name;
-use super::terms::{Terms, agree, count};
+use super::names::{Terms, agree, count};
 use super::traffic::amount;
 
 /// How many collectives a group lists, and how many needs or other operations.

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use snapshot::{Gap, GapKind, RankSet};
 
 use crate::render::Narrator;
+use crate::render::names::{Terms, escape};
 use crate::render::plain::colourless;
-use crate::render::terms::{Terms, escape};
 use crate::report::Report;
 
 /// How many colours the style sheet has for ranks that are not culprits.

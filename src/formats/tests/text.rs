@@ -5,7 +5,7 @@ use std::io;
 
 use snapshot::{Gap, GapKind, Missing, RankSet};
 
-use super::{Options, diagnosis, queues, stacks};
+use crate::formats::text::{Options, diagnosis, queues, stacks};
 use crate::report::Report;
 use testkit::sketch::sketch;
 

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use itertools::Itertools;
 use snapshot::Snapshot;
 
-use super::Options;
-use super::page::{self, CALM, CAUTION, FAINT, STRONG};
-use super::terms::{Terms, count, escape};
 use crate::commands::diff::Difference;
+use crate::formats::text::Options;
+use crate::formats::text::names::{Terms, count, escape};
+use crate::formats::text::page::{self, CALM, CAUTION, FAINT, STRONG};
 use crate::saved::movement::{Aspect, Change, Movement};
 
 const CHANGES_OF_A_KIND: usize = 5;

@@ -1,0 +1,5 @@
+//! Each format, for sketched jobs.
+
+mod ci;
+mod pictures;
+mod text;
