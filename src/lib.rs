@@ -1,4 +1,4 @@
-//! The `mpiwhy` command: its subcommands, reports and renderers.
+//! The `mpiwhy` command: its subcommands, reports and formats.
 //!
 //! The command line and the JSON report are the stable interfaces. This library exists for the
 //! binary and its benchmarks.
@@ -9,6 +9,7 @@
 pub mod cli;
 mod commands;
 mod duration;
+mod escape;
 pub mod formats;
 mod included;
 mod job;
@@ -21,16 +22,7 @@ mod saved;
 mod secrets;
 pub mod status;
 pub mod watchdog;
-pub mod wording;
+mod wording;
 
-pub use formats::text as render; // SHIM
-use report::{locals, one_rank as per_rank}; // SHIM
-// SHIM
-mod ci {
-    pub use crate::formats::github;
-}
-// SHIM
-pub mod picture {
-    pub use crate::formats::dot::tree as tree_dot;
-    pub use crate::formats::html::write as html;
-}
+mod shims; // SHIM
+pub use shims::{picture, render}; // SHIM

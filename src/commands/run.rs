@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use clap::Args;
 
+use crate::formats::{DiagnosisFormat, Options};
 use crate::job::HostArgs;
-use crate::output::{DiagnosisFormat, OutputArgs, Outputs, tell};
+use crate::output::{OutputArgs, Outputs, tell};
 use crate::redact::RedactArgs;
 use crate::watchdog::{self, Settings};
-use crate::{duration, included, render};
+use crate::{duration, included};
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -72,7 +73,7 @@ pub fn run(args: &RunArgs) -> anyhow::Result<ExitCode> {
         strict: args.strict,
         keep: args.keep,
         redact: args.privacy.redact,
-        view: render::Options { full: args.full },
+        view: Options { full: args.full },
     };
     watchdog::run(settings, outputs)
 }

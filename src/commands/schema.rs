@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use schemars::{JsonSchema, json_schema};
 
-use crate::output::{print, write_json};
-use crate::report::{Glance, Report};
-use crate::watchdog::json::RunReport;
+use crate::formats::json::{Report, RunReport, write_json};
+use crate::output::print;
+use crate::report::SingleSample;
 
 pub fn run() -> anyhow::Result<ExitCode> {
     let schema = schemars::schema_for!(AnyReport);
@@ -32,7 +32,7 @@ impl JsonSchema for AnyReport {
             "else": {
                 "if": {"required": ["verdict"]},
                 "then": generator.subschema_for::<Report>(),
-                "else": generator.subschema_for::<Glance>(),
+                "else": generator.subschema_for::<SingleSample>(),
             },
         })
     }

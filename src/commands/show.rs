@@ -4,16 +4,18 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use analyzers::Analysis;
 use snapshot::{RankSet, Snapshot};
 
-use crate::output::{DiagnosisFormat, OutputArgs, Outputs, write_json};
-use crate::picture;
+use crate::formats::json::write_json;
+use crate::formats::text::{self, page::colourless};
+use crate::formats::{DiagnosisFormat, Options, Subject, dot, html, markdown};
+use crate::output::{OutputArgs, Outputs};
 use crate::redact::RedactArgs;
-use crate::render::{self, plain};
-use crate::report::{Origin, Report};
+use crate::report::{Report, narrowed};
 use crate::saved::{self, Saved};
 use crate::status::UsageError;
-use crate::watchdog::text;
+use crate::wording::Names;
 
 #[derive(clap::Args)]
 pub struct ShowArgs {
@@ -62,16 +64,15 @@ pub fn run(args: &ShowArgs) -> anyhow::Result<ExitCode> {
     }
     let ranks = chosen_ranks(&args.ranks, &saved)?;
     if let Some(ranks) = &ranks {
-        saved
-            .reports_mut()
-            .into_iter()
-            .for_each(|it| it.narrow(ranks));
+        for report in saved.reports_mut() {
+            report.narrow(ranks);
+        }
     }
     let view = View {
         args,
         saved: &saved,
         ranks: ranks.as_ref(),
-        options: render::Options { full: args.full },
+        options: Options { full: args.full },
     };
     outputs.write(&|format, out| view.write(format, out))?;
     Ok(ExitCode::SUCCESS)
@@ -84,8 +85,8 @@ fn choose_job(saved: Saved, number: usize) -> Result<Saved, UsageError> {
             "there is no job {number}: the report holds {jobs}"
         ))),
         Saved::Run(mut outcome) => {
-            let finding = outcome.findings.swap_remove(number - 1);
-            Ok(Saved::Diagnosis(finding.report.into()))
+            let job = outcome.findings.swap_remove(number - 1);
+            Ok(Saved::Diagnosis(job.report.into()))
         }
         only => Ok(only),
     }
@@ -109,27 +110,29 @@ struct View<'a> {
     args: &'a ShowArgs,
     saved: &'a Saved,
     ranks: Option<&'a RankSet>,
-    options: render::Options,
+    options: Options,
 }
 
 impl View<'_> {
     fn write(&self, format: DiagnosisFormat, out: &mut dyn Write) -> io::Result<()> {
         use DiagnosisFormat::{Dot, Html, Json, Markdown, Text};
-        let text = || plain::colourless(|out| self.text(out));
-        let is_glance = matches!(self.saved, Saved::Glance(_));
+        let text = || colourless(|out| self.text(out));
+        let is_sample = matches!(self.saved, Saved::Glance(_));
         if let (Dot, Some(snapshot)) = (format, self.saved.snapshot())
-            && (self.args.stacks || is_glance)
+            && (self.args.stacks || is_sample)
         {
-            return picture::tree_dot(&render::narrowed(snapshot, self.ranks), &self.options, out);
+            return dot::tree(&narrowed(snapshot, self.ranks), &self.options, out);
         }
         match (format, self.saved) {
             (Text, _) => self.text(out),
-            (Markdown, _) if is_glance || self.wants_parts() => plain::markdown(&text(), out),
-            (Html, Saved::Glance(_)) => plain::html(&text(), out),
-            (Json, Saved::Glance(glance)) => write_json(glance, out),
+            (Markdown, _) if is_sample || self.wants_parts() => {
+                write!(out, "{}", markdown::code_block(text().trim_end()))
+            }
+            (Html, Saved::Glance(_)) => html::plain_text(&text(), out),
+            (Json, Saved::Glance(sample)) => write_json(sample, out),
             (_, Saved::Glance(_)) => Err(io::ErrorKind::Unsupported.into()),
-            (_, Saved::Diagnosis(report)) => report.write(format, &self.options, out),
-            (_, Saved::Run(outcome)) => outcome.write(format, &self.options, out),
+            (_, Saved::Diagnosis(report)) => format.write(Subject::Job(report), &self.options, out),
+            (_, Saved::Run(outcome)) => format.write(Subject::Run(outcome), &self.options, out),
         }
     }
 
@@ -138,64 +141,65 @@ impl View<'_> {
     }
 
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let origin = self.saved.origin();
         match self.saved {
-            Saved::Glance(glance) => self.glance(&glance.snapshot, origin, out),
-            Saved::Diagnosis(report) => self.diagnosis(report, origin, out),
-            Saved::Run(outcome) => {
-                for finding in &outcome.findings {
-                    text::event(outcome, finding, out)?;
-                    self.diagnosis(&finding.report, origin, out)?;
-                    writeln!(out)?;
-                }
-                text::ending(outcome, out)
-            }
+            Saved::Glance(sample) => self.sample(&sample.snapshot, out),
+            Saved::Diagnosis(report) => self.job(report, out),
+            Saved::Run(outcome) => text::run(outcome, out, |report, out| self.job(report, out)),
         }
     }
 
-    fn diagnosis(&self, report: &Report, origin: &Origin, out: &mut dyn Write) -> io::Result<()> {
-        let snapshot = &report.snapshot;
+    fn job(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+        let (snapshot, analysis) = (&report.snapshot, &report.diagnosis.analysis);
         if self.wants_parts() {
-            return self.parts(snapshot, self.args.stacks, self.args.queues, out);
+            let queues = self.args.queues.then_some(analysis);
+            return self.parts(snapshot, self.args.stacks, queues, out);
         }
-        render::diagnosis(report, &self.options, out)?;
+        text::diagnosis(report, &self.options, out)?;
         if self.options.full {
             writeln!(out)?;
-            self.parts(snapshot, false, true, out)?;
+            self.parts(snapshot, false, Some(analysis), out)?;
         }
-        render::sources(report, &self.options, out)?;
-        render::setting(snapshot, origin, self.ranks, &self.options, out)
+        text::sources(report, &self.options, out)?;
+        self.facts(snapshot, out)
     }
 
-    fn glance(&self, snapshot: &Snapshot, origin: &Origin, out: &mut dyn Write) -> io::Result<()> {
+    fn sample(&self, snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
+        let analysis = |is_wanted: bool| is_wanted.then(|| Analysis::of(snapshot));
         if self.wants_parts() {
-            return self.parts(snapshot, self.args.stacks, self.args.queues, out);
+            let queues = analysis(self.args.queues);
+            return self.parts(snapshot, self.args.stacks, queues.as_ref(), out);
         }
         writeln!(
             out,
             "This report is of a single sample, so it has no verdict.\n"
         )?;
-        let has_queues = snapshot.ranks.iter().any(|state| state.mpi.is_some());
-        self.parts(snapshot, true, has_queues, out)?;
-        render::setting(snapshot, origin, self.ranks, &self.options, out)
+        let queues = analysis(snapshot.ranks.iter().any(|state| state.mpi.is_some()));
+        self.parts(snapshot, true, queues.as_ref(), out)?;
+        self.facts(snapshot, out)
+    }
+
+    fn facts(&self, snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
+        let part = narrowed(snapshot, self.ranks);
+        let names = Names::new(&part, self.options.full);
+        text::facts(names, self.saved.origin(), self.ranks, out)
     }
 
     fn parts(
         &self,
         snapshot: &Snapshot,
         stacks: bool,
-        queues: bool,
+        queues: Option<&Analysis>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
         if stacks {
-            render::stacks(&render::narrowed(snapshot, self.ranks), &self.options, out)?;
+            text::stacks(&narrowed(snapshot, self.ranks), &self.options, out)?;
         }
-        if stacks && queues {
+        let Some(analysis) = queues else {
+            return Ok(());
+        };
+        if stacks {
             writeln!(out)?;
         }
-        if queues {
-            render::queues_of(snapshot, self.ranks, &self.options, out)?;
-        }
-        Ok(())
+        text::queues_of(snapshot, analysis, self.ranks, &self.options, out)
     }
 }

@@ -7,11 +7,11 @@ use analyzers::StackTree;
 use itertools::Itertools;
 use snapshot::{RankSet, Snapshot};
 
-use crate::formats::html::marks as words;
-use crate::render::Options;
-use crate::render::names::{Terms, escape};
+use super::subject::{Options, Subject};
+use crate::escape::escape;
 use crate::report::Report;
 use crate::wording::diagram::Diagram;
+use crate::wording::{self, Names, Sentences};
 
 /// Graphviz takes minutes over many more.
 const NODES: usize = 200;
@@ -20,10 +20,21 @@ const FILLS: [&str; 6] = [
     "#CFE2FF", "#FFE0B2", "#CDEFD8", "#E6D5F7", "#FFF3B0", "#FAD0DA",
 ];
 
-pub fn graph(report: &Report, options: Options, out: &mut dyn Write) -> io::Result<()> {
-    let diagram = Diagram::new(report, options.limit(NODES));
-    let verdict = words::verdict(report.verdict.kind);
-    let heading = format!("{verdict}: {}", report.verdict.summary);
+pub(super) fn write(subject: Subject, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    match subject.one_job() {
+        Ok(report) => graph(report, options, out),
+        Err(outcome) => {
+            let text = literal(&wording::run::ending(outcome)).replace('\n', r"\l");
+            let note = format!("note [shape=note, label=\"{text}\"]");
+            writeln!(out, "digraph mpiwhy {{\n  {note};\n}}")
+        }
+    }
+}
+
+fn graph(report: &Report, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let diagram = Diagram::new(report, if options.full { usize::MAX } else { NODES });
+    let verdict = Sentences::new(report, false).verdict();
+    let heading = format!("{}: {}", verdict.label, verdict.text);
     let heading = textwrap::wrap(&heading, 80);
     let heading = (heading.iter().map(|line| &**line)).chain(diagram.omission.as_deref());
     writeln!(out, "digraph waits {{")?;
@@ -51,14 +62,10 @@ pub fn graph(report: &Report, options: Options, out: &mut dyn Write) -> io::Resu
     for edge in &diagram.edges {
         let (from, to, label) = (edge.from, edge.to, quoted([edge.label.as_str()]));
         let style = if edge.is_proved { "solid" } else { "dashed" };
-        let head = match edge.is_alternative {
-            true => "empty",
-            false => "normal",
-        };
-        writeln!(
-            out,
-            "\t{from} -> {to} [label={label}, style={style}, arrowhead={head}];"
-        )?;
+        let is_hollow = edge.is_alternative;
+        let head = if is_hollow { "empty" } else { "normal" };
+        let look = format!("style={style}, arrowhead={head}");
+        writeln!(out, "\t{from} -> {to} [label={label}, {look}];")?;
     }
     writeln!(out, "}}")
 }
@@ -95,10 +102,7 @@ struct Frame {
 /// A node for each function and line, where our own tree has one for each call.
 fn frames(snapshot: &Snapshot, options: Options) -> Vec<Frame> {
     let tree = StackTree::new(snapshot, options.full);
-    let terms = Terms {
-        snapshot,
-        full: true,
-    };
+    let names = Names::new(snapshot, true);
     let mut frames = vec![Frame {
         caller: 0,
         label: "/".into(),
@@ -122,7 +126,7 @@ fn frames(snapshot: &Snapshot, options: Options) -> Vec<Frame> {
     let mut pending = tops.map(|&top| (top, 0)).collect_vec();
     while let Some((index, caller)) = pending.pop() {
         let branch = &tree.branches[index];
-        let Some(function) = branch.step.into.as_deref().map(|name| terms.name(name)) else {
+        let Some(function) = branch.step.into.as_deref().map(|name| names.name(name)) else {
             continue;
         };
         let children = || branch.children.iter().map(|&it| (it, &tree.branches[it]));
@@ -146,11 +150,12 @@ fn frames(snapshot: &Snapshot, options: Options) -> Vec<Frame> {
     frames
 }
 
-/// Graphviz expands both backslash sequences and HTML's entities in a label.
 fn quoted<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
-    let escape = |line: &str| {
-        let line = line.replace('&', "&amp;");
-        line.replace('\\', r"\\").replace('"', "\\\"")
-    };
-    format!("\"{}\"", lines.into_iter().map(escape).join(r"\n"))
+    format!("\"{}\"", lines.into_iter().map(literal).join(r"\n"))
+}
+
+/// Graphviz expands both backslash sequences and HTML's entities in a label.
+fn literal(text: &str) -> String {
+    let text = text.replace('&', "&amp;");
+    text.replace('\\', r"\\").replace('"', "\\\"")
 }

@@ -5,15 +5,19 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use analyzers::{Place, Standing, VerdictKind};
+use analyzers::{Group, Place, Situation, Standing, VerdictKind};
 use anyhow::Context;
 use itertools::Itertools;
 
-use super::ci::{finding_text, job_name, verdict_word};
-use crate::render::escape;
-use crate::render::plain::fence_for;
-use crate::report::{Group, Report};
-use crate::watchdog::outcome::{Finding, Outcome};
+use super::markdown::{code_block, fence_for};
+use super::subject::Options;
+use super::text::{self, page::colourless};
+use crate::escape::escape;
+use crate::report::Report;
+use crate::report::run::{DiagnosedJob, Outcome};
+use crate::wording::Sentences;
+use crate::wording::grammar::agree;
+use crate::wording::run::job_name;
 
 /// GitHub shows no more errors than this for a step.
 const MOST_ANNOTATIONS: usize = 10;
@@ -23,8 +27,8 @@ const MOST_SUMMARY_BYTES: u64 = 1 << 20;
 /// A file as the repository names it, and a line of it.
 type Site = (String, u32);
 
-/// Under GitHub Actions, annotates a finding and adds it to the summary.
-pub fn announce(outcome: &Outcome, finding: &Finding) -> anyhow::Result<()> {
+/// Under GitHub Actions, annotates a job and adds it to the summary.
+pub fn announce(outcome: &Outcome, job: &DiagnosedJob) -> anyhow::Result<()> {
     if !is_actions() {
         return Ok(());
     }
@@ -38,9 +42,10 @@ pub fn announce(outcome: &Outcome, finding: &Finding) -> anyhow::Result<()> {
         summary: path("GITHUB_STEP_SUMMARY"),
     };
     // The runner reads commands from stderr too, but only at the start of a line.
-    let lines = format!("\n{}", step.annotations(&finding.report));
+    let lines = format!("\n{}", step.annotations(&job.report));
     let annotated = io::stderr().write_all(lines.as_bytes());
-    step.summarize(&finding.report, &finding_text(outcome, finding))
+    let text = colourless(|out| text::job(outcome, job, &Options::default(), out));
+    step.summarize(&job.report, &text)
         .context("cannot add to GITHUB_STEP_SUMMARY")?;
     Ok(annotated?)
 }
@@ -71,11 +76,11 @@ pub(super) struct Step {
 impl Step {
     /// Lines for the log: one for each line of source that has a culprit, or else one for the job.
     pub fn annotations(&self, report: &Report) -> String {
-        let groups = report.diagnosis.groups.iter().zip(&report.groups);
-        let culprits = groups.filter(|(group, _)| group.standing == Standing::Culprit);
+        let groups = report.diagnosis.groups.iter();
+        let culprits = groups.filter(|group| group.standing == Standing::Culprit);
         // A call from within a library is blamed on the line that entered the library.
         let innermost = |path: &[Place]| path.iter().rev().find_map(|place| self.locate(place));
-        let sites = culprits.map(|(group, words)| (innermost(&group.path), words));
+        let sites = culprits.map(|group| (innermost(&group.path), group));
         let mut sites = sites.into_group_map().into_iter().collect_vec();
         if sites.is_empty() {
             sites.push((None, Vec::new()));
@@ -99,11 +104,9 @@ impl Step {
         let Some(path) = &self.summary else {
             return Ok(());
         };
-        let text = text.trim();
-        let (verdict, name) = (verdict_word(report), job_name(report));
-        let (tick, fence) = (fence_for(&name, 1), fence_for(text, 3));
-        let heading = format!("### mpiwhy: {verdict}, {tick} {name} {tick}");
-        let section = format!("\n{heading}\n\n{fence}text\n{text}\n{fence}\n");
+        let (verdict, name) = (report.diagnosis.kind.word(), job_name(report));
+        let (tick, text) = (fence_for(&name, 1), code_block(text.trim()));
+        let section = format!("\n### mpiwhy: {verdict}, {tick} {name} {tick}\n\n{text}");
         let mut file = OpenOptions::new().create(true).append(true).open(path)?;
         if file.metadata()?.len() + section.len() as u64 > MOST_SUMMARY_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
@@ -133,33 +136,29 @@ fn defuse_brackets(text: &str) -> String {
 }
 
 fn annotation(report: &Report, site: Option<Site>, groups: &[&Group]) -> String {
-    let level = match report.verdict.kind {
+    let level = match report.diagnosis.kind {
         VerdictKind::Progressing => "warning",
         VerdictKind::Deadlock | VerdictKind::Stalled => "error",
     };
     let place = site.map_or_else(String::new, |(file, line)| {
         format!("file={},line={line},", escape_property(&file))
     });
-    let title = format!("mpiwhy: {}, {}", verdict_word(report), job_name(report));
-    let mut lines = vec![report.verdict.summary.clone()];
+    let verdict = report.diagnosis.kind.word();
+    let title = escape_property(&format!("mpiwhy: {verdict}, {}", job_name(report)));
+    let sentences = Sentences::new(report, false);
+    let mut lines = vec![sentences.summary()];
     for group in groups {
-        let noun = if group.ranks.len() == 1 {
-            "Rank"
-        } else {
-            "Ranks"
+        let call = match &group.situation {
+            Situation::Mpi(call) => escape(call),
+            _ => "no MPI call".into(),
         };
-        let call = group.call.as_deref().unwrap_or("no MPI call");
+        let noun = agree(&group.ranks, "Rank", "Ranks");
         lines.push(format!("{noun} {}, in {call}", group.ranks));
-        lines.extend(group.details.iter().map(|detail| format!("  {detail}")));
+        lines.extend(sentences.details(group).iter().map(|it| format!("  {it}")));
     }
-    if let Some(cause) = report.causes.first() {
-        lines.extend([cause.explanation.clone(), cause.fix.clone()]);
-    }
-    let message = escape_data(&lines.iter().map(|line| escape(line)).join("\n"));
-    let command = format!(
-        "::{level} {place}title={}::{message}\n",
-        escape_property(&title)
-    );
+    lines.extend(sentences.causes().take(1).flatten().map(|it| it.text));
+    let message = escape_data(&lines.join("\n"));
+    let command = format!("::{level} {place}title={title}::{message}\n");
     // A test runner that puts a prefix before this line would leave it to the older syntax.
     defuse_brackets(&command)
 }

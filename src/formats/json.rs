@@ -1,17 +1,62 @@
-//! The JSON report of a run, which `docs/watchdog.md` describes.
+//! The JSON report of a job or a run. The schema is derived from these types, and has their names.
 
 use std::io::{self, Write};
 use std::time::Duration;
 
+use analyzers::{Situation, Standing, VerdictKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use snapshot::{Gap, Missing};
-use snapshot::{RankSet, Snapshot};
+use snapshot::{Gap, Missing, RankSet, Snapshot};
 
-use crate::output::write_json;
-use crate::report::run::{Ending, Finding, Outcome, Trigger};
-use crate::report::{Origin, Report, SCHEMA};
-use crate::watchdog::text;
+use super::subject::{Options, Subject};
+use crate::report::run::{DiagnosedJob, Ending, Outcome, Trigger};
+use crate::report::{self, Provenance, SCHEMA};
+use crate::wording::run::conclusion;
+use crate::wording::{Line, Sentences};
+
+/// The diagnosis of a job, with the snapshot that it came from.
+#[derive(Serialize, JsonSchema)]
+pub struct Report<'a> {
+    #[schemars(extend("const" = SCHEMA))]
+    schema: u32,
+    #[serde(flatten)]
+    origin: &'a Provenance,
+    verdict: Verdict<'a>,
+    causes: Vec<Cause>,
+    /// The ranks to which `groups` was narrowed, if it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shown: Option<&'a RankSet>,
+    groups: Vec<Group<'a>>,
+    gaps: &'a [Gap],
+    snapshot: &'a Snapshot,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Verdict<'a> {
+    pub kind: VerdictKind,
+    culprits: &'a RankSet,
+    victims: &'a RankSet,
+    pub summary: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Cause {
+    kind: &'static str,
+    explanation: String,
+    fix: String,
+}
+
+/// Ranks that do the same thing at the same place.
+#[derive(Serialize, JsonSchema)]
+struct Group<'a> {
+    ranks: &'a RankSet,
+    standing: Standing,
+    call: Option<&'a str>,
+    function: Option<&'a str>,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    details: Vec<String>,
+}
 
 /// What `run` writes: its gravest diagnosis, the others, and how the command ended.
 #[derive(Serialize, JsonSchema)]
@@ -31,7 +76,7 @@ enum Main<'a> {
         #[schemars(extend("const" = SCHEMA))]
         schema: u32,
         #[serde(flatten)]
-        origin: &'a Origin,
+        origin: &'a Provenance,
         verdict: NoVerdict,
         causes: [(); 0],
         groups: [(); 0],
@@ -43,7 +88,7 @@ enum Main<'a> {
 #[derive(Serialize, JsonSchema)]
 struct Diagnosis<'a> {
     #[serde(flatten)]
-    report: &'a Report,
+    report: Report<'a>,
     trigger: Trigger,
     after_ms: u64,
 }
@@ -83,8 +128,56 @@ pub struct Run {
     summary: String,
 }
 
+impl<'a> Report<'a> {
+    pub fn of(report: &'a report::Report) -> Self {
+        let (sentences, diagnosis) = (Sentences::new(report, false), &report.diagnosis);
+        let causes = diagnosis.causes.iter().zip(sentences.causes());
+        let causes = causes.map(|(cause, [explanation, fix])| Cause {
+            kind: cause.name(),
+            explanation: explanation.text,
+            fix: fix.text,
+        });
+        let groups = diagnosis.groups.iter().map(|group| {
+            let (site, details) = (group.path.last(), sentences.details(group));
+            Group {
+                ranks: &group.ranks,
+                standing: group.standing,
+                call: match &group.situation {
+                    Situation::Mpi(name) => Some(name),
+                    _ => None,
+                },
+                function: site.and_then(|it| it.function.as_deref()),
+                file: site.and_then(|it| it.file.as_deref()),
+                line: site.and_then(|it| it.line),
+                details: details.iter().map(Line::to_string).collect(),
+            }
+        });
+        Self {
+            schema: SCHEMA,
+            origin: &report.origin,
+            verdict: Verdict::of(report),
+            causes: causes.collect(),
+            shown: report.shown.as_ref(),
+            groups: groups.collect(),
+            gaps: &report.snapshot.gaps,
+            snapshot: &report.snapshot,
+        }
+    }
+}
+
+impl<'a> Verdict<'a> {
+    pub fn of(report: &'a report::Report) -> Self {
+        Self {
+            kind: report.diagnosis.kind,
+            culprits: &report.diagnosis.culprits,
+            victims: &report.diagnosis.victims,
+            summary: Sentences::new(report, false).summary(),
+        }
+    }
+}
+
 impl Run {
-    pub fn into_outcome(self, findings: Vec<Finding>, origin: Origin) -> Outcome {
+    pub fn into_outcome(self, findings: Vec<DiagnosedJob>, origin: Provenance) -> Outcome {
         let status = self.command_status.unwrap_or_default();
         Outcome {
             origin,
@@ -107,23 +200,34 @@ impl Run {
     }
 }
 
-pub(super) fn write(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn write(subject: Subject, _: &Options, out: &mut dyn Write) -> io::Result<()> {
+    match subject {
+        Subject::Job(report) => write_json(&Report::of(report), out),
+        Subject::Run(outcome) => write_json(&run_report(outcome), out),
+    }
+}
+
+pub fn write_json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
+}
+
+fn run_report(outcome: &Outcome) -> RunReport<'_> {
     let worst = outcome.worst();
-    let is_other = |finding: &&Finding| !worst.is_some_and(|it| std::ptr::eq(it, *finding));
+    let is_other = |job: &&DiagnosedJob| !worst.is_some_and(|it| std::ptr::eq(it, *job));
     let others = outcome.findings.iter().filter(is_other);
-    let document = RunReport {
+    RunReport {
         main: worst.map_or_else(|| blank(outcome), |it| Main::Diagnosis(diagnosis(it))),
         others: others.map(diagnosis).collect(),
         run: run(outcome),
-    };
-    write_json(&document, out)
+    }
 }
 
-fn diagnosis(finding: &Finding) -> Diagnosis<'_> {
+fn diagnosis(job: &DiagnosedJob) -> Diagnosis<'_> {
     Diagnosis {
-        report: &finding.report,
-        trigger: finding.trigger,
-        after_ms: finding.after.as_millis() as u64,
+        report: Report::of(&job.report),
+        trigger: job.trigger,
+        after_ms: job.after.as_millis() as u64,
     }
 }
 
@@ -142,7 +246,7 @@ fn blank(outcome: &Outcome) -> Main<'_> {
             },
             culprits: RankSet::default(),
             victims: RankSet::default(),
-            summary: text::conclusion(outcome),
+            summary: conclusion(outcome),
         },
         causes: [],
         groups: [],
@@ -169,6 +273,6 @@ fn run(outcome: &Outcome) -> Run {
         strict: outcome.strict,
         unwatched: outcome.unwatched.clone(),
         unchecked: outcome.unchecked.clone(),
-        summary: text::conclusion(outcome),
+        summary: conclusion(outcome),
     }
 }

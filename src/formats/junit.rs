@@ -4,71 +4,79 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use analyzers::VerdictKind;
+use quick_junit::NonSuccessKind::{Error, Failure};
 use quick_junit::{NonSuccessKind, Property, TestCase, TestCaseStatus, TestSuite};
 
-use super::ci::{diagnosis_text, finding_text, job_name, verdict_word};
-use crate::render::escape;
+use super::subject::{Options, Subject};
+use super::text::{self, page::colourless};
+use crate::escape::escape;
 use crate::report::Report;
-use crate::watchdog::outcome::{Ending, Finding, Outcome, Trigger};
-use crate::watchdog::text;
+use crate::report::run::{DiagnosedJob, Ending, Outcome, Trigger};
+use crate::wording::Sentences;
+use crate::wording::run::{command, fate, job_name, unchecked};
 
 const SUITE: &str = "mpiwhy";
 
+/// How a case did not pass, and the type that it gives for that.
+type Problem = (NonSuccessKind, &'static str);
+const TIMEOUT: Problem = (Failure, "timeout");
+/// An error rather than a failure, since nothing says that the job was at fault.
+const CANCELLED: Problem = (Error, "cancelled");
+
+pub(super) fn write(subject: Subject, _: &Options, out: &mut dyn Write) -> io::Result<()> {
+    match subject {
+        Subject::Job(report) => write_suite(TestSuite::new(SUITE), [of_report(report)], out),
+        Subject::Run(outcome) => of_run(outcome, out),
+    }
+}
+
 /// One look at a job, which passes if the job is progressing.
-pub fn of_report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let text = diagnosis_text(report);
-    let case = if report.verdict.kind == VerdictKind::Progressing {
-        passed(job_name(report), text)
-    } else {
-        let mut status = failure(verdict_word(report), &report.verdict.summary);
-        status.set_description(text);
-        TestCase::new(job_name(report), status)
-    };
-    write(TestSuite::new(SUITE), [case], out)
+fn of_report(report: &Report) -> TestCase {
+    let text = colourless(|out| text::diagnosis(report, &Options::default(), out));
+    match report.diagnosis.kind {
+        VerdictKind::Progressing => passed(job_name(report), text),
+        kind => failed(report, (Failure, kind.word()), text),
+    }
 }
 
 /// The cases are about hangs: a command that fails in another way has its own status to say so.
-pub fn of_run(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+fn of_run(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     let findings = outcome.findings.iter();
-    let mut cases: Vec<_> = findings.map(|it| of_finding(outcome, it)).collect();
+    let mut cases: Vec<_> = findings.map(|it| of_job(outcome, it)).collect();
     if outcome.worst().is_none() || outcome.unwatched.is_some() {
         cases.push(of_command(outcome));
     }
     if let Some(ranks) = &outcome.unchecked {
-        let status = unsuccessful(NonSuccessKind::Error, "unchecked", &text::unchecked(ranks));
+        let status = unsuccessful((Error, "unchecked"), &unchecked(ranks));
         cases.push(TestCase::new("--strict", status));
     }
     let mut suite = TestSuite::new(SUITE);
     suite.set_time(outcome.elapsed).add_properties([
-        Property::new("command", escape(&outcome.command_line())),
+        Property::new("command", command(outcome)),
         Property::new("try", outcome.attempt.to_string()),
         Property::new("strict", outcome.strict.to_string()),
     ]);
-    write(suite, cases, out)
+    write_suite(suite, cases, out)
 }
 
-fn of_finding(outcome: &Outcome, finding: &Finding) -> TestCase {
-    let report = &finding.report;
-    let summary = &report.verdict.summary;
-    let mut status = match finding.trigger {
-        _ if outcome.is_past(finding) => {
-            return passed(job_name(report), finding_text(outcome, finding));
-        }
-        Trigger::Deadlock => failure("deadlock", summary),
-        Trigger::Stall | Trigger::Idle | Trigger::Recovered => failure("stalled", summary),
-        Trigger::Timeout => failure("timeout", summary),
-        Trigger::Cancellation => cancelled(summary),
+fn of_job(outcome: &Outcome, job: &DiagnosedJob) -> TestCase {
+    let text = colourless(|out| text::job(outcome, job, &Options::default(), out));
+    let problem = match job.trigger {
+        _ if outcome.is_past(job) => return passed(job_name(&job.report), text),
+        Trigger::Deadlock => (Failure, "deadlock"),
+        Trigger::Stall | Trigger::Idle | Trigger::Recovered => (Failure, "stalled"),
+        Trigger::Timeout => TIMEOUT,
+        Trigger::Cancellation => CANCELLED,
     };
-    status.set_description(finding_text(outcome, finding));
-    TestCase::new(job_name(report), status)
+    failed(&job.report, problem, text)
 }
 
 fn of_command(outcome: &Outcome) -> TestCase {
-    let name = escape(&outcome.command_line());
-    let ending = format!("The command {}.", outcome.ending.in_words());
+    let name = command(outcome);
+    let ending = format!("The command {}.", fate(outcome.ending));
     let mut case = match (outcome.ending, &outcome.unwatched) {
-        (Ending::TimedOut, _) => TestCase::new(name, failure("timeout", &ending)),
-        (Ending::Cancelled(_), _) => TestCase::new(name, cancelled(&ending)),
+        (Ending::TimedOut, _) => TestCase::new(name, unsuccessful(TIMEOUT, &ending)),
+        (Ending::Cancelled(_), _) => TestCase::new(name, unsuccessful(CANCELLED, &ending)),
         (_, Some(reason)) => {
             let mut status = TestCaseStatus::skipped();
             status.set_message(escape(reason));
@@ -86,22 +94,19 @@ fn passed(name: String, text: String) -> TestCase {
     case
 }
 
-fn failure(kind: &str, message: &str) -> TestCaseStatus {
-    unsuccessful(NonSuccessKind::Failure, kind, message)
+fn failed(report: &Report, problem: Problem, text: String) -> TestCase {
+    let mut status = unsuccessful(problem, &Sentences::new(report, false).summary());
+    status.set_description(text);
+    TestCase::new(job_name(report), status)
 }
 
-/// An error rather than a failure, since nothing says that the job was at fault.
-fn cancelled(message: &str) -> TestCaseStatus {
-    unsuccessful(NonSuccessKind::Error, "cancelled", message)
-}
-
-fn unsuccessful(how: NonSuccessKind, kind: &str, message: &str) -> TestCaseStatus {
+fn unsuccessful((how, kind): Problem, message: &str) -> TestCaseStatus {
     let mut status = TestCaseStatus::non_success(how);
-    status.set_type(kind).set_message(escape(message));
+    status.set_type(kind).set_message(message);
     status
 }
 
-fn write(
+fn write_suite(
     mut suite: TestSuite,
     cases: impl IntoIterator<Item = TestCase>,
     out: &mut dyn Write,

@@ -2,86 +2,108 @@
 
 use std::io::{self, Write};
 
-use analyzers::Standing;
 use itertools::Itertools;
 
-use crate::formats::html::marks as words;
-use crate::render::names::{agree, count};
-use crate::render::plain::fence_for;
-use crate::render::{self, Narrator, Options};
-use crate::report::Report;
+use super::subject::{Options, Subject};
+use super::text::{self, page::colourless};
+use crate::report::{Report, narrowed};
+use crate::wording::{self, List, Paragraph, Section, Sentences};
 
 const GROUPS: usize = 12;
 const GAPS: usize = 8;
 
-pub fn write(report: &Report, options: Options, out: &mut dyn Write) -> io::Result<()> {
-    let (snapshot, groups) = (&report.snapshot, &report.diagnosis.groups);
-    let narrator = Narrator::new(snapshot, &report.diagnosis, options.full);
-    let (terms, verdict) = (narrator.terms, words::verdict(report.verdict.kind));
-    writeln!(out, "**{verdict}:** {}\n", prose(&narrator.summary()))?;
-    if let Some(ranks) = &report.shown {
-        let only = terms.subject(ranks, "is", "are");
-        writeln!(out, "Only {} shown.\n", prose(&only))?;
+pub(super) fn write(subject: Subject, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let outcome = match subject {
+        Subject::Job(report) => return job(report, options, out),
+        Subject::Run(outcome) => outcome,
+    };
+    for each in outcome.findings.iter().filter(|it| !outcome.is_past(it)) {
+        job(&each.report, options, out)?;
+        writeln!(out)?;
     }
-    for group in groups.iter().take(options.limit(GROUPS)) {
-        let ranks = prose(&terms.ranks(&group.ranks));
-        let mark = match group.standing {
-            Standing::Culprit => agree(&group.ranks, " (culprit)", " (culprits)"),
-            _ if group.moving => " (moving)",
-            _ => "",
-        };
-        let doing = [narrator.activity(group)].into_iter();
-        let doing = doing.chain(words::site(terms, group)).join(" in ");
-        writeln!(out, "- **{ranks}**{mark}: {}", prose(&doing))?;
-        for detail in narrator.details(group) {
-            let indent = if detail.starts_with(' ') { "  " } else { "" };
-            writeln!(out, "  {indent}- {}", prose(&detail))?;
-        }
+    write!(
+        out,
+        "{}",
+        code_block(wording::run::ending(outcome).trim_end())
+    )
+}
+
+fn job(report: &Report, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let sentences = &Sentences::new(report, options.full);
+    writeln!(out, "{}\n", paragraph(&sentences.verdict()))?;
+    if let Some(narrowing) = sentences.narrowing() {
+        writeln!(out, "{}\n", prose(&narrowing))?;
     }
-    omitted(out, groups.len(), options.limit(GROUPS), "more group")?;
-    for (heading, cause) in words::causes(report, &narrator) {
-        writeln!(out, "\n**{heading}:** {}", prose(&cause.explanation))?;
-        writeln!(out, "\n**What to do:** {}", prose(&cause.fix))?;
+    groups(sentences, out)?;
+    for words in sentences.causes().flatten() {
+        writeln!(out, "\n{}", paragraph(&words))?;
     }
-    if !report.gaps.is_empty() {
+    let gaps = sentences.names.gaps(report.snapshot.gaps.iter(), GAPS);
+    if !gaps.shown.is_empty() {
         writeln!(out, "\n**Not read:**\n")?;
     }
-    for gap in report.gaps.iter().take(options.limit(GAPS)) {
-        let (missing, why) = words::gap(terms, gap);
-        writeln!(out, "- {}: {}", prose(&missing), prose(&why))?;
+    for gap in gaps.shown {
+        writeln!(out, "- {}: {}", prose(&gap.label), prose(&gap.text))?;
     }
-    omitted(out, report.gaps.len(), options.limit(GAPS), "more gap")?;
-    let facts = render::facts(snapshot, &report.origin, options);
-    let mut facts = facts.into_iter().flat_map(|fact| {
-        let names = [fact.name].into_iter().chain(std::iter::repeat(""));
-        names
-            .zip(fact.all_lines())
-            .map(|(name, it)| format!("{name:11}{it}"))
+    (gaps.omitted.iter()).try_for_each(|it| writeln!(out, "- {it}"))?;
+    let (whole, shown) = (&report.snapshot, report.shown.as_ref());
+    let stacks = colourless(|out| text::stacks(&narrowed(whole, shown), options, out));
+    let analysis = &report.diagnosis.analysis;
+    let queues = colourless(|out| text::queues_of(whole, analysis, shown, options, out));
+    let facts = sentences.names.facts(&report.origin, true).into_iter();
+    let mut facts = facts.flat_map(|Section { mut heading, lines }| {
+        (lines.into_lines()).map(move |it| format!("{:11}{it}", std::mem::take(&mut heading)))
     });
-    let shown = report.shown.as_ref();
-    let part = render::narrowed(snapshot, shown);
-    let stacks = words::plain(|out| render::stacks(&part, &options, out));
-    let queues = words::plain(|out| render::queues_of(snapshot, shown, &options, out));
-    let calls = words::plain(|out| narrator.last_calls(shown, out));
     let sections = [
         ("Stacks", stacks),
         ("Queues", queues),
-        ("Last calls", calls),
+        (
+            "Last calls",
+            colourless(|out| text::last_calls(sentences, out)),
+        ),
         ("Job", facts.join("\n")),
     ];
     for (heading, text) in sections.iter().filter(|(_, text)| !text.is_empty()) {
-        let fence = fence_for(text, 3);
         writeln!(out, "\n<details><summary>{heading}</summary>\n")?;
-        writeln!(out, "{fence}text\n{text}\n{fence}\n\n</details>")?;
+        writeln!(out, "{}\n</details>", code_block(text.trim_matches('\n')))?;
     }
     Ok(())
 }
 
-fn omitted(out: &mut dyn Write, total: usize, limit: usize, what: &str) -> io::Result<()> {
-    match total.saturating_sub(limit) {
-        0 => Ok(()),
-        more => writeln!(out, "- … and {}", count(more, what)),
+fn groups(sentences: &Sentences, out: &mut dyn Write) -> io::Result<()> {
+    let groups = sentences.diagnosis.groups.iter();
+    let groups = List::new(groups, sentences.names.limit(GROUPS), "group");
+    for group in groups.shown {
+        let heading = sentences.heading(group);
+        let mark = heading.blame.or(group.moving.then_some("moving"));
+        let mark = mark.map_or(String::new(), |it| format!(" ({it})"));
+        let doing = [heading.activity].iter().chain(&heading.site).join(" in ");
+        writeln!(
+            out,
+            "- **{}**{mark}: {}",
+            prose(&heading.ranks),
+            prose(&doing)
+        )?;
+        for line in sentences.details(group) {
+            writeln!(out, "  {}- {}", "  ".repeat(line.depth), prose(&line.text))?;
+        }
     }
+    (groups.omitted.iter()).try_for_each(|it| writeln!(out, "- {it}"))
+}
+
+fn paragraph(words: &Paragraph) -> String {
+    format!("**{}:** {}", words.label, prose(&words.text))
+}
+
+pub fn code_block(text: &str) -> String {
+    let fence = fence_for(text, 3);
+    format!("{fence}text\n{text}\n{fence}\n")
+}
+
+/// Backticks that nothing in `text` can close.
+pub(super) fn fence_for(text: &str, least: usize) -> String {
+    let longest = text.split(|it| it != '`').map(str::len).max();
+    "`".repeat(least.max(longest.unwrap_or(0) + 1))
 }
 
 /// Sets as code every word that is more than letters and digits. Backslashes would stop markup,
@@ -95,10 +117,8 @@ pub(super) fn prose(text: &str) -> String {
             return word.to_owned();
         }
         let (before, after) = (&word[..word.len() - rest.len()], &rest[core.len()..]);
-        let (fence, pad) = (
-            fence_for(core, 1),
-            if core.contains('`') { " " } else { "" },
-        );
+        let fence = fence_for(core, 1);
+        let pad = if core.contains('`') { " " } else { "" };
         format!("{before}{fence}{pad}{core}{pad}{fence}{after}")
     };
     text.split_whitespace().map(word).join(" ")

@@ -1,49 +1,51 @@
-//! A run in each format.
+//! Lays out the wording of a job or a run. A format is a module with a `write`, listed below.
 
-mod ci;
 pub mod dot;
 pub mod github;
 pub mod html;
 pub mod json;
-pub mod junit;
+mod junit;
 pub mod markdown;
-pub mod plain;
+mod subject;
 #[cfg(test)]
 mod tests;
 pub mod text;
 
 use std::io::{self, Write};
 
-use crate::output::DiagnosisFormat;
-use crate::render::{self};
-use crate::report::run::Outcome;
-use crate::wording::run;
+use clap::ValueEnum;
 
-impl Outcome {
-    /// A page or a graph is of one job: the first with the gravest verdict.
-    pub fn write(
-        &self,
-        format: DiagnosisFormat,
-        view: &render::Options,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        let ending = || plain::colourless(|out| run::ending(self, out));
-        match (format, self.worst()) {
-            (DiagnosisFormat::Text, _) => run::outcome(self, view, out),
-            (DiagnosisFormat::Json, _) => json::write(self, out),
-            (DiagnosisFormat::Junit, _) => junit::of_run(self, out),
-            (DiagnosisFormat::Html | DiagnosisFormat::Dot, Some(worst)) => {
-                worst.report.write(format, view, out)
-            }
-            (DiagnosisFormat::Html, None) => plain::html(&ending(), out),
-            (DiagnosisFormat::Dot, None) => plain::dot(&ending(), out),
-            (DiagnosisFormat::Markdown, _) => {
-                for finding in self.findings.iter().filter(|it| !self.is_past(it)) {
-                    markdown::write(&finding.report, *view, out)?;
-                    writeln!(out)?;
-                }
-                plain::markdown(&ending(), out)
-            }
+pub use subject::{Options, Subject};
+
+type Writer = fn(Subject, &Options, &mut dyn Write) -> io::Result<()>;
+
+/// The formats of a result that has a verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum DiagnosisFormat {
+    Text,
+    Json,
+    #[value(alias = "xml")]
+    Junit,
+    #[value(alias = "htm")]
+    Html,
+    Dot,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+impl DiagnosisFormat {
+    pub fn extension_and_writer(self) -> (&'static str, Writer) {
+        match self {
+            Self::Text => ("txt", text::write),
+            Self::Json => ("json", json::write),
+            Self::Junit => ("xml", junit::write),
+            Self::Html => ("html", html::write),
+            Self::Dot => ("dot", dot::write),
+            Self::Markdown => ("md", markdown::write),
         }
+    }
+
+    pub fn write(self, subject: Subject, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+        self.extension_and_writer().1(subject, options, out)
     }
 }

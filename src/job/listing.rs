@@ -11,7 +11,7 @@ use snapshot::{Launcher, Pid};
 
 use crate::output::{self, Format};
 use crate::secrets::mask;
-use crate::wording::names::escape;
+use crate::wording::terms::escape;
 
 #[derive(Serialize)]
 struct Listing<'a> {

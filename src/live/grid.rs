@@ -155,12 +155,15 @@ impl Grid {
         };
         match self.shape {
             Shape::Card => {
-                let row = cell.row.map(|row| &sample.rows[row]);
-                let (activity, place) = row.map_or(("", ""), |it| (&it.activity, &it.location));
+                let group = cell.row.map(|row| &sample.report.diagnosis.groups[row]);
+                let heading = group
+                    .map(|it| sample.sentences().heading(it))
+                    .unwrap_or_default();
+                let (activity, place) = (heading.activity, heading.location.unwrap_or_default());
                 // The end of a place, its line, says most.
                 let excess = place.chars().count().saturating_sub(width - 2);
                 let place: String = match excess {
-                    0 => place.into(),
+                    0 => place,
                     _ => "…".chars().chain(place.chars().skip(excess + 1)).collect(),
                 };
                 vec![
@@ -185,7 +188,7 @@ impl Grid {
 /// The style of a cell. Without colour, only a culprit's stands out.
 pub fn chip(sample: &Sample, colour: Color, is_culprit: bool, has_colour: bool) -> Style {
     match is_culprit {
-        true => badge(sample.report.verdict.kind, has_colour),
+        true => badge(sample.report.diagnosis.kind, has_colour),
         false => plain_chip(colour),
     }
 }

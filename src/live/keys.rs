@@ -68,7 +68,7 @@ impl View {
     }
 
     pub fn follow(&mut self, sample: &Sample) {
-        if let Some(culprit) = sample.report.verdict.culprits.first()
+        if let Some(culprit) = sample.report.diagnosis.culprits.first()
             && !self.has_chosen
             && self.panel != Panel::Rank
         {

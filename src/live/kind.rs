@@ -2,22 +2,7 @@
 
 use analyzers::{Group, Situation};
 use ratatui::style::Color;
-use snapshot::Condition;
-
-/// Parts of the names of calls, in the order in which they are tried.
-const CALLS: [(Kind, &[&str]); 6] = [
-    (Kind::Wait, &["wait", "test", "sendrecv"]),
-    (Kind::Receive, &["recv", "probe"]),
-    (Kind::Send, &["send"]),
-    (Kind::Init, &["mpi_init"]),
-    (Kind::Finalize, &["finalize"]),
-    (
-        Kind::Collective,
-        &[
-            "barrier", "bcast", "gather", "scatter", "reduce", "alltoall", "scan", "fence",
-        ],
-    ),
-];
+use snapshot::{Condition, calls};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -52,6 +37,7 @@ impl Kind {
     ];
 
     pub fn of(group: &Group) -> Self {
+        use calls::Kind::*;
         match (group.condition, &group.situation) {
             (Condition::Stopped, _) => Self::Stopped,
             (Condition::Exited { .. } | Condition::Killed { .. }, _) => Self::Ended,
@@ -59,12 +45,16 @@ impl Kind {
             (_, Situation::System(_)) => Self::Asleep,
             (_, Situation::Unknown | Situation::Unseen) => Self::Unread,
             (_, Situation::Mpi(call)) => {
-                let call = call.to_ascii_lowercase();
-                let mut known = CALLS.iter();
-                match known.find(|(_, parts)| parts.iter().any(|part| call.contains(part))) {
-                    Some(&(kind, _)) => kind,
-                    None if group.gatherings.is_empty() => Self::OtherMpi,
-                    None => Self::Collective,
+                let call = calls::of(call);
+                match call.starts.unwrap_or(call.kind) {
+                    CompleteAll | CompleteAny | SendReceive | ExposureEpoch => Self::Wait,
+                    Receive | MatchedReceive | Probe => Self::Receive,
+                    Send(_) => Self::Send,
+                    Init => Self::Init,
+                    Finalize => Self::Finalize,
+                    Collective(_) => Self::Collective,
+                    _ if group.collectives.is_empty() => Self::OtherMpi,
+                    _ => Self::Collective,
                 }
             }
         }

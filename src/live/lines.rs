@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use itertools::Itertools;
 
-use super::sample::{Sample, verdict_name};
+use super::sample::Sample;
 use super::sampler::{Sampler, Turn};
 use crate::{output, status};
 
@@ -20,7 +20,7 @@ pub fn in_lines(mut sampler: Sampler) -> anyhow::Result<ExitCode> {
         let (text, status) = match sampler.take()? {
             Turn::Sampled(sample) => (line(&sample), None),
             Turn::Last(sample) => {
-                let status = status::of_verdict(sample.report.verdict.kind);
+                let status = status::of_verdict(sample.report.diagnosis.kind);
                 (line(&sample), Some(status))
             }
             Turn::JobEnded => (JOB_ENDED.to_owned(), Some(ExitCode::SUCCESS)),
@@ -56,9 +56,6 @@ pub(super) fn line(sample: &Sample) -> String {
     };
     let still = sample.cells.iter().map(|cell| cell.still).min();
     let still = still.map_or("no ranks".into(), |still| still.in_words());
-    let (verdict, summary) = (
-        verdict_name(sample.report.verdict.kind),
-        &sample.report.verdict.summary,
-    );
+    let (verdict, summary) = (sample.verdict_name(), sample.sentences().summary());
     format!("{verdict:11}  [{letters}]  {still}: {summary}")
 }

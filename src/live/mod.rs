@@ -13,6 +13,5 @@ mod terminal;
 mod tests;
 
 pub use lines::{in_lines, print_while_read};
-pub use sample::verdict_name;
 pub use sampler::Sampler;
 pub use terminal::on_screen;

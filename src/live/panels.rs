@@ -12,9 +12,12 @@ use super::grid::{chip, plain_chip};
 use super::keys::{KEYS, Panel, View};
 use super::kind::Kind;
 use super::sample::{Sample, Stillness};
-use crate::per_rank;
-use crate::render::names::{Terms, bytes, count, escape, file_name};
-use crate::render::{self, Narrator};
+use crate::escape::escape;
+use crate::formats::Options;
+use crate::formats::text::{self, page::STRONG};
+use crate::report::one_rank;
+use crate::wording::grammar::{bytes, file_name};
+use crate::wording::{List, Names, PARTLY_READ, Paragraph, Sentences};
 
 const MOST_GROUPS: usize = 12;
 const MOST_QUEUED: usize = 500;
@@ -43,26 +46,23 @@ pub fn of(sample: &Sample, view: &View, width: usize) -> (String, Lines) {
 /// The selected rank in a few words.
 pub fn chosen(sample: &Sample, view: &View) -> Option<String> {
     let cell = sample.cells.get(view.selected)?;
-    let row = &sample.rows[cell.row?];
+    let group = &sample.report.diagnosis.groups[cell.row?];
+    let heading = sample.sentences().heading(group);
     let (rank, still) = (format!("rank {}", view.selected), cell.still.in_words());
     let culprit = if cell.is_culprit { "culprit" } else { "" };
-    let facts = [&rank, culprit, &row.activity, &row.location, &still];
+    let location = heading.location.unwrap_or_default();
+    let facts = [&rank, culprit, &heading.activity, &location, &still];
     Some(facts.iter().filter(|it| !it.is_empty()).join(" · "))
 }
 
 fn groups(sample: &Sample, view: &View, width: usize) -> Lines {
-    let groups = &sample.report.diagnosis.groups;
-    let rows = groups.iter().zip(&sample.rows).take(MOST_GROUPS);
-    let texts = rows.clone().map(|(group, row)| {
-        let ranks = sample.terms().set(&group.ranks);
-        let (activity, still) = (row.activity.clone(), row.still.in_words());
-        [
-            ranks,
-            activity,
-            row.location.clone(),
-            still,
-            row.function.clone(),
-        ]
+    let sentences = sample.sentences();
+    let rows = sentences.diagnosis.groups.iter().zip(&sample.rows);
+    let rows = List::new(rows, MOST_GROUPS, "group");
+    let texts = rows.shown.iter().map(|(group, row)| {
+        let (ranks, it) = (sentences.names.set(&group.ranks), sentences.heading(group));
+        let (location, still) = (it.location.unwrap_or_default(), row.still.in_words());
+        [ranks, it.activity, location, still, it.function]
     });
     let texts = texts.collect_vec();
     let widest = |column: usize| texts.iter().map(|row| row[column].chars().count()).max();
@@ -72,16 +72,12 @@ fn groups(sample: &Sample, view: &View, width: usize) -> Lines {
     let columns = widths.len() - usize::from(!fits);
     let plain = Style::new();
     let styles = [plain.bold(), plain, plain.cyan(), plain, plain.dim()];
-    let lines = rows.zip(&texts).map(|((group, row), texts)| {
+    let lines = rows.shown.iter().zip(&texts).map(|((group, row), texts)| {
         let is_culprit = group.standing == Standing::Culprit;
         let letter = row.kind.letter(row.still == Stillness::Moving);
         let mark = if is_culprit { '!' } else { ' ' };
-        let style = chip(
-            sample,
-            row.kind.colour(row.shade),
-            is_culprit,
-            view.has_colour,
-        );
+        let colour = row.kind.colour(row.shade);
+        let style = chip(sample, colour, is_culprit, view.has_colour);
         let cells = itertools::izip!(texts, widths, styles)
             .take(columns)
             .map(|(text, width, style)| Span::styled(format!("  {text:width$}"), style));
@@ -89,44 +85,34 @@ fn groups(sample: &Sample, view: &View, width: usize) -> Lines {
         Line::from_iter([key].into_iter().chain(cells))
     });
     let mut lines = lines.collect_vec();
-    if groups.len() > MOST_GROUPS {
-        let more = count(groups.len() - MOST_GROUPS, "more group");
-        lines.push(format!("… and {more}").dim().into());
-    }
-    if let Some(cause) = sample.report.causes.first() {
-        let (bold, text) = (render::page::STRONG, &cause.explanation);
+    lines.extend(rows.omitted.map(|it| it.to_string().dim().into()));
+    if let Some(cause) = sentences.brief_cause() {
         lines.push(Line::default());
-        lines.extend(wrapped(&format!("{bold}Why:{bold:#} {text}"), width));
-        lines.extend(wrapped(
-            &format!("{bold}Next:{bold:#} {}", cause.fix),
-            width,
-        ));
+        for Paragraph { label, text } in cause {
+            lines.extend(wrapped(
+                &format!("{STRONG}{label}:{STRONG:#} {text}"),
+                width,
+            ));
+        }
     }
     lines
 }
 
 fn one_rank(sample: &Sample, state: &RankState, full: bool, width: usize) -> Lines {
-    let terms = Terms {
-        full,
-        ..sample.terms()
-    };
-    let threads = state.threads.iter();
+    let sentences = Sentences::new(&sample.report, full);
+    let (names, threads) = (sentences.names, state.threads.iter());
     let threads = threads.filter(|thread| full || thread.role != Role::Helper);
-    let mut lines = threads.flat_map(|it| stack(terms, it)).collect_vec();
-    lines.extend(queues(terms, state));
-    let diagnosis = &sample.report.diagnosis;
-    let narrator = Narrator::new(terms.snapshot, diagnosis, full);
-    let groups = diagnosis.groups.iter();
+    let mut lines = threads.flat_map(|it| stack(names, it)).collect_vec();
+    lines.extend(queues(names, state));
+    let groups = sentences.diagnosis.groups.iter();
     for group in groups.filter(|group| group.ranks.contains(state.rank)) {
-        let details = narrator.details(group);
+        let details = sentences.details(group);
         if !details.is_empty() {
-            let heading = format!("Its group, {}", terms.ranks(&group.ranks));
+            let heading = format!("Its group, {}", names.ranks(&group.ranks));
             lines.push(heading.bold().into());
-            lines.extend(
-                details
-                    .iter()
-                    .flat_map(|it| wrapped(&format!("  {it}"), width)),
-            );
+        }
+        for detail in details {
+            lines.extend(wrapped(&format!("  {detail}"), width));
         }
     }
     lines.extend(gaps(sample, state.rank, width));
@@ -134,21 +120,21 @@ fn one_rank(sample: &Sample, state: &RankState, full: bool, width: usize) -> Lin
 }
 
 /// Innermost frame first, so that a short panel shows the call.
-fn stack(terms: Terms, thread: &Thread) -> Lines {
+fn stack(names: Names, thread: &Thread) -> Lines {
     let heading = match thread.role {
         Role::Main => "Stack".into(),
         _ => format!("Stack of thread {}", thread.tid),
     };
     let frames = thread.stack.iter();
     let frames = frames
-        .flat_map(|&id| terms.snapshot.frames_of(id))
+        .flat_map(|&id| names.snapshot.frames_of(id))
         .collect_vec();
     let mut shown = &frames[..];
-    if !terms.full {
-        shown = &shown[per_rank::from_main(shown)];
-        shown = &shown[per_rank::up_to_mpi(shown)];
+    if !names.full {
+        shown = &shown[one_rank::from_main(shown)];
+        shown = &shown[one_rank::up_to_mpi(shown)];
     }
-    let name = |frame: &snapshot::Frame| terms.name(frame.function.as_deref().unwrap_or("??"));
+    let name = |frame: &snapshot::Frame| names.name(frame.function.as_deref().unwrap_or("??"));
     let width = shown.iter().map(|it| name(it).chars().count()).max();
     let width = width.unwrap_or(0).min(40);
     let lines = shown.iter().rev().map(|frame| {
@@ -170,10 +156,10 @@ fn stack(terms: Terms, thread: &Thread) -> Lines {
         .collect()
 }
 
-fn queues(terms: Terms, state: &RankState) -> Lines {
-    let queued = per_rank::queued(state);
+fn queues(names: Names, state: &RankState) -> Lines {
+    let queued = List::new(one_rank::queued(state).into_iter(), MOST_QUEUED, "");
     let mut lines: Lines = vec!["Queues".bold().into()];
-    lines.extend(queued.iter().take(MOST_QUEUED).map(|entry| {
+    lines.extend(queued.shown.iter().map(|entry| {
         let what = match entry.direction {
             Direction::Send => "send to",
             Direction::Receive => "receive from",
@@ -182,7 +168,7 @@ fn queues(terms: Terms, state: &RankState) -> Lines {
         };
         let (peer, tag) = (entry.peer(), entry.tag());
         let size = entry.envelope.bytes.map(bytes).unwrap_or_default();
-        let comm = terms.communicator(entry.envelope.comm);
+        let comm = names.communicator(entry.envelope.comm);
         let text = format!("  {what:15} {peer:5} tag {tag:5} {size:>8}  {comm}");
         let note = match (entry.is_matched, entry.is_awaited) {
             (true, _) => "  matched",
@@ -191,19 +177,17 @@ fn queues(terms: Terms, state: &RankState) -> Lines {
         };
         Line::from_iter([text.into(), note.yellow()])
     }));
-    if queued.len() > MOST_QUEUED {
-        lines.push(format!("  … and {} more", queued.len() - MOST_QUEUED).into());
-    }
-    if !per_rank::has_whole_queues(state) {
-        lines.push("  could not be read in full".yellow().into());
-    } else if queued.is_empty() {
+    lines.extend(queued.omitted.map(|it| format!("  {it}").into()));
+    if !one_rank::has_whole_queues(state) {
+        lines.push(format!("  {PARTLY_READ}").yellow().into());
+    } else if queued.shown.is_empty() {
         lines.push("  empty".dim().into());
     }
     lines
 }
 
 fn gaps(sample: &Sample, rank: Rank, width: usize) -> Lines {
-    let gaps = sample.report.gaps.iter();
+    let gaps = sample.report.snapshot.gaps.iter();
     let own = gaps.filter(|gap| gap.ranks.contains(rank));
     let lines =
         own.flat_map(|gap| wrapped(&format!("Not read: {}.", escape(&gap.reason())), width));
@@ -213,8 +197,8 @@ fn gaps(sample: &Sample, rank: Rank, width: usize) -> Lines {
 /// What `attach` prints.
 fn diagnosis(sample: &Sample, view: &View, width: usize) -> Lines {
     let mut text = Vec::new();
-    let options = render::Options { full: view.full };
-    render::diagnosis(&sample.report, &options, &mut text).expect("memory takes every write");
+    let options = Options { full: view.full };
+    text::diagnosis(&sample.report, &options, &mut text).expect("memory takes every write");
     wrapped(&String::from_utf8_lossy(&text), width)
 }
 

@@ -4,13 +4,12 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use analyzers::{Group, Situation, Standing, VerdictKind};
+use analyzers::{Group, Situation, Standing};
 use snapshot::{Motion, Rank, RankSet, RankState, Wait};
 
 use super::kind::Kind;
-use crate::render::Narrator;
-use crate::render::names::Terms;
 use crate::report::Report;
+use crate::wording::Sentences;
 
 pub struct Sample {
     /// From 1.
@@ -32,14 +31,11 @@ pub struct Cell {
     pub still: Stillness,
 }
 
-/// A group in words.
+/// How a group is drawn.
 pub struct Row {
     pub kind: Kind,
     /// How many groups of this kind, culprits aside, come before it.
     pub shade: usize,
-    pub activity: String,
-    pub function: String,
-    pub location: String,
     /// Of the member that moved last.
     pub still: Stillness,
 }
@@ -74,14 +70,14 @@ impl History {
         let (snapshot, diagnosis) = (&report.snapshot, &report.diagnosis);
         let size = snapshot.job.size as usize;
         let owners = telling_groups(&diagnosis.groups, size);
-        let narrator = Narrator::new(snapshot, diagnosis, false);
-        let row = |group| Row::of(group, &narrator, terms(&report), now);
-        let mut rows: Vec<Row> = diagnosis.groups.iter().map(row).collect();
         let mut seen = [0; Kind::ALL.len()];
-        for (row, group) in rows.iter_mut().zip(&diagnosis.groups) {
-            row.shade = seen[row.kind as usize];
-            seen[row.kind as usize] += usize::from(group.standing != Standing::Culprit);
-        }
+        let rows = diagnosis.groups.iter().map(|group| {
+            let (kind, still) = (Kind::of(group), Stillness::Over(now));
+            let shade = seen[kind as usize];
+            seen[kind as usize] += usize::from(group.standing != Standing::Culprit);
+            Row { kind, shade, still }
+        });
+        let mut rows: Vec<Row> = rows.collect();
         self.trails.resize(size, Trail::default());
         let ranks = (0..).map(Rank).zip(&mut self.trails).zip(owners);
         let cells = ranks.map(|((rank, trail), row)| {
@@ -154,39 +150,14 @@ fn least_still(cells: &[Cell], ranks: &RankSet) -> Option<Stillness> {
     members.map(|cell| cell.still).min()
 }
 
-fn terms(report: &Report) -> Terms<'_> {
-    Terms {
-        snapshot: &report.snapshot,
-        full: false,
-    }
-}
-
-impl Row {
-    fn of(group: &Group, narrator: &Narrator, terms: Terms, now: Duration) -> Self {
-        let site = group.path.last();
-        let function = site.and_then(|site| site.function.as_deref());
-        Self {
-            kind: Kind::of(group),
-            shade: 0,
-            activity: narrator.activity(group),
-            function: terms.name(function.unwrap_or_default()),
-            location: site.and_then(|it| terms.location(it)).unwrap_or_default(),
-            still: Stillness::Over(now),
-        }
-    }
-}
-
 impl Sample {
-    pub fn terms(&self) -> Terms<'_> {
-        terms(&self.report)
+    pub fn sentences(&self) -> Sentences<'_> {
+        Sentences::new(&self.report, false)
     }
-}
 
-pub fn verdict_name(kind: VerdictKind) -> &'static str {
-    match kind {
-        VerdictKind::Deadlock => "DEADLOCK",
-        VerdictKind::Stalled => "STALLED",
-        VerdictKind::Progressing => "PROGRESSING",
+    /// `DEADLOCK`
+    pub fn verdict_name(&self) -> String {
+        self.report.diagnosis.kind.word().to_uppercase()
     }
 }
 

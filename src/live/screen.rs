@@ -10,8 +10,9 @@ use ratatui::widgets::{Block, BorderType, Padding, Paragraph};
 use super::grid::{Grid, badge};
 use super::keys::{Panel, View};
 use super::panels;
-use super::sample::{Sample, verdict_name};
-use crate::render::names::{count, file_name};
+use super::sample::Sample;
+use crate::wording::grammar::{count, file_name};
+use crate::wording::library_name;
 
 const VERDICT_LINES: usize = 3;
 /// Below these sizes there is no room for frames, nor for the heading.
@@ -47,25 +48,17 @@ pub fn draw(frame: &mut Frame, sample: Option<&Sample>, view: &mut View) {
 fn heading(frame: &mut Frame, sample: Option<&Sample>, area: Rect) {
     let mut left = Line::from(" mpiwhy watch".bold());
     if let Some(sample) = sample {
-        let (terms, job) = (sample.terms(), &sample.report.snapshot.job);
+        let (names, job) = (sample.sentences().names, &sample.report.snapshot.job);
         let program = job.program.as_deref().map(file_name).map(String::from);
-        let library = job.library.iter().map(|library| {
-            let mut words = std::iter::once(&library.name).chain(&library.version);
-            words.join(" ")
-        });
+        let library = job.library.as_ref().map(library_name);
         let facts = (program.into_iter())
             .chain([count(job.size as usize, "rank")])
             .chain(library);
-        left.push_span(format!("  {}", facts.map(|it| terms.name(&it)).join(" · ")));
+        left.push_span(format!("  {}", facts.map(|it| names.name(&it)).join(" · ")));
         let held = job.observation.held_us.div_ceil(1000);
         let watched = job.observation.watched_ms as f64 / 1e3;
-        let right = Line::from(
-            format!(
-                "sample {} · {watched:.1} s · held {held} ms ",
-                sample.number
-            )
-            .dim(),
-        );
+        let number = sample.number;
+        let right = Line::from(format!("sample {number} · {watched:.1} s · held {held} ms ").dim());
         if left.width() + right.width() + 2 <= area.width.into() {
             frame.render_widget(right.right_aligned(), area);
         }
@@ -74,12 +67,13 @@ fn heading(frame: &mut Frame, sample: Option<&Sample>, area: Rect) {
 }
 
 fn verdict(sample: &Sample, view: &View, area: Rect, is_framed: bool) -> Vec<Line<'static>> {
-    let name = format!(" {} ", verdict_name(sample.report.verdict.kind));
+    let name = format!(" {} ", sample.verdict_name());
     let indent = name.len() + 2;
-    let style = badge(sample.report.verdict.kind, view.has_colour);
+    let style = badge(sample.report.diagnosis.kind, view.has_colour);
     let mut lead = Some(vec![" ".into(), Span::styled(name, style), " ".into()]);
     let width = usize::from(area.width).saturating_sub(indent + 1).max(20);
-    let wrapped = textwrap::wrap(&sample.report.verdict.summary, width);
+    let summary = sample.sentences().summary();
+    let wrapped = textwrap::wrap(&summary, width);
     let lines = wrapped.iter().map(|text| {
         let lead = lead.take().unwrap_or(vec![" ".repeat(indent).into()]);
         Line::from_iter(lead.into_iter().chain([text.to_string().bold()]))

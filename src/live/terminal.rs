@@ -20,7 +20,8 @@ use super::lines::JOB_ENDED;
 use super::sample::Sample;
 use super::sampler::{Sampler, Turn};
 use super::screen;
-use crate::{output, render, status};
+use crate::formats::{Options, text};
+use crate::{output, status};
 
 /// How soon a sample is noticed. A key is noticed at once.
 const TICK: Duration = Duration::from_millis(50);
@@ -49,9 +50,9 @@ pub fn on_screen(mut sampler: Sampler) -> anyhow::Result<ExitCode> {
         (_, None) => {}
         // The screen is gone, so the answer is left where it can be scrolled to and copied.
         (ending, Some(Sample { report, .. })) => {
-            output::print(|out| render::diagnosis(&report, &render::Options::default(), out))?;
+            output::print(|out| text::diagnosis(&report, &Options::default(), out))?;
             if matches!(ending, Ending::Counted) {
-                return Ok(status::of_verdict(report.verdict.kind));
+                return Ok(status::of_verdict(report.diagnosis.kind));
             }
         }
     }

@@ -9,9 +9,11 @@ use anyhow::Context;
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
-use crate::ci::github;
+use crate::formats::github;
+pub use crate::formats::{DiagnosisFormat, json::write_json}; // SHIM: import them from `formats`
 use crate::secrets;
 use crate::status::UsageError;
+pub use SampleFormat as GlanceFormat; // SHIM
 use file::Destination;
 
 /// The formats that every result has.
@@ -21,23 +23,9 @@ pub enum Format {
     Json,
 }
 
-/// The formats of a result that has a verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum DiagnosisFormat {
-    Text,
-    Json,
-    #[value(alias = "xml")]
-    Junit,
-    #[value(alias = "htm")]
-    Html,
-    Dot,
-    #[value(alias = "md")]
-    Markdown,
-}
-
 /// The formats of a single sample, which has no verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum GlanceFormat {
+pub enum SampleFormat {
     Text,
     Json,
     Dot,
@@ -54,18 +42,11 @@ impl Formats for Format {
 
 impl Formats for DiagnosisFormat {
     fn extension(self) -> &'static str {
-        match self {
-            Self::Text => "txt",
-            Self::Json => "json",
-            Self::Junit => "xml",
-            Self::Html => "html",
-            Self::Dot => "dot",
-            Self::Markdown => "md",
-        }
+        self.extension_and_writer().0
     }
 }
 
-impl Formats for GlanceFormat {
+impl Formats for SampleFormat {
     fn extension(self) -> &'static str {
         match self {
             Self::Text => "txt",
@@ -196,9 +177,4 @@ pub fn check_printed(result: io::Result<()>) -> anyhow::Result<()> {
 /// told.
 pub fn tell(line: &str) {
     let _ = io::stderr().write_all((secrets::mask(line) + "\n").as_bytes());
-}
-
-pub fn write_json(value: &impl serde::Serialize, out: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, value)?;
-    writeln!(out)
 }

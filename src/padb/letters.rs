@@ -6,7 +6,7 @@ use analyzers::Direction;
 use snapshot::{Activity, Condition, RankSet, RankState, Snapshot};
 
 use super::settings::Settings;
-use crate::per_rank;
+use crate::report::one_rank;
 
 const LEGEND: &str = "\
 Queues:  s sends  r receives  m both  u unreceived messages  U those and more
@@ -14,7 +14,7 @@ Calls:   b Barrier  B Bcast  g Gather  G Allgather  r Reduce  R Allreduce
          a Alltoall  A Alltoallv or Alltoallw  w any other MPI call
 Outside: . computing  , computing, queues unread  - asleep  * stopped, ended or unread";
 
-/// How the names of calls start, in the order in which they are tried.
+/// padb's letters for collectives, by how their names start, in the order in which they are tried.
 const CALLS: [(&str, char); 9] = [
     ("MPI_Barrier", 'b'),
     ("MPI_Bcast", 'B'),
@@ -53,7 +53,7 @@ fn tick(rank: u32) -> char {
 }
 
 fn letter(state: &RankState) -> char {
-    let queued = per_rank::queued(state);
+    let queued = one_rank::queued(state);
     let has = |direction| queued.iter().any(|entry| entry.direction == direction);
     let receives = has(Direction::Receive) || has(Direction::Probe);
     let call = state.threads.iter().find_map(|it| it.activity.call());
@@ -64,12 +64,13 @@ fn letter(state: &RankState) -> char {
         (_, true, true) => 'm',
         (_, true, _) => 's',
         (.., true) => 'r',
+        _ if call.is_some_and(|it| it.properties().collective_scope().is_none()) => 'w',
         _ if let Some(call) = call => {
             let known = CALLS.iter().find(|(start, _)| call.name.starts_with(start));
             known.map_or('w', |&(_, letter)| letter)
         }
         _ => match state.threads.first().map(|main| &main.activity) {
-            Some(Activity::Computing) if per_rank::has_whole_queues(state) => '.',
+            Some(Activity::Computing) if one_rank::has_whole_queues(state) => '.',
             Some(Activity::Computing) => ',',
             Some(Activity::System(_)) => '-',
             _ => '*',

@@ -25,7 +25,7 @@ use crate::live::print_while_read;
 use crate::output::tell;
 use crate::report::Report;
 use crate::status::{self, UsageError};
-use crate::wording::names::{Terms, escape};
+use crate::wording::terms::{Terms, escape};
 pub use args::{PadbArgs, respell};
 use settings::{Mode, Settings};
 pub use unsupported::flag as unsupported_flag;

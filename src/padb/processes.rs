@@ -6,7 +6,8 @@ use itertools::Itertools;
 use snapshot::{RankState, Snapshot};
 
 use super::settings::Settings;
-use crate::render::names::{escape, file_name};
+use crate::escape::escape;
+use crate::wording::grammar::file_name;
 
 /// padb's name for each field, and its usual heading.
 const FIELDS: [(&str, &str); 8] = [

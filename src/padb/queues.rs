@@ -8,15 +8,15 @@ use snapshot::{RankState, Snapshot};
 
 use super::listing;
 use super::settings::Settings;
-use crate::per_rank::{self, Queued};
-use crate::render::escape;
+use crate::escape::escape;
+use crate::report::one_rank::{self, Queued};
 
 pub fn write(snapshot: &Snapshot, settings: &Settings, out: &mut dyn Write) -> io::Result<()> {
     listing::write(snapshot, settings, out, |state| of_rank(snapshot, state))
 }
 
 fn of_rank(snapshot: &Snapshot, state: &RankState) -> Vec<String> {
-    let mut queued = per_rank::queued(state);
+    let mut queued = one_rank::queued(state);
     queued.sort_by_key(|entry| entry.envelope.comm);
     let mut lines = Vec::new();
     for (id, entries) in &queued
@@ -39,7 +39,7 @@ fn of_rank(snapshot: &Snapshot, state: &RankState) -> Vec<String> {
             lines.extend(facts(entry).map(|fact| format!("msg{number}: {fact}")));
         }
     }
-    if !per_rank::has_whole_queues(state) {
+    if !one_rank::has_whole_queues(state) {
         lines.push("The queues could not be read in full.".into());
     } else if lines.is_empty() {
         lines.push("The queues are empty.".into());

@@ -8,8 +8,9 @@ use snapshot::{Rank, RankSet, RankState, Snapshot, StackId, Variable};
 
 use super::listing;
 use super::settings::Settings;
-use crate::per_rank;
-use crate::render::names::{count, escape, file_name};
+use crate::escape::escape;
+use crate::report::one_rank;
+use crate::wording::grammar::{count, file_name};
 
 const RULE: &str = "-----------------";
 
@@ -83,10 +84,10 @@ impl Stacks<'_> {
         };
         let mut shown = 0..frames.len();
         if self.settings.strips_below_main {
-            shown = per_rank::from_main(&frames);
+            shown = one_rank::from_main(&frames);
         }
         if self.settings.strips_above_wait {
-            shown.end = shown.start + per_rank::up_to_mpi(&frames[shown.clone()]).end;
+            shown.end = shown.start + one_rank::up_to_mpi(&frames[shown.clone()]).end;
         }
         let label = |depth: usize| {
             let frame = frames[depth];
@@ -153,21 +154,14 @@ impl Stacks<'_> {
         };
         let mut pending = below(0, 0).collect_vec();
         while let Some((parent, at, depth)) = pending.pop() {
-            let (
-                Node {
-                    label,
-                    ranks,
-                    slots,
-                    ..
-                },
-                indent,
-            ) = (&nodes[at], "  ".repeat(depth));
+            let (node, indent) = (&nodes[at], "  ".repeat(depth));
+            let (label, ranks) = (&node.label, &node.ranks);
             if *ranks != nodes[parent].ranks {
                 let header = format!("[{ranks}] ({} processes)", ranks.len());
                 writeln!(out, "{indent}{RULE}\n{indent}{header}\n{indent}{RULE}")?;
             }
             writeln!(out, "{indent}{label}")?;
-            let variables = slots.iter().filter_map(|it| self.variables.get(it));
+            let variables = node.slots.iter().filter_map(|it| self.variables.get(it));
             for line in self.values(variables.flatten().copied(), ranks, true) {
                 writeln!(out, "{indent}{line}")?;
             }

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use analyzers::VerdictKind;
-use nix::sys::signal::Signal;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use snapshot::RankSet;
 
-use crate::report::{Origin, Report};
+use super::{Provenance, Report};
 use crate::status;
+pub use DiagnosedJob as Finding; // SHIM
 
 /// A whole run, or the run so far. Its strings are raw: escape them for wherever they go.
 #[derive(Debug, Default)]
 pub struct Outcome {
-    pub origin: Origin,
+    pub origin: Provenance,
     pub command: Vec<String>,
     pub ending: Ending,
     /// Of all tries together.
@@ -25,7 +25,7 @@ pub struct Outcome {
     pub most_attempts: u32,
     pub strict: bool,
     /// One for each job that was diagnosed, in the order of time.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<DiagnosedJob>,
     /// Why a job could not be watched, if one could not.
     pub unwatched: Option<String>,
     /// The ranks that `--strict` did not reach. It is empty if no rank is known at all.
@@ -49,7 +49,7 @@ pub enum Ending {
 
 /// The diagnosis of one job.
 #[derive(Debug)]
-pub struct Finding {
+pub struct DiagnosedJob {
     pub trigger: Trigger,
     /// Since the try began.
     pub after: Duration,
@@ -78,22 +78,22 @@ pub(crate) fn whole_millis(time: Duration) -> Duration {
 }
 
 impl Outcome {
-    /// Whether a finding is of a stall that the job or the command has outlived.
-    pub fn is_past(&self, finding: &Finding) -> bool {
+    /// Whether a diagnosis is of a stall that the job or the command has outlived.
+    pub fn is_past(&self, job: &DiagnosedJob) -> bool {
         let has_exited = matches!(self.ending, Ending::Exited(_));
-        finding.trigger == Trigger::Recovered || (finding.trigger == Trigger::Idle && has_exited)
+        job.trigger == Trigger::Recovered || (job.trigger == Trigger::Idle && has_exited)
     }
 
     /// The first of the findings with the gravest verdict, unless all are past.
-    pub fn worst(&self) -> Option<&Finding> {
+    pub fn worst(&self) -> Option<&DiagnosedJob> {
         let standing = self.findings.iter().filter(|it| !self.is_past(it));
-        standing.min_by_key(|finding| {
-            let gravity = match finding.report.verdict.kind {
+        standing.min_by_key(|job| {
+            let gravity = match job.report.diagnosis.kind {
                 VerdictKind::Deadlock => 0,
                 VerdictKind::Stalled => 1,
                 VerdictKind::Progressing => 2,
             };
-            (gravity, finding.trigger)
+            (gravity, job.trigger)
         })
     }
 
@@ -117,12 +117,6 @@ impl Outcome {
         let unchecked = (self.unchecked.is_some() && is_over).then_some(status::CANNOT_INSPECT);
         self.hang_status().or(unchecked).or(self.ending.status())
     }
-
-    /// The command as it could be typed.
-    pub fn command_line(&self) -> String {
-        let words = self.command.iter().map(String::as_str);
-        shlex::try_join(words).unwrap_or_else(|_| self.command.join(" "))
-    }
 }
 
 impl Ending {
@@ -132,20 +126,6 @@ impl Ending {
             Self::Exited(status) | Self::Cancelled(status) => Some(status),
             Self::Killed(signal) => Some((signal as u8).wrapping_add(128)),
             Self::Running | Self::TimedOut => None,
-        }
-    }
-
-    /// What the command did, to follow "The command".
-    pub fn in_words(self) -> String {
-        match self {
-            Self::Running => "is still running".to_owned(),
-            Self::Exited(status) => format!("exited with status {status}"),
-            Self::Killed(number) => match Signal::try_from(number) {
-                Ok(signal) => format!("was ended by {signal}"),
-                Err(_) => format!("was ended by signal {number}"),
-            },
-            Self::TimedOut => "reached its time limit".to_owned(),
-            Self::Cancelled(_) => "was cancelled by SIGTERM".to_owned(),
         }
     }
 }
@@ -164,13 +144,13 @@ mod tests {
             (Trigger::Recovered, Ending::Exited(0), false, Some(0)),
             (Trigger::Stall, Ending::Exited(0), true, Some(124)),
         ] {
-            let finding = Finding {
+            let job = DiagnosedJob {
                 trigger,
                 after: Duration::ZERO,
                 report: Report::new(snapshot::Snapshot::default()),
             };
             let outcome = Outcome {
-                findings: vec![finding],
+                findings: vec![job],
                 ending,
                 ..Outcome::default()
             };

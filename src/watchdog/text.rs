@@ -9,7 +9,6 @@ use snapshot::Pid;
 
 use super::visibility::Unseen;
 use crate::formats::github;
-pub(crate) use crate::wording::run::*; // SHIM
 
 /// Writes in one piece, since the job shares the stream. Nobody need be reading it.
 pub(super) fn to_stderr(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) {

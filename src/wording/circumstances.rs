@@ -1,26 +1,20 @@
-//! In words, how ranks got where they are: a crash, an exception, an exit, a polling loop.
+//! In words, how ranks got where they are: a crash, an exception, an exit, a polling loop, a callback.
 
-use analyzers::{Group, Situation};
+use analyzers::{Group, Place, Situation};
 use itertools::Itertools;
-use nix::sys::signal::Signal;
 use snapshot::{Circumstance, RankSet};
 
-use super::Narrator;
-use super::causes::Advice;
+use super::sentences::Sentences;
+use super::shapes::Advice;
 
-pub(super) const CRASH_FIX: &str = "Look in the job's output and the system log for a crash or an out-of-memory kill. \
-    A rank that gives up should call MPI_Abort, which ends the others too.";
-
-impl Narrator<'_> {
+impl Sentences<'_> {
     pub(super) fn circumstances(&self, group: &Group) -> Vec<String> {
         let (polls, ways): (Vec<_>, Vec<_>) =
             (group.circumstances.iter()).partition(|it| matches!(it, Circumstance::Polling { .. }));
         let mut lines = Vec::new();
         if !ways.is_empty() {
-            lines.push(format!(
-                "got here {}",
-                ways.iter().map(|it| self.way(it)).join(", ")
-            ));
+            let ways = ways.iter().map(|it| self.way(it)).join(", ");
+            lines.push(format!("got here {ways}"));
         }
         lines.extend(polls.iter().map(|poll| match group.situation {
             Situation::Mpi(_) => "polls: the call returns at once, and is made again".into(),
@@ -30,7 +24,7 @@ impl Narrator<'_> {
     }
 
     fn way(&self, circumstance: &Circumstance) -> String {
-        let name = |text| self.terms.name(text);
+        let name = |text| self.names.name(text);
         match circumstance {
             Circumstance::Crash { signal } => {
                 format!("by crashing with {}, in the handler for it", name(signal))
@@ -70,14 +64,8 @@ impl Narrator<'_> {
                 "See why it is leaving before the others, often an error in the job's output. A rank that gives up should call MPI_Abort, not exit."
             }
         };
-        (
-            format!(
-                "{}, and got there {}.",
-                self.roster(ranks),
-                self.way(circumstance)
-            ),
-            fix,
-        )
+        let (roster, way) = (self.roster(ranks), self.way(circumstance));
+        (format!("{roster}, and got there {way}."), fix)
     }
 
     pub(super) fn polling(&self, ranks: &RankSet) -> Advice {
@@ -86,8 +74,19 @@ impl Narrator<'_> {
             "Find the send or receive that should end the loop, and see why its rank has not got to it.",
         )
     }
-}
 
-pub(super) fn signal_name(number: i32) -> String {
-    Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string())
+    pub(super) fn in_callback(&self, ranks: &RankSet, place: &Place) -> Advice {
+        let function = place.function.as_deref().map(|name| self.names.name(name));
+        let location = self.names.location(place).map(|at| format!(" at {at}"));
+        let explanation = format!(
+            "the program's own code holds the job up inside an MPI call: {}, which has called \
+             back into {}{}.",
+            self.roster(ranks),
+            function.unwrap_or_else(|| "the program".into()),
+            location.unwrap_or_default()
+        );
+        let next = "Attach again in a while. If it is still there, look at that reduction \
+                    operator or callback for a loop that never ends or a call that blocks.";
+        (explanation, next)
+    }
 }

@@ -1,92 +1,220 @@
-//! Words for what goes wrong inside and around a collective.
+//! What goes wrong inside and around a collective, in words.
 
-use analyzers::{Gathering, Pending, Place};
-use snapshot::{Message, Peer, RankSet};
+use analyzers::{CollectiveId, CollectiveOp, Disagreement, Divergence};
+use itertools::Itertools;
+use snapshot::{CommId, PastCollective, Rank, RankSet};
 
-use super::Narrator;
-use super::causes::Advice;
-use super::names::agree;
+use super::grammar::{agree, bytes, count, prefixed};
+use super::network::LIBRARY_FIX;
+use super::sentences::Sentences;
+use super::shapes::Advice;
 
-const FROM_ROOT: [&str; 3] = ["MPI_Bcast", "MPI_Scatter", "MPI_Scatterv"];
+/// How many communicators, or ways to make one call, an explanation goes through.
+const EXAMPLES: usize = 3;
 
-impl Narrator<'_> {
-    /// For a collective that lacks the data of members that may have been through it.
-    pub(super) fn shortfall(&self, gathering: &Gathering) -> Option<Advice> {
-        let Gathering {
-            present, debtors, ..
-        } = gathering;
-        debtors.first()?;
+const SKIPPED_FIX: &str = "Every member must make the same collective calls in the same order, \
+    even with no data to contribute. Look for a branch, an early return, an exception or a loop \
+    count that differs between ranks.";
+
+impl Sentences<'_> {
+    pub(super) fn op(&self, id: CollectiveId) -> &CollectiveOp {
+        &self.diagnosis.collectives()[id]
+    }
+
+    pub(super) fn collective(&self, op: &CollectiveOp) -> String {
+        self.names.collective(op.name.as_deref())
+    }
+
+    /// `MPI_Bcast on MPI_COMM_WORLD`
+    fn operation_on(&self, op: &CollectiveOp) -> String {
+        let comm = self.names.communicator(op.comm);
+        format!("{} on {comm}", self.collective(op))
+    }
+
+    pub(super) fn missing(&self, id: CollectiveId) -> Advice {
+        let (op, silent) = (self.op(id), &self.diagnosis.absences[id].sent_no_data);
+        let waiting = self.names.subject(&op.present, "waits", "wait");
+        let waiting = format!("{waiting} in {}", self.operation_on(op));
+        if silent.is_empty() {
+            let absent = self.roster(&op.absent);
+            return (format!("{waiting}, but {absent}."), SKIPPED_FIX);
+        }
+        // These members may have been through the call.
         let explanation = format!(
-            "{} in {} and still {} data from {}, but {}. Either {} did not make this call, or \
+            "{waiting} and still {} data from {}, but {}. Either {} did not make this call, or \
              made it with a count or a root that differs from the others'.",
-            self.terms.subject(present, "waits", "wait"),
-            self.operation_on(gathering),
-            agree(present, "needs", "need"),
-            self.terms.ranks(debtors),
-            self.roster(debtors),
-            agree(debtors, "it", "they")
+            agree(&op.present, "needs", "need"),
+            self.names.ranks(silent),
+            self.roster(silent),
+            agree(silent, "it", "they")
         );
         let fix = "Every member must make the same collective calls in the same order, with the \
                    same root and with counts that agree: a count of zero sends nothing. Look for \
                    a branch or a count that differs between ranks.";
-        Some((explanation, fix))
+        (explanation, fix)
     }
 
-    /// For a receive whose source has sent it a collective's data instead.
-    pub(super) fn receive_for_collective(&self, needs: &[Pending]) -> Option<Advice> {
-        let need = needs.first()?;
-        let (Peer::Rank(source), comm) = (need.envelope.peer, need.envelope.comm) else {
-            return None;
-        };
-        let mpi = self.terms.snapshot.rank(need.rank)?.mpi.as_ref()?;
-        let is_from_source = |message: &&Message| {
-            let envelope = message.envelope;
-            message.internal && (envelope.peer, envelope.comm) == (need.envelope.peer, comm)
-        };
-        let held = mpi.unexpected.iter().flatten().find(is_from_source)?;
-        let mut gatherings = self.diagnosis.gatherings.iter();
-        let call = match gatherings.find(|it| it.comm == comm && it.present.contains(source)) {
-            Some(current) => FROM_ROOT
-                .into_iter()
-                .find(|&it| current.name.as_deref() == Some(it))?,
-            // A call with little data has returned at once.
-            None if held.envelope.bytes > Some(0) => "a collective such as MPI_Bcast",
-            None => return None,
-        };
+    pub(super) fn different(&self, one: CollectiveId, other: CollectiveId) -> Advice {
+        let (one, other) = (self.op(one), self.op(other));
         let explanation = format!(
-            "the message {} was never sent. Rank {source} sent data with {call} instead, which \
-             no receive can take, and is now {}.",
-            self.terms.message(need),
-            self.whereabouts(source)
+            "different collectives on one communicator, {}: {}, while {}.",
+            self.names.communicator(one.comm),
+            self.roster(&one.present),
+            self.roster(&other.present)
         );
-        let fix = "If that is the data that they want, the receivers must make the same collective \
-                   call too, with the same root, in place of the receive. Otherwise find the send \
-                   that was skipped.";
-        Some((explanation, fix))
+        (explanation, SKIPPED_FIX)
     }
 
-    pub(super) fn at_the_disk(&self, gathering: &Gathering) -> Advice {
+    pub(super) fn order(&self, ids: &[CollectiveId]) -> Advice {
+        const ORDERS: &str = "the ranks visit communicators in different orders";
+        let ops = || ids.iter().map(|&id| self.op(id));
+        let opening = match ops().map(|g| self.collective(g)).all_equal_value() {
+            Ok(it) => {
+                format!("{ORDERS}. All are in the same call, {it}, but on different communicators")
+            }
+            Err(_) => ORDERS.into(),
+        };
+        let mut waits = ops().take(EXAMPLES).map(|op| {
+            format!(
+                "{} for {} on {}",
+                self.names.subject(&op.present, "waits", "wait"),
+                self.names.ranks(&op.absent),
+                self.names.communicator(op.comm)
+            )
+        });
+        let has_more = ids.len() > EXAMPLES;
+        let more = if has_more { "; and so on" } else { "" };
+        let mut explanation = format!("{opening}: {}{more}.", waits.join("; "));
+        // Who is ahead is a question only where there are two camps.
+        if ids.len() == 2 {
+            explanation.extend(ops().filter_map(|op| self.lead(op)));
+        }
+        let fix = "Check that each rank passes the communicator that it means to. Ranks that share \
+                   several must visit them in one agreed order, or use nonblocking collectives.";
+        (explanation, fix)
+    }
+
+    /// Who has entered how many collectives on a op's communicator, if that was counted.
+    fn lead(&self, op: &CollectiveOp) -> Option<String> {
+        let (behind, sequence) = (op.absent.first()?, op.sequence?);
+        let entered = self.entered(behind, op.comm?).filter(|&n| n < sequence)?;
+        Some(format!(
+            " On {}, {} ahead, at collective {sequence}; rank {behind} has entered {} there.",
+            self.names.communicator(op.comm),
+            self.names.subject(&op.present, "is", "are"),
+            count(entered as usize, "collective")
+        ))
+    }
+
+    fn entered(&self, rank: Rank, comm: CommId) -> Option<u64> {
+        let mpi = self.names.snapshot.rank(rank)?.mpi.as_ref()?;
+        let mut counts = mpi.collectives_entered.iter().flatten();
+        counts.find(|(id, _)| *id == comm).map(|&(_, count)| count)
+    }
+
+    pub(super) fn finalize(&self, id: CollectiveId) -> Advice {
+        let (present, absent) = (&self.op(id).present, &self.op(id).absent);
+        let explanation = format!(
+            "{} already in MPI_Finalize and will send nothing more, while {}.",
+            self.names.subject(present, "is", "are"),
+            self.roster(absent)
+        );
+        let fix = if present.len() < absent.len() {
+            "See why it left early, often an error in the job's output. A rank that gives up \
+             should call MPI_Abort, not MPI_Finalize."
+        } else {
+            "Either that call is one too many, or the others skipped theirs. Look for a condition \
+             or a loop count that differs between ranks."
+        };
+        (explanation, fix)
+    }
+
+    pub(super) fn unfinished(&self, id: CollectiveId) -> Advice {
+        let op = self.op(id);
+        let call = match op.comm {
+            Some(_) => self.operation_on(op),
+            None => self.collective(op),
+        };
+        if !op.at_the_disk.is_empty() {
+            return self.at_the_disk(op);
+        }
+        if op.roots.len() > 1 {
+            let explanation = format!("the members of {call} name different roots.");
+            return (explanation, "Pass the same root on every rank.");
+        }
+        if !op.ahead.is_empty() {
+            let explanation = format!(
+                "{} past the place of this {call}. Either {} called a different collective \
+                 there or passed another count, or the MPI library has yet to deliver its data.",
+                self.names.subject(&op.ahead, "is", "are"),
+                agree(&op.ahead, "it", "they")
+            );
+            return (explanation, SKIPPED_FIX);
+        }
+        let explanation = format!(
+            "every member is in {call}, yet it does not complete. Unless their roots or counts \
+             differ, that points at a long transfer, the transport or the MPI library."
+        );
+        (explanation, LIBRARY_FIX)
+    }
+
+    fn at_the_disk(&self, op: &CollectiveOp) -> Advice {
         let explanation = format!(
             "slow file I/O: {} for no message in {}, so presumably for the file system.",
-            self.terms.subject(&gathering.at_the_disk, "waits", "wait"),
-            self.collective(gathering)
+            self.names.subject(&op.at_the_disk, "waits", "wait"),
+            self.collective(op)
         );
         let next = "Attach again in a while. If it is still there, check the file system.";
         (explanation, next)
     }
 
-    pub(super) fn in_callback(&self, ranks: &RankSet, place: &Place) -> Advice {
-        let function = place.function.as_deref().map(|name| self.terms.name(name));
-        let location = self.terms.location(place).map(|at| format!(" at {at}"));
+    pub(super) fn diverged(&self, divergence: &Divergence) -> Advice {
+        let (what, fix) = match divergence.disagreement {
+            Disagreement::Kind => (
+                "made different calls",
+                "Every member must make the same collective calls in the same order. Look just \
+                 before these lines for a branch, an early return or a loop count that differs.",
+            ),
+            Disagreement::Forgotten => (
+                "arrived by different sequences of calls, roots, operations or sizes",
+                "Look for an earlier collective that only some members made, or made with other \
+                 arguments. Under --strict the job is likelier to stop right there.",
+            ),
+            Disagreement::Root => ("named different roots", "Pass the same root on every rank."),
+            Disagreement::Operation => (
+                "passed different operations",
+                "Pass the same operation on every rank, and check that both lines mean the same call.",
+            ),
+            Disagreement::Size => (
+                "passed different sizes",
+                "Pass counts and types that agree, and check that both lines mean the same call.",
+            ),
+        };
+        let side = |(ranks, call): &(RankSet, PastCollective)| {
+            let detail = match divergence.disagreement {
+                Disagreement::Kind | Disagreement::Forgotten => None,
+                Disagreement::Root => call.root.map(|root| format!("root {root}")),
+                Disagreement::Operation => call.operation.as_deref().map(|it| self.names.name(it)),
+                Disagreement::Size => call.bytes.map(bytes),
+            };
+            format!(
+                "{} called {}{}{}",
+                self.names.ranks(ranks),
+                self.names.name(&call.name),
+                prefixed(" with ", detail),
+                prefixed(" at ", self.names.call_site(call.site))
+            )
+        };
+        let (sides, is_earlier) = (&divergence.sides, divergence.began_earlier);
+        let when = if is_earlier { "before" } else { "at" };
+        let more = (sides.len() > EXAMPLES).then(|| count(sides.len() - EXAMPLES, "more variant"));
         let explanation = format!(
-            "the program's own code holds the job up inside an MPI call: {}, which has called \
-             back into {}{}.",
-            self.roster(ranks),
-            function.unwrap_or_else(|| "the program".into()),
-            location.unwrap_or_default()
+            "the ranks diverged {when} collective {} on {}, where they {what}: {}{}.",
+            divergence.sequence,
+            self.names.communicator(Some(divergence.comm)),
+            sides.iter().take(EXAMPLES).map(side).join("; "),
+            prefixed("; and ", more)
         );
-        let next = "Attach again in a while. If it is still there, look at that reduction \
-                    operator or callback for a loop that never ends or a call that blocks.";
-        (explanation, next)
+        (explanation, fix)
     }
 }

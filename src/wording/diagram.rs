@@ -6,9 +6,9 @@ use analyzers::{Actor, Dependency, Obstacle, Overview, Spread, Standing};
 use itertools::Itertools;
 use snapshot::{Rank, Tag};
 
-use crate::render::Narrator;
-use crate::render::names::count;
-use crate::render::traffic::tag;
+use super::grammar::{count, prefixed};
+use super::sentences::Sentences;
+use super::traffic::tag;
 use crate::report::Report;
 
 /// How many of its ranks' threads a node describes.
@@ -43,19 +43,19 @@ pub struct Edge {
 
 impl Diagram {
     pub fn new(report: &Report, limit: usize) -> Self {
-        let narrator = Narrator::new(&report.snapshot, &report.diagnosis, false);
+        let sentences = Sentences::new(report, false);
         let overview = analyzers::overview(&report.snapshot, &report.diagnosis);
         let mut places = vec![None; overview.actors.len()];
         let mut nodes = Vec::new();
         for (actor, level) in by_level(report, &overview).into_iter().take(limit) {
             places[actor] = Some(nodes.len());
-            nodes.push(node(report, &narrator, &overview.actors[actor], level));
+            nodes.push(node(report, &sentences, &overview.actors[actor], level));
         }
         let edges = overview.waits.iter().filter_map(|wait| {
             Some(Edge {
                 from: places[wait.from]?,
                 to: places[wait.to]?,
-                label: label(&narrator, &overview, wait),
+                label: label(&sentences, &overview, wait),
                 is_alternative: wait.is_alternative,
                 is_proved: wait.is_proved,
             })
@@ -125,35 +125,35 @@ fn by_level(report: &Report, overview: &Overview) -> Vec<(usize, usize)> {
     order
 }
 
-fn node(report: &Report, narrator: &Narrator, actor: &Actor, level: usize) -> Node {
-    let (terms, diagnosis) = (narrator.terms, &report.diagnosis);
+fn node(report: &Report, sentences: &Sentences, actor: &Actor, level: usize) -> Node {
+    let (names, diagnosis) = (sentences.names, &report.diagnosis);
     let (title, lines, example) = match actor {
         Actor::Ranks { ranks, groups } if groups.is_empty() => {
-            (terms.ranks(ranks), vec!["not shown".into()], None)
+            (names.ranks(ranks), vec!["not shown".into()], None)
         }
         Actor::Ranks { ranks, groups } => {
             let threads = groups.iter().take(THREADS).flat_map(|&group| {
                 let group = &diagnosis.groups[group];
-                let site = group.path.last().and_then(|site| terms.landmark(site));
-                [narrator.activity(group)].into_iter().chain(site)
+                let site = group.path.last().and_then(|site| names.landmark(site));
+                [sentences.activity(group)].into_iter().chain(site)
             });
             let example = ranks.first().zip(groups.first().copied());
-            (terms.ranks(ranks), threads.collect(), example)
+            (names.ranks(ranks), threads.collect(), example)
         }
         Actor::Collective(ids) => {
-            let all = ids.iter().map(|&id| &diagnosis.gatherings[id]);
-            let first = &diagnosis.gatherings[ids[0]];
+            let all = ids.iter().map(|&id| sentences.op(id));
+            let first = sentences.op(ids[0]);
             let place = match all.clone().map(|it| it.comm).unique().count() {
-                1 => first.comm.map(|comm| terms.communicator(Some(comm))),
+                1 => first.comm.map(|comm| names.communicator(Some(comm))),
                 several => Some(count(several, "communicator")),
             };
             let present: usize = all.clone().map(|it| it.present.len()).sum();
             let members: usize = all.map(|it| it.size()).sum();
             let place = place.map(|it| format!("on {it}")).into_iter();
             let lines = place.chain([format!("{present} of {members} have joined")]);
-            (narrator.collective(first), lines.collect(), None)
+            (sentences.collective(first), lines.collect(), None)
         }
-        Actor::AnyOf(ranks) => ("any one of".into(), vec![terms.ranks(ranks)], None),
+        Actor::AnyOf(ranks) => ("any one of".into(), vec![names.ranks(ranks)], None),
     };
     Node {
         title,
@@ -165,7 +165,7 @@ fn node(report: &Report, narrator: &Narrator, actor: &Actor, level: usize) -> No
 }
 
 /// `needs tag 7 from rank 5`. The peer is named only if the nodes leave it open.
-fn label(narrator: &Narrator, overview: &Overview, wait: &Dependency) -> String {
+fn label(sentences: &Sentences, overview: &Overview, wait: &Dependency) -> String {
     let is_crowd = |it: &Actor| matches!(it, Actor::Ranks { ranks, .. } if ranks.len() > 1);
     let is_part = matches!(&overview.actors[wait.to],
         Actor::Ranks { ranks, .. } if *ranks != wait.awaited);
@@ -175,12 +175,9 @@ fn label(narrator: &Narrator, overview: &Overview, wait: &Dependency) -> String 
         Some(offset) if wait.awaited.len() > 1 && is_crowd(&overview.actors[wait.from]) => {
             Some(format!("rank{offset:+}"))
         }
-        _ => is_part.then(|| narrator.terms.ranks(&wait.awaited)),
+        _ => is_part.then(|| sentences.names.ranks(&wait.awaited)),
     };
-    let naming = |link: &str| {
-        peer.as_ref()
-            .map_or(String::new(), |it| format!("{link}{it}"))
-    };
+    let naming = |link| prefixed(link, peer.clone());
     let tags = |tags: Spread<Tag>| match tags.least == tags.most {
         true => tag(tags.most),
         false => "messages".into(),

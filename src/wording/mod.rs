@@ -1,17 +1,40 @@
-//! What is said of a report, for any format to lay out.
+//! Everything that is said of a report, once, for the formats to lay out. Nothing here writes.
+//!
+//! A view asks for just the parts that it shows. What comes back has had the target's text
+//! escaped for a terminal, so a format escapes only for its own syntax.
 
 mod causes;
 mod circumstances;
 mod collectives;
-pub(crate) mod diagram;
+pub mod diagram;
+mod gaps;
+pub mod grammar;
 mod groups;
-pub(crate) mod job;
-pub(crate) mod launch;
-pub(crate) mod names;
+mod history;
+mod job;
+mod launch;
+mod messages;
+mod names;
 mod network;
-pub(crate) mod run;
+mod queues;
+pub mod run;
+mod sentences;
+mod shapes;
+pub mod stacks;
 mod system;
-pub(crate) mod traffic;
+mod traffic;
+mod unproved;
+mod verdict;
 mod windows;
 
-pub(crate) use groups::Narrator;
+pub use gaps::PARTLY_READ;
+pub use job::library_name;
+pub use names::Names;
+pub use sentences::Sentences;
+pub use shapes::{Line, List, Omitted, Paragraph, Section};
+
+// SHIM
+pub mod terms {
+    pub use super::Names as Terms;
+    pub use crate::escape::escape;
+}

@@ -1,23 +1,35 @@
-//! The user's terms for ranks, places, communicators and sizes. All text from a target passes
-//! through here, and is escaped.
+//! What the user calls ranks, places and communicators.
 
 use analyzers::Place;
 use itertools::Itertools;
 use snapshot::{CommId, RankSet, Snapshot, StackId};
+
+use super::grammar::{agree, file_name};
+use crate::escape::escape;
 
 /// How many runs of consecutive ranks a set shows.
 const RANGES: usize = 8;
 /// C++ templates make names that fill a screen.
 const NAME_LENGTH: usize = 60;
 
+/// Words what needs only a snapshot, and escapes the names that it finds there.
 #[derive(Clone, Copy)]
-pub struct Terms<'a> {
+pub struct Names<'a> {
     pub snapshot: &'a Snapshot,
     /// Nothing is cut short.
     pub full: bool,
 }
 
-impl Terms<'_> {
+impl<'a> Names<'a> {
+    pub fn new(snapshot: &'a Snapshot, full: bool) -> Self {
+        Self { snapshot, full }
+    }
+
+    /// How many items of a list to show.
+    pub fn limit(self, usual: usize) -> usize {
+        if self.full { usize::MAX } else { usual }
+    }
+
     /// `0,2-3`
     pub fn set(self, ranks: &RankSet) -> String {
         if self.full || ranks.ranges().nth(RANGES).is_none() {
@@ -81,6 +93,10 @@ impl Terms<'_> {
         self.landmark(&Place::of_call(self.snapshot, stack?)?)
     }
 
+    pub fn collective(self, name: Option<&str>) -> String {
+        self.name(name.unwrap_or("a nonblocking collective"))
+    }
+
     pub fn communicator(self, id: Option<CommId>) -> String {
         let Some(comm) = id.and_then(|id| self.snapshot.communicator(id)) else {
             return "an unknown communicator".into();
@@ -101,49 +117,11 @@ impl Terms<'_> {
             (true, None) => Some("all ranks".into()),
             (false, _) => Some(self.ranks(&comm.members)),
         };
-        let origin = self
-            .call_site(comm.created_at)
-            .map(|at| format!("made at {at}"));
+        let made = self.call_site(comm.created_at);
+        let origin = made.map(|at| format!("made at {at}"));
         match members.into_iter().chain(origin).join(", ") {
             notes if notes.is_empty() => name,
             notes => format!("{name} ({notes})"),
         }
     }
-}
-
-pub fn agree<'a>(ranks: &RankSet, singular: &'a str, plural: &'a str) -> &'a str {
-    if ranks.len() == 1 { singular } else { plural }
-}
-
-/// `1 sample` or `3 samples`
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-pub fn bytes(bytes: u64) -> String {
-    let units = [("GB", 1e9), ("MB", 1e6), ("kB", 1e3)];
-    // Eager limits are a few thousand bytes, so sizes near them stay exact.
-    match units
-        .iter()
-        .find(|(_, unit)| bytes >= 100_000 && bytes as f64 >= *unit)
-    {
-        Some((name, unit)) => format!("{:.1} {name}", bytes as f64 / unit),
-        None => format!("{bytes} B"),
-    }
-}
-
-/// Spells out whatever a terminal would act on rather than show.
-pub fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '"' | '\'' | '\\' => escaped.push(character),
-            _ => escaped.extend(character.escape_debug()),
-        }
-    }
-    escaped
 }

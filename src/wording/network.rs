@@ -3,17 +3,21 @@
 use itertools::Itertools;
 use snapshot::{Rank, RankSet};
 
-use super::Narrator;
-use super::names::{bytes, count};
+use super::grammar::{bytes, count};
+use super::sentences::Sentences;
+use super::shapes::Advice;
 
 const HOSTS: usize = 4;
 
-impl Narrator<'_> {
+pub(super) const LIBRARY_FIX: &str = "Attach again in a while to rule out a long transfer. If nothing has \
+    changed, suspect the network or the MPI library: try another transport or MPI version.";
+
+impl Sentences<'_> {
     /// `between rank 0 on n1 and rank 1 on n2`.
     pub(super) fn ends(&self, (one, other): (Rank, Rank)) -> String {
-        let snapshot = self.terms.snapshot;
+        let snapshot = self.names.snapshot;
         let describe = |rank| match snapshot.rank(rank) {
-            Some(state) => format!("rank {rank} on {}", self.terms.name(&state.host)),
+            Some(state) => format!("rank {rank} on {}", self.names.name(&state.host)),
             None => format!("rank {rank}"),
         };
         match one == other {
@@ -34,9 +38,9 @@ impl Narrator<'_> {
 
     /// What TCP still holds of the first of `ranks` that has a backlog.
     pub(super) fn backlog_of(&self, ranks: &[Rank]) -> Option<String> {
-        let mut backlogs = self.terms.snapshot.backlogs.iter();
+        let mut backlogs = self.names.snapshot.backlogs.iter();
         let backlog = backlogs.find(|it| ranks.contains(&it.rank))?;
-        let (rank, destination) = (backlog.rank, self.terms.name(&backlog.destination));
+        let (rank, destination) = (backlog.rank, self.names.name(&backlog.destination));
         Some(match backlog.bytes {
             0 => format!("Rank {rank} gets no answer to its TCP connection to {destination}"),
             size => format!(
@@ -48,12 +52,9 @@ impl Narrator<'_> {
 
     /// `host n3` or `hosts n3, n4 and 2 more`, if any gave no answer.
     pub(super) fn unreachable_hosts(&self) -> Option<String> {
-        let hosts = &self.terms.snapshot.unreachable_hosts;
-        let named = hosts
-            .iter()
-            .take(HOSTS)
-            .map(|host| self.terms.name(host))
-            .join(", ");
+        let hosts = &self.names.snapshot.unreachable_hosts;
+        let named = hosts.iter().take(HOSTS);
+        let named = named.map(|host| self.names.name(host)).join(", ");
         match hosts.len() {
             0 => None,
             1 => Some(format!("host {named}")),
@@ -62,14 +63,12 @@ impl Narrator<'_> {
         }
     }
 
-    pub(super) fn beyond_reach(&self, ranks: &RankSet) -> Option<(String, &'static str)> {
-        let (hosts, ranks) = (self.unreachable_hosts()?, self.terms.ranks(ranks));
+    pub(super) fn beyond_reach(&self, ranks: &RankSet) -> Option<Advice> {
+        let (hosts, ranks) = (self.unreachable_hosts()?, self.names.ranks(ranks));
         let waiting = match self.diagnosis.victims.len() {
-            0 => String::new(),
-            all if all == self.terms.snapshot.ranks.len() => {
-                ", and everyone else waits there".into()
-            }
-            _ => ", and others wait there".into(),
+            0 => "",
+            all if all == self.names.snapshot.ranks.len() => ", and everyone else waits there",
+            _ => ", and others wait there",
         };
         Some((
             format!("{hosts} did not answer, so {ranks} could not be read{waiting}."),

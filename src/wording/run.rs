@@ -1,14 +1,17 @@
 //! A run and its end in words.
 
-use std::io::{self, Write};
+use std::path::Path;
 use std::time::Duration;
 
 use analyzers::VerdictKind;
 use itertools::Itertools;
 use snapshot::RankSet;
 
-use crate::render::{self, escape};
-use crate::report::run::{Ending, Finding, Outcome, Trigger};
+use super::grammar::{command_line, count, file_name, signal_name};
+use crate::escape::escape;
+pub use crate::formats::text::{event, job as finding}; // SHIM: import them from there
+use crate::report::Report;
+use crate::report::run::{DiagnosedJob, Ending, Outcome, Trigger};
 
 pub fn unwatched(reason: &str) -> String {
     format!("A job runs unwatched, so only --timeout can end it: {reason}.")
@@ -29,45 +32,46 @@ pub fn unchecked(ranks: &RankSet) -> String {
     )
 }
 
-/// Every diagnosis, and how it all ended.
-pub fn outcome(outcome: &Outcome, view: &render::Options, out: &mut dyn Write) -> io::Result<()> {
-    for each in &outcome.findings {
-        finding(outcome, each, view, out)?;
-        writeln!(out)?;
-    }
-    ending(outcome, out)
+/// What is to be said of a run besides its diagnoses, a line each.
+pub fn ending(outcome: &Outcome) -> String {
+    let lines = [
+        outcome.unwatched.as_ref().map(|it| unwatched(&escape(it))),
+        outcome.unchecked.as_ref().map(unchecked),
+        Some(format!("Command: {}", command(outcome))),
+        Some(conclusion(outcome)),
+    ];
+    lines.into_iter().flatten().map(|it| it + "\n").collect()
 }
 
-/// What is to be said of a run besides its diagnoses.
-pub fn ending(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
-    if let Some(reason) = &outcome.unwatched {
-        writeln!(out, "{}", escape(&unwatched(reason)))?;
-    }
-    if let Some(ranks) = &outcome.unchecked {
-        writeln!(out, "{}", unchecked(ranks))?;
-    }
-    writeln!(out, "Command: {}", escape(&outcome.command_line()))?;
-    writeln!(out, "{}", conclusion(outcome))
+pub fn command(outcome: &Outcome) -> String {
+    escape(&command_line(&outcome.command))
 }
 
-pub fn finding(
-    outcome: &Outcome,
-    finding: &Finding,
-    view: &render::Options,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    event(outcome, finding, out)?;
-    render::diagnosis(&finding.report, view, out)
+/// The name of the job's program, without its folder.
+pub fn job_name(report: &Report) -> String {
+    let program = report.snapshot.job.program.as_deref();
+    let name = program.and_then(|path| Path::new(path).file_name()?.to_str());
+    escape(name.unwrap_or("MPI job"))
+}
+
+/// What the command did, to follow "The command".
+pub fn fate(ending: Ending) -> String {
+    match ending {
+        Ending::Running => "is still running".to_owned(),
+        Ending::Exited(status) => format!("exited with status {status}"),
+        Ending::Killed(signal) => format!("was ended by {}", signal_name(signal)),
+        Ending::TimedOut => "reached its time limit".to_owned(),
+        Ending::Cancelled(_) => "was cancelled by SIGTERM".to_owned(),
+    }
 }
 
 /// Why and when a job was diagnosed.
-pub fn event(outcome: &Outcome, finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
-    let job = &finding.report.snapshot.job;
+pub fn headline(outcome: &Outcome, diagnosed: &DiagnosedJob) -> String {
+    let job = &diagnosed.report.snapshot.job;
     let launcher = job.launcher.as_ref().map(|it| &it.name);
     let path = job.program.as_ref().or(launcher);
-    let name = path.and_then(|path| path.rsplit('/').next());
-    let name = escape(name.unwrap_or("a job"));
-    let event = match finding.trigger {
+    let name = escape(path.map_or("a job", |path| file_name(path)));
+    let event = match diagnosed.trigger {
         Trigger::Deadlock => format!("Caught a deadlock in {name}"),
         Trigger::Stall => format!("{name} made no MPI progress for as long as --stall allows"),
         Trigger::Idle => format!("{name} has stalled, and is left running (see --stall)"),
@@ -75,8 +79,8 @@ pub fn event(outcome: &Outcome, finding: &Finding, out: &mut dyn Write) -> io::R
         Trigger::Timeout => format!("{name} was still running at the time limit"),
         Trigger::Cancellation => format!("{name} was still running when SIGTERM came"),
     };
-    let (after, attempt) = (seconds(finding.after), on_try(outcome));
-    writeln!(out, "mpiwhy: {event}, {after} into the run{attempt}.\n")
+    let (after, attempt) = (seconds(diagnosed.after), on_try(outcome));
+    format!("mpiwhy: {event}, {after} into the run{attempt}.")
 }
 
 /// Whether the command's own output and status say all that there is to say.
@@ -87,21 +91,18 @@ pub fn is_uneventful(outcome: &Outcome) -> bool {
 /// The whole run in a sentence or two.
 pub fn conclusion(outcome: &Outcome) -> String {
     let count = |trigger, noun| {
-        let findings = outcome.findings.iter();
-        match findings.filter(|it| it.trigger == trigger).count() {
-            0 => None,
-            1 => Some(format!("1 {noun}")),
-            many => Some(format!("{many} {noun}s")),
-        }
+        let jobs = outcome.findings.iter().filter(|it| it.trigger == trigger);
+        let number = jobs.count();
+        (number > 0).then(|| count(number, noun))
     };
     let hangs = [
         count(Trigger::Deadlock, "deadlock"),
         count(Trigger::Stall, "stall"),
     ];
     let hangs = hangs.into_iter().flatten().join(" and ");
-    let (ending, attempt) = (outcome.ending.in_words(), on_try(outcome));
+    let (ending, attempt) = (fate(outcome.ending), on_try(outcome));
     let elapsed = seconds(outcome.elapsed);
-    let is_deadlock = |it: &Finding| it.report.verdict.kind == VerdictKind::Deadlock;
+    let is_deadlock = |it: &DiagnosedJob| it.report.diagnosis.kind == VerdictKind::Deadlock;
     if !hangs.is_empty() {
         let is_strict = outcome.strict && outcome.findings.iter().any(is_deadlock);
         let mode = if is_strict { " in strict mode" } else { "" };
@@ -115,10 +116,8 @@ pub fn conclusion(outcome: &Outcome) -> String {
     let saw_no_job = outcome.findings.is_empty() && outcome.unwatched.is_none();
     match outcome.ending {
         Ending::Exited(0) if outcome.attempt > 1 && outcome.unchecked.is_none() => {
-            format!(
-                "{stalls}No hang was caught in {} tries, which took {elapsed}.",
-                outcome.attempt
-            )
+            let tries = outcome.attempt;
+            format!("{stalls}No hang was caught in {tries} tries, which took {elapsed}.")
         }
         Ending::TimedOut if saw_no_job => {
             format!("After {elapsed}, the command {ending}{attempt}, with no MPI job running.")
@@ -141,7 +140,7 @@ fn seconds(duration: Duration) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::watchdog::outcome::whole_millis;
+    use crate::report::run::whole_millis;
 
     #[test]
     fn a_time_just_past_a_half_reads_the_same_once_saved() {

@@ -4,54 +4,15 @@ use analyzers::{Group, Situation};
 use itertools::Itertools;
 use snapshot::{Access, Channel, Lock, Process, RankSet, SystemWait};
 
-use super::Narrator;
-use super::causes::Advice;
-use super::names::escape;
+use super::grammar::prefixed;
+use super::sentences::{Sentences, lock_name};
+use super::shapes::Advice;
+use crate::escape::escape;
 
 /// How many processes a line names.
 const PARTIES: usize = 3;
 
-impl Narrator<'_> {
-    /// A few words that follow "is".
-    pub(super) fn system_wait(&self, wait: &SystemWait) -> String {
-        match wait {
-            SystemWait::Sleep => "sleeping".into(),
-            SystemWait::Lock { lock, .. } => format!("waiting for {}", lock_name(*lock)),
-            SystemWait::Join { .. } => "joining a thread".into(),
-            SystemWait::ConditionVariable => "waiting on a condition variable".into(),
-            SystemWait::Io {
-                access,
-                descriptor,
-                channel,
-                ..
-            } => {
-                let stream = descriptor.and_then(stream_name);
-                let object = stream.unwrap_or(match (channel, access) {
-                    (Channel::Pipe, Access::Write) => "a full pipe",
-                    (Channel::Pipe, _) => "an empty pipe",
-                    (Channel::Fifo { .. }, _) => "a FIFO",
-                    (Channel::Socket { .. }, _) => "a socket",
-                    (Channel::File { .. }, _) => "a file",
-                });
-                let verb = match access {
-                    Access::Read => "reading",
-                    Access::Write => "writing to",
-                    Access::Open => "opening",
-                    Access::Accept => "listening on",
-                    Access::Connect => "connecting",
-                };
-                format!("{verb} {object}")
-            }
-            SystemWait::FileLock { .. } => "waiting for a file lock".into(),
-            SystemWait::Child { .. } => "waiting for a child".into(),
-            SystemWait::Uninterruptible { .. } => "in uninterruptible I/O".into(),
-            SystemWait::Other { syscall } if syscall == "restart_syscall" => {
-                "in a wait with a time limit".into()
-            }
-            SystemWait::Other { syscall } => format!("blocked in {}()", self.terms.name(syscall)),
-        }
-    }
-
+impl Sentences<'_> {
     /// What the group's threads wait for, where a few words do not say it all.
     pub(super) fn system_detail(&self, group: &Group) -> Option<String> {
         let Situation::System(wait) = &group.situation else {
@@ -70,15 +31,9 @@ impl Narrator<'_> {
                 format!("waits for {} that it holds itself", lock_name(*lock))
             }
             SystemWait::Lock { lock, .. } => {
-                let idle = if doing.starts_with("in ") {
-                    ""
-                } else {
-                    "while "
-                };
-                format!(
-                    "waits for {}, which {thread} holds {idle}{doing}",
-                    lock_name(*lock)
-                )
+                let (lock, is_place) = (lock_name(*lock), doing.starts_with("in "));
+                let link = if is_place { "" } else { "while " };
+                format!("waits for {lock}, which {thread} holds {link}{doing}")
             }
             _ => format!("waits for the end of {thread}, which is {doing}"),
         })
@@ -90,11 +45,8 @@ impl Narrator<'_> {
             SystemWait::Io {
                 access, channel, ..
             } => {
-                let state = if *access == Access::Write {
-                    "full"
-                } else {
-                    "empty"
-                };
+                let is_full = *access == Access::Write;
+                let state = if is_full { "full" } else { "empty" };
                 let object = match (channel, access) {
                     (Channel::Fifo { path }, Access::Open) => {
                         format!("no process has opened the other end of {}", escape(path))
@@ -106,10 +58,7 @@ impl Narrator<'_> {
                     }
                     (Channel::File { path }, _) => format!("the file is {}", escape(path)),
                 };
-                match parties {
-                    Some(parties) => format!("{object}; its other end is held by {parties}"),
-                    None => object,
-                }
+                object + &prefixed("; its other end is held by ", parties)
             }
             SystemWait::FileLock { path, .. } => format!(
                 "{} is locked by {}",
@@ -117,15 +66,12 @@ impl Narrator<'_> {
                 parties.as_deref().unwrap_or("a process that we cannot see")
             ),
             SystemWait::Child { .. } => format!("waits for the end of {}", parties?),
-            SystemWait::Uninterruptible { syscall, path } => format!(
-                "the kernel holds it in {}{}",
-                syscall
-                    .as_ref()
-                    .map_or("a page fault".into(), |it| format!("{}()", escape(it))),
-                path.iter()
-                    .map(|path| format!(" on {}", escape(path)))
-                    .join("")
-            ),
+            SystemWait::Uninterruptible { syscall, path } => {
+                let call = syscall.as_ref().map(|it| format!("{}()", escape(it)));
+                let call = call.as_deref().unwrap_or("a page fault");
+                let path = prefixed(" on ", path.as_deref().map(escape));
+                format!("the kernel holds it in {call}{path}")
+            }
             _ => return None,
         })
     }
@@ -135,8 +81,8 @@ impl Narrator<'_> {
         let name = |process: &Process| match process.rank {
             Some(rank) if group.ranks == rank.into() => "this rank itself".into(),
             Some(rank) => format!("rank {rank}"),
-            None if group.ranks.len() > 1 => self.terms.name(&process.name),
-            None => format!("{} (PID {})", self.terms.name(&process.name), process.pid),
+            None if group.ranks.len() > 1 => self.names.name(&process.name),
+            None => format!("{} (PID {})", self.names.name(&process.name), process.pid),
         };
         let others = (processes.len() > PARTIES).then(|| "others".into());
         let mut names = processes.iter().take(PARTIES).map(name).chain(others);
@@ -152,34 +98,15 @@ impl Narrator<'_> {
                   that never ends, and at the values that should end it."
             }
         };
-        (
-            format!("work outside MPI holds the job up: {}.", self.roster(ranks)),
-            fix,
-        )
-    }
-
-    pub(super) fn awaits_window_lock(&self, ranks: &RankSet) -> bool {
-        let group = ranks.first().and_then(|rank| self.group_of(rank));
-        group.is_some_and(
-            |it| matches!(&it.situation, Situation::Mpi(call) if call.starts_with("MPI_Win_lock")),
-        )
-    }
-
-    pub(super) fn window_lock(&self, ranks: &RankSet) -> Advice {
-        (
-            format!(
-                "another rank holds a lock on the window, though we could not read which: {}.",
-                self.roster(ranks)
-            ),
-            "Look for an MPI_Win_lock whose MPI_Win_unlock comes only after the call that the other ranks are in, and unlock before that call.",
-        )
+        let roster = self.roster(ranks);
+        (format!("work outside MPI holds the job up: {roster}."), fix)
     }
 
     pub(super) fn lock_cycle(&self, ranks: &RankSet) -> Advice {
         (
             format!(
                 "in {}, a mutex is held by a thread that cannot go on until the waiter does.",
-                self.terms.ranks(ranks)
+                self.names.ranks(ranks)
             ),
             "Take mutexes in one order in every thread, or together with std::scoped_lock. Do not \
              lock one twice, or join a thread while holding one that it needs.",
@@ -190,7 +117,7 @@ impl Narrator<'_> {
         let explanation = format!(
             "in {}, one thread holds {} while it waits in MPI, which keeps another thread from \
              making its own calls.",
-            self.terms.ranks(ranks),
+            self.names.ranks(ranks),
             lock_name(lock)
         );
         let fix = match lock {
@@ -249,21 +176,5 @@ fn fix_for(group: &Group, wait: &SystemWait) -> &'static str {
         SystemWait::Other { .. } => {
             "Attach again in a while. If it is still there, see what should end that call."
         }
-    }
-}
-
-fn stream_name(descriptor: i32) -> Option<&'static str> {
-    ["stdin", "stdout", "stderr"]
-        .get(usize::try_from(descriptor).ok()?)
-        .copied()
-}
-
-fn lock_name(lock: Lock) -> &'static str {
-    match lock {
-        Lock::Mutex => "a mutex",
-        Lock::Gil => "the GIL",
-        Lock::ReadWrite => "a read-write lock",
-        Lock::Semaphore => "a semaphore",
-        Lock::OpenMp => "an OpenMP lock",
     }
 }

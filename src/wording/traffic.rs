@@ -1,11 +1,12 @@
 //! Sends, receives and unreceived messages in words.
 
-use analyzers::{Difference, Direction, NearMiss, Outlook, Pending, Spread, Traffic};
-use snapshot::{Envelope, Peer, Tag};
+use analyzers::{Difference, Direction, MatchState, NearMiss, Pending, Spread, Traffic};
+use snapshot::{Peer, Tag};
 
-use super::names::{self, Terms};
+use super::grammar::{bytes, prefixed};
+use super::names::Names;
 
-impl Terms<'_> {
+impl Names<'_> {
     /// `from rank 3, tag 499, on MPI_COMM_WORLD (64 B)`
     pub fn traffic(self, traffic: &Traffic) -> String {
         let example = &traffic.example;
@@ -29,32 +30,22 @@ impl Terms<'_> {
             false => self.communicator(example.envelope.comm),
         };
         let way = preposition(example.direction);
-        let mut text = format!("{way} {peer}, {tags}, on {comm}{}", size(traffic));
-        if let Some(site) = self.call_site(example.posted_at) {
-            text += &format!(", posted at {site}");
-        }
-        if example.inferred {
-            text += " (inferred)";
-        }
-        text
+        let posted = prefixed(", posted at ", self.call_site(example.posted_at));
+        let inferred = if example.inferred { " (inferred)" } else { "" };
+        let size = size(traffic);
+        format!("{way} {peer}, {tags}, on {comm}{size}{posted}{inferred}")
     }
 
     /// `from rank 3 to rank 0 with tag 499 on MPI_COMM_WORLD`
     pub fn message(self, pending: &Pending) -> String {
-        let Envelope { comm, .. } = pending.envelope;
-        let (own, other) = (
-            format!("rank {}", pending.rank),
-            peer(pending.envelope.peer),
-        );
+        let envelope = pending.envelope;
+        let (own, other) = (format!("rank {}", pending.rank), peer(envelope.peer));
         let (from, to) = match pending.direction {
             Direction::Send => (own, other),
             _ => (other, own),
         };
-        let tag = tag(pending.envelope.tag);
-        format!(
-            "from {from} to {to} with {tag} on {}",
-            self.communicator(comm)
-        )
+        let (tag, comm) = (tag(envelope.tag), self.communicator(envelope.comm));
+        format!("from {from} to {to} with {tag} on {comm}")
     }
 
     /// `rank 3 sent tag 504 instead; it lies unreceived`
@@ -72,8 +63,7 @@ impl Terms<'_> {
             Difference::Source => format!("a message with {tag}"),
             Difference::Destination => format!("{tag} to {receiver}"),
         };
-        let at = self.call_site(miss.sent_at).map(|at| format!(" at {at}"));
-        let at = at.unwrap_or_default();
+        let at = prefixed(" at ", self.call_site(miss.sent_at));
         if miss.later_round {
             format!("{actor} has gone on and {verb} {what}{at}{fate}")
         } else {
@@ -92,11 +82,11 @@ impl Terms<'_> {
         }
         let remark = match (traffic.example.outlook, traffic.example.direction) {
             (_, Direction::Unreceived) => return None,
-            (Outlook::Unmatched, Direction::Send) => "no receive for it",
-            (Outlook::Unmatched, _) => "not sent",
-            (Outlook::Unsure, _) => "whether it has a match could not be read",
-            (Outlook::InTransit, _) => "a message is on its way",
-            (Outlook::Matched, _) => "matched, but not yet transferred",
+            (MatchState::Unmatched, Direction::Send) => "no receive for it",
+            (MatchState::Unmatched, _) => "not sent",
+            (MatchState::Unsure, _) => "whether it has a match could not be read",
+            (MatchState::InTransit, _) => "a message is on its way",
+            (MatchState::Matched, _) => "matched, but not yet transferred",
         };
         Some(remark.into())
     }
@@ -130,8 +120,8 @@ fn size(traffic: &Traffic) -> String {
     let Spread { least, most } = traffic.bytes;
     match least.zip(most) {
         _ if traffic.example.direction == Direction::Probe => String::new(),
-        Some((least, most)) if least == most => format!(" ({})", names::bytes(most)),
-        Some((least, most)) => format!(" ({} to {})", names::bytes(least), names::bytes(most)),
+        Some((least, most)) if least == most => format!(" ({})", bytes(most)),
+        Some((least, most)) => format!(" ({} to {})", bytes(least), bytes(most)),
         None => String::new(),
     }
 }

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
 use snapshot::Snapshot;
 
-use crate::output::{Format, OutputArgs, Outputs, write_json};
-use crate::render;
-use crate::report::{SCHEMA, Verdict};
-use crate::saved::movement::{self, Movement};
-use crate::saved::{self, Saved};
+use crate::escape::escape;
+use crate::formats::json::{Verdict, write_json};
+use crate::output::{Format, OutputArgs, Outputs};
+use crate::report::SCHEMA;
+use crate::saved::{self, Saved, movement};
 use crate::status::UsageError;
+use crate::wording::Names;
+use page::Difference;
 
 /// A process's start is worked out from the host's uptime, so two readings differ a little.
 const START_ERROR: Duration = Duration::from_secs(5);
@@ -35,28 +36,14 @@ pub struct DiffArgs {
     output: OutputArgs,
 }
 
-#[derive(Serialize)]
-pub struct Difference<'a> {
-    schema: u32,
-    /// Null for a single sample.
-    pub before: Option<&'a Verdict>,
-    pub after: Option<&'a Verdict>,
-    /// Negative if `after` is the earlier.
-    pub elapsed_ms: Option<i64>,
-    #[serde(flatten)]
-    pub movement: Movement,
-}
-
 pub fn run(args: &DiffArgs) -> anyhow::Result<ExitCode> {
     let outputs = Outputs::check(&args.output)?;
     let (first, second) = (saved::open(&args.before)?, saved::open(&args.after)?);
-    let (before, after) = (
-        snapshot(&first, &args.before)?,
-        snapshot(&second, &args.after)?,
-    );
+    let before = snapshot(&first, &args.before)?;
+    let after = snapshot(&second, &args.after)?;
     let has_real_names = !first.origin().redacted && !second.origin().redacted;
     if let Some(evidence) = distinction(before, after, has_real_names) {
-        let evidence = render::escape(&evidence);
+        let evidence = escape(&evidence);
         return Err(UsageError(format!(
             "the reports are of different jobs ({evidence}); `diff` needs two looks at one job"
         ))
@@ -76,14 +63,14 @@ pub fn run(args: &DiffArgs) -> anyhow::Result<ExitCode> {
     });
     let difference = Difference {
         schema: SCHEMA,
-        before: first.report().map(|report| &report.verdict),
-        after: second.report().map(|report| &report.verdict),
+        before: first.report().map(Verdict::of),
+        after: second.report().map(Verdict::of),
         elapsed_ms,
         movement: movement::compare(before, after, later),
     };
-    let options = render::Options { full: args.full };
+
     outputs.write(&|format, out| match format {
-        Format::Text => page::difference(&difference, after, &options, out),
+        Format::Text => page::write(&difference, Names::new(after, args.full), out),
         Format::Json => write_json(&difference, out),
     })?;
     Ok(ExitCode::SUCCESS)

@@ -1,29 +1,32 @@
-//! The page that `diff` prints.
+//! What `diff` finds, and the page that it prints.
 
 use std::io::{self, Write};
 
 use itertools::Itertools;
-use snapshot::Snapshot;
+use serde::Serialize;
 
-use crate::commands::diff::Difference;
-use crate::formats::text::Options;
-use crate::formats::text::names::{Terms, count, escape};
+use crate::escape::escape;
+use crate::formats::json::Verdict;
 use crate::formats::text::page::{self, CALM, CAUTION, FAINT, STRONG};
 use crate::saved::movement::{Aspect, Change, Movement};
+use crate::wording::{List, Names, Paragraph};
 
 const CHANGES_OF_A_KIND: usize = 5;
 const TEXT_LENGTH: usize = 80;
 
-pub(crate) fn difference(
-    difference: &Difference,
-    snapshot: &Snapshot,
-    options: &Options,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let terms = Terms {
-        snapshot,
-        full: options.full,
-    };
+#[derive(Serialize)]
+pub struct Difference<'a> {
+    pub schema: u32,
+    /// Null for a single sample.
+    pub before: Option<Verdict<'a>>,
+    pub after: Option<Verdict<'a>>,
+    /// Negative if `after` is the earlier.
+    pub elapsed_ms: Option<i64>,
+    #[serde(flatten)]
+    pub movement: Movement,
+}
+
+pub fn write(difference: &Difference, names: Names, out: &mut dyn Write) -> io::Result<()> {
     let Movement {
         moved,
         unchanged,
@@ -41,7 +44,7 @@ pub(crate) fn difference(
     ];
     let clauses = clauses.into_iter().filter(|(ranks, ..)| !ranks.is_empty());
     let mut answer = clauses
-        .map(|(ranks, one, many)| terms.subject(ranks, one, many))
+        .map(|(ranks, one, many)| names.subject(ranks, one, many))
         .join("; ");
     if answer.is_empty() {
         answer = "neither report has a rank".into();
@@ -52,35 +55,27 @@ pub(crate) fn difference(
         None => ".".into(),
     };
     match moved.is_empty() {
-        true => page::paragraph(out, CAUTION, "NO MOVEMENT SEEN", &answer)?,
-        false => page::paragraph(out, CALM, "MOVED", &answer)?,
+        true => page::paragraph(out, CAUTION, &Paragraph::new("NO MOVEMENT SEEN", answer))?,
+        false => page::paragraph(out, CALM, &Paragraph::new("MOVED", answer))?,
     }
     writeln!(out)?;
-    for (label, verdict) in [("Before", difference.before), ("After", difference.after)] {
-        let words = verdict.map(|it| format!("{}; {}", it.kind.word(), it.summary));
-        page::paragraph(
-            out,
-            STRONG,
-            label,
-            words.as_deref().unwrap_or("one sample, no verdict."),
-        )?;
+    for (label, verdict) in [("Before", &difference.before), ("After", &difference.after)] {
+        let words = match verdict {
+            Some(it) => format!("{}; {}", it.kind.word(), it.summary),
+            None => "one sample, no verdict.".into(),
+        };
+        page::paragraph(out, STRONG, &Paragraph::new(label, words))?;
     }
     if !changes.is_empty() {
         writeln!(out)?;
     }
     for alike in changes.chunk_by(|a, b| a.kind == b.kind) {
-        let shown = options.limit(CHANGES_OF_A_KIND);
-        for change in alike.iter().take(shown) {
-            let ranks = terms.ranks(&change.ranks);
-            writeln!(
-                out,
-                "{STRONG}{ranks}{STRONG:#}  {}",
-                describe(change, options.full)
-            )?;
+        let alike = List::new(alike.iter(), names.limit(CHANGES_OF_A_KIND), "such change");
+        for change in alike.shown {
+            let (ranks, what) = (names.ranks(&change.ranks), describe(change, names.full));
+            writeln!(out, "{STRONG}{ranks}{STRONG:#}  {what}")?;
         }
-        if alike.len() > shown {
-            page::omitted(out, "", &count(alike.len() - shown, "more such change"))?;
-        }
+        page::omitted(out, 0, alike.omitted)?;
     }
     let is_proof = |it: &Change| matches!(it.kind, Aspect::Counts | Aspect::Watched);
     let caveats = [

@@ -16,7 +16,7 @@ use super::hung_job::{self, Tools};
 use crate::output::{Format, OutputArgs, Outputs, tell, write_json};
 use crate::secrets::mask;
 use crate::status::{self, UsageError};
-use crate::wording::names::escape;
+use crate::wording::terms::escape;
 
 #[derive(Args)]
 pub struct DoctorArgs {

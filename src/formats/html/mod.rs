@@ -1,24 +1,25 @@
 //! The HTML page. All but the map and the panel of one rank can be read without its scripts.
 
 pub(super) mod layout;
-pub(super) mod marks;
+mod marks;
 pub(super) mod ranks;
 mod svg;
 mod tree;
 
 use std::io::{self, Write};
 
-use analyzers::{Group, StackTree, Standing};
+use analyzers::{Group, StackTree};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use horrorshow::helper::doctype;
 use horrorshow::{Raw, RenderOnce, Template, html, labels, owned_html};
 use sha2::{Digest, Sha256};
 
-use crate::formats::html::marks as words;
-use crate::render::names::{agree, count, escape};
-use crate::render::{self, Narrator, Options};
-use crate::report::Report;
+use super::subject::{Options, Subject};
+use super::text::page::{self, colourless};
+use crate::report::{Report, narrowed};
 use crate::wording::diagram::Diagram;
+use crate::wording::grammar::capitalized;
+use crate::wording::{self, List, Names, Omitted, Paragraph, Sentences};
 use ranks::Ranks;
 use tree::Tree;
 
@@ -43,15 +44,33 @@ const GROUPS: usize = 50;
 const GAPS: usize = 50;
 const CALLS: usize = 3000;
 
-pub fn write(report: &Report, &options: &Options, mut out: &mut dyn Write) -> io::Result<()> {
-    let narrator = &Narrator::new(&report.snapshot, &report.diagnosis, options.full);
-    let colours = &words::colours(&report.diagnosis.groups);
-    let ranks = Ranks::new(report, narrator, options);
+pub(super) fn write(subject: Subject, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    match subject.one_job() {
+        Ok(report) => job(report, options, out),
+        Err(outcome) => plain_text(&wording::run::ending(outcome), out),
+    }
+}
+
+/// A page for a result that has no diagnosis to draw.
+pub fn plain_text(text: &str, out: &mut dyn Write) -> io::Result<()> {
+    let text = text.replace('&', "&amp;").replace('<', "&lt;");
+    writeln!(
+        out,
+        "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+         <meta name=\"color-scheme\" content=\"light dark\">\n<title>mpiwhy</title>\n\
+         <pre>{text}</pre>\n</html>"
+    )
+}
+
+fn job(report: &Report, options: &Options, mut out: &mut dyn Write) -> io::Result<()> {
+    let sentences = &Sentences::new(report, options.full);
+    let (names, colours) = (sentences.names, &marks::colours(&report.diagnosis.groups));
+    let ranks = Ranks::new(sentences);
     // Within a script, only "<" can start something that ends it.
     let data = serde_json::to_string(&ranks)?.replace('<', r"\u003c");
-    let verdict = words::verdict(report.verdict.kind);
-    let about = &escape(&render::page::about(&report.snapshot.job));
-    let launch = words::plain(|out| render::launch::processes(out, narrator.terms));
+    let (verdict, about) = (&sentences.verdict(), &names.about());
+    let launch = colourless(|out| page::launch(out, names));
+    let launch = launch.trim_matches('\n');
     let diagram = &Diagram::new(report, NODES);
     let sections = html! {
         section {
@@ -60,11 +79,11 @@ pub fn write(report: &Report, &options: &Options, mut out: &mut dyn Write) -> io
         }
         : panel(report);
         : map(&ranks);
-        : groups(report, narrator, colours, options);
-        : stacks(report, narrator, options);
-        @ if !launch.is_empty() { section { h2: "Launch"; pre: &launch; } }
-        : gaps(report, narrator, options);
-        : job(report, options);
+        : groups(sentences, colours);
+        : stacks(report, names);
+        @ if !launch.is_empty() { section { h2: "Launch"; pre: launch; } }
+        : gaps(names);
+        : facts(report, names);
     };
     let page = html! {
         : doctype::HTML;
@@ -73,11 +92,11 @@ pub fn write(report: &Report, &options: &Options, mut out: &mut dyn Write) -> io
                 meta(charset="utf-8");
                 meta(http-equiv="Content-Security-Policy", content=policy());
                 meta(name="viewport", content="width=device-width, initial-scale=1");
-                title: format!("{verdict}: {about}");
+                title: format!("{}: {about}", verdict.label);
                 style: Raw(STYLE);
             }
-            body(class=verdict.to_lowercase()) {
-                : header(report, narrator, about);
+            body(class=report.diagnosis.kind.word()) {
+                : header(sentences, verdict, about);
                 main: sections;
                 footer(class="note"): concat!("mpiwhy ", env!("CARGO_PKG_VERSION"));
                 script(id="data", type="application/json"): Raw(data);
@@ -100,19 +119,19 @@ fn policy() -> String {
     )
 }
 
-fn header(report: &Report, narrator: &Narrator, about: &str) -> impl RenderOnce {
+fn header(sentences: &Sentences, verdict: &Paragraph, about: &str) -> impl RenderOnce {
     owned_html! {
         header {
             p(class="about") {
-                span(class="verdict"): words::verdict(report.verdict.kind);
+                span(class="verdict"): &verdict.label;
                 : " ";
                 : about;
             }
-            h1: words::capitalized(&narrator.summary());
-            @ for (heading, cause) in words::causes(report, narrator) {
+            h1: capitalized(&verdict.text);
+            @ for [explanation, fix] in sentences.causes() {
                 div(class="cause") {
-                    div { h2: heading; p: words::capitalized(&cause.explanation); }
-                    div { h2: "What to do"; p: cause.fix; }
+                    div { h2: explanation.label; p: capitalized(&explanation.text); }
+                    div { h2: fix.label; p: fix.text; }
                 }
             }
         }
@@ -120,11 +139,8 @@ fn header(report: &Report, narrator: &Narrator, about: &str) -> impl RenderOnce 
 }
 
 fn panel(report: &Report) -> impl RenderOnce {
-    let example = report
-        .diagnosis
-        .groups
-        .first()
-        .and_then(|it| it.ranks.first());
+    let first_group = report.diagnosis.groups.first();
+    let example = first_group.and_then(|it| it.ranks.first());
     let first = example.map_or(0, |rank| rank.0);
     let last = report.snapshot.job.size.saturating_sub(1);
     owned_html! {
@@ -152,54 +168,46 @@ fn map(ranks: &Ranks) -> impl RenderOnce {
     }
 }
 
-fn groups(
-    report: &Report,
-    narrator: &Narrator,
-    colours: &[String],
-    options: Options,
-) -> impl RenderOnce {
-    let (all, limit) = (&report.diagnosis.groups, options.limit(GROUPS));
-    let shown = all.iter().zip(colours).take(limit);
+fn groups(sentences: &Sentences, colours: &[String]) -> impl RenderOnce {
+    let all = sentences.diagnosis.groups.iter().zip(colours);
+    let groups = List::new(all, sentences.names.limit(GROUPS), "group");
     owned_html! {
         section(id="groups") {
             h2: "What they are doing";
-            @ for (each, colour) in shown {
-                div(class=labels!("group", colour)): group(narrator, each);
+            @ for (each, colour) in groups.shown {
+                div(class=labels!("group", colour)): group(sentences, each);
             }
-            : omitted(all.len(), limit, "more group");
+            : omitted(groups.omitted);
         }
     }
 }
 
-fn group(narrator: &Narrator, group: &Group) -> impl RenderOnce {
-    let (terms, is_culprit) = (narrator.terms, group.standing == Standing::Culprit);
+fn group(sentences: &Sentences, group: &Group) -> impl RenderOnce {
+    let heading = sentences.heading(group);
     owned_html! {
         h3 {
-            a(href?=words::link(&group.ranks)): terms.ranks(&group.ranks);
+            a(href?=marks::link(&group.ranks)): heading.ranks;
             : " ";
-            code: narrator.activity(group);
+            code: heading.activity;
             : " ";
-            code(class="place"): words::site(terms, group);
+            code(class="place"): heading.site;
             : " ";
-            @ if is_culprit { span(class="badge"): agree(&group.ranks, "culprit", "culprits"); }
+            @ if let Some(blame) = heading.blame { span(class="badge"): blame; }
             @ if group.moving { span(class="note"): " moving"; }
         }
-        @ for line in narrator.details(group) {
-            p(class?=line.starts_with(' ').then_some("remark")): &line;
+        @ for line in sentences.details(group) {
+            p(class?=(line.depth > 0).then_some("remark")): line.to_string();
         }
     }
 }
 
-fn stacks<'a>(report: &'a Report, narrator: &'a Narrator<'a>, options: Options) -> impl RenderOnce {
-    let (culprits, calls) = (&report.verdict.culprits, options.limit(CALLS));
-    let part = render::narrowed(&report.snapshot, report.shown.as_ref());
-    let [own, full] = [false, true].map(|libraries| {
-        Tree::new(
-            narrator.terms,
-            StackTree::new(&part, libraries),
-            culprits,
-            calls,
-        )
+fn stacks<'a>(report: &'a Report, names: Names<'a>) -> impl RenderOnce {
+    let part = narrowed(&report.snapshot, report.shown.as_ref());
+    let [own, full] = [false, true].map(|libraries| Tree {
+        names,
+        tree: StackTree::new(&part, libraries),
+        culprits: &report.diagnosis.culprits,
+        budget: names.limit(CALLS),
     });
     owned_html! {
         section(id="stacks") {
@@ -208,7 +216,7 @@ fn stacks<'a>(report: &'a Report, narrator: &'a Narrator<'a>, options: Options) 
                 input(id="search", type="search", aria-label="Search the stacks",
                     placeholder="Search functions and files", hidden);
                 label {
-                    input(id="libraries", type="checkbox", checked?=options.full);
+                    input(id="libraries", type="checkbox", checked?=names.full);
                     : " Library frames";
                 }
                 span(class="note", id="matches", role="status");
@@ -219,38 +227,33 @@ fn stacks<'a>(report: &'a Report, narrator: &'a Narrator<'a>, options: Options) 
     }
 }
 
-fn gaps(report: &Report, narrator: &Narrator, options: Options) -> impl RenderOnce {
-    let shown = report.gaps.iter().take(options.limit(GAPS));
-    let shown = shown.map(move |gap| words::gap(narrator.terms, gap));
+fn gaps(names: Names) -> impl RenderOnce {
+    let gaps = names.gaps(names.snapshot.gaps.iter(), GAPS);
     owned_html! {
-        @ if !report.gaps.is_empty() {
+        @ if !gaps.shown.is_empty() {
             section(id="gaps") {
                 h2: "What could not be read";
-                @ for (missing, why) in shown { p { strong: format!("{missing}: "); : why; } }
-                : omitted(report.gaps.len(), options.limit(GAPS), "more gap");
+                @ for gap in gaps.shown { p { strong: format!("{}: ", gap.label); : gap.text; } }
+                : omitted(gaps.omitted);
             }
         }
     }
 }
 
-fn job(report: &Report, options: Options) -> impl RenderOnce {
+fn facts(report: &Report, names: Names) -> impl RenderOnce {
     owned_html! {
         section(id="job") {
             h2: "The job";
             dl {
-                @ for fact in crate::render::facts(&report.snapshot, &report.origin, options) {
-                    dt: fact.name;
-                    dd { @ for line in fact.all_lines() { div: line; } }
+                @ for fact in names.facts(&report.origin, true) {
+                    dt: fact.heading;
+                    dd { @ for line in fact.lines.into_lines() { div: line; } }
                 }
             }
         }
     }
 }
 
-fn omitted(total: usize, limit: usize, what: &str) -> impl RenderOnce {
-    owned_html! {
-        @ if total > limit {
-            p(class="note"): format!("… and {} (--full shows all)", count(total - limit, what));
-        }
-    }
+fn omitted(what: Option<Omitted>) -> impl RenderOnce {
+    owned_html! { @ if let Some(what) = what { p(class="note"): what.with_hint(); } }
 }

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use analyzers::{Direction, Place, Situation, Standing, Traffic};
+use analyzers::{Diagnosis, Direction, Place, Situation, Standing, Traffic};
 use itertools::Itertools;
 use serde::Serialize;
 use snapshot::{FrameId, Owner, Pid, Rank, RankSet, RankState, Role, Snapshot, StackId, Tid};
 
-use crate::formats::html::marks as words;
-use crate::render::names::{Terms, bytes, escape};
-use crate::render::{Narrator, Options, queues};
-use crate::report::Report;
+use super::marks;
+use crate::escape::escape;
+use crate::wording::grammar::{kib, source_line};
+use crate::wording::{Line, Names, PARTLY_READ, Sentences};
 
 /// How many ranks the page describes one by one.
 pub const RANKS: usize = 16_384;
@@ -84,52 +84,61 @@ struct Frame {
 }
 
 impl Ranks {
-    pub fn new(report: &Report, narrator: &Narrator, options: Options) -> Self {
-        let (snapshot, diagnosis, terms) = (&report.snapshot, &report.diagnosis, narrator.terms);
-        let chosen = choose(report, options.limit(RANKS));
+    pub fn new(sentences: &Sentences) -> Self {
+        let (names, diagnosis) = (sentences.names, sentences.diagnosis);
+        let (snapshot, chosen) = (names.snapshot, choose(diagnosis, names.limit(RANKS)));
         let mut all = Self {
             size: snapshot.job.size,
             ..Self::default()
         };
         let among_chosen = chosen.filter();
         let mut memberships: BTreeMap<Rank, Vec<usize>> = BTreeMap::new();
-        for (group, colour) in (diagnosis.groups.iter()).zip(words::colours(&diagnosis.groups)) {
+        for (group, colour) in (diagnosis.groups.iter()).zip(marks::colours(&diagnosis.groups)) {
             let members = among_chosen(&group.ranks).iter().collect_vec();
             for &rank in &members {
                 memberships.entry(rank).or_default().push(all.groups.len());
             }
-            let is_in_queues = !group.needs.is_empty() && group.gatherings.is_empty();
-            all.groups.extend((!members.is_empty()).then(|| Group {
+            if members.is_empty() {
+                continue;
+            }
+            let is_in_queues = !group.needs.is_empty() && group.collectives.is_empty();
+            let details = (!is_in_queues).then(|| sentences.details(group));
+            let heading = sentences.heading(group);
+            all.groups.push(Group {
                 colour,
                 standing: group.standing,
                 size: group.ranks.len(),
-                activity: narrator.activity(group),
-                site: words::site(terms, group),
-                details: match is_in_queues {
-                    true => Vec::new(),
-                    false => narrator.details(group),
-                },
-            }));
+                activity: heading.activity,
+                site: heading.site,
+                details: details.iter().flatten().map(Line::to_string).collect(),
+            });
         }
         let is_prominent = |rank| {
             let is_rare_culprit = diagnosis.culprits.len() <= CROWD;
             chosen.len() <= CROWD || (is_rare_culprit && diagnosis.culprits.contains(rank))
         };
-        let limit = |rank| match is_prominent(rank) {
-            true => options.limit(QUEUE_LINES),
-            false => options.limit(CROWD_QUEUE_LINES),
-        };
-        analyzers::queues_by_rank(snapshot, &chosen, limit, |rank, traffic| {
-            if let Some((state, groups)) = snapshot.rank(rank).zip(memberships.remove(&rank)) {
-                all.add_rank(narrator, state, groups, &traffic);
-            }
-        });
-        all.ranks.extend(
-            memberships.into_iter().map(|(rank, groups)| {
-                Sheet(rank, groups, None, vec![], vec![], Default::default())
-            }),
-        );
-        all.add_setting(snapshot);
+        let mut unread = Vec::new();
+        for (rank, groups) in memberships {
+            let Some(state) = snapshot.rank(rank) else {
+                unread.push(Sheet(
+                    rank,
+                    groups,
+                    None,
+                    vec![],
+                    vec![],
+                    Default::default(),
+                ));
+                continue;
+            };
+            let limit = match is_prominent(rank) {
+                true => names.limit(QUEUE_LINES),
+                false => names.limit(CROWD_QUEUE_LINES),
+            };
+            let traffic = diagnosis.analysis.queues(snapshot, &rank.into(), limit);
+            all.add_rank(names, state, groups, &traffic);
+        }
+        all.ranks.extend(unread);
+        all.add_sources_and_variables(snapshot);
         all
     }
 
@@ -160,12 +169,12 @@ impl Ranks {
 
     fn add_rank(
         &mut self,
-        narrator: &Narrator,
+        names: Names,
         state: &RankState,
         groups: Vec<usize>,
         traffic: &[Traffic],
     ) {
-        let (terms, mpi) = (narrator.terms, state.mpi.as_ref());
+        let mpi = state.mpi.as_ref();
         let mut lists: [Vec<Text>; 4] = Default::default();
         for traffic in traffic {
             let list = match traffic.example.direction {
@@ -173,30 +182,23 @@ impl Ranks {
                 Direction::Send => 1,
                 Direction::Unreceived => 2,
             };
-            // The line starts with its rank.
-            let line = queues::line(terms, traffic);
-            lists[list].push(self.text(line.split_once(": ").map_or(&line, |(_, rest)| rest)));
+            lists[list].push(self.text(&names.queued(traffic)));
         }
         let has_requests = mpi.is_some_and(|mpi| mpi.requests_complete);
         let has_messages = mpi.is_some_and(|mpi| mpi.unexpected.is_some());
-        for (list, is_whole) in lists
-            .iter_mut()
-            .zip([has_requests, has_requests, has_messages])
-        {
-            list.extend((!is_whole).then(|| self.text("could not be read in full")));
+        let are_whole = [has_requests, has_requests, has_messages];
+        for (list, is_whole) in lists.iter_mut().zip(are_whole) {
+            list.extend((!is_whole).then(|| self.text(PARTLY_READ)));
         }
-        let history = mpi.and_then(|mpi| mpi.history.as_ref());
-        let calls = history.iter().flat_map(|it| &it.calls).dedup_with_count();
-        for (times, call) in calls.tail(LAST_CALLS) {
-            lists[3].push(self.text(&narrator.past_call(times, call, None)));
-        }
-        let vitals = terms.snapshot.setting.vitals_of(state.rank).map(|it| {
-            let memory = bytes(it.resident_kib.saturating_mul(1024));
+        let calls = names.last_calls(state, LAST_CALLS, false);
+        lists[3].extend(calls.iter().map(|call| self.text(call)));
+        let vitals = names.snapshot.setting.vitals_of(state.rank).map(|it| {
+            let memory = kib(it.resident_kib);
             let (state, percent) = (escape(&it.state.to_string()), it.cpu_percent);
             self.text(&format!("state {state}, {percent}% CPU, {memory} resident"))
         });
         let threads = state.threads.iter().map(|thread| {
-            thread.stack.inspect(|&stack| self.add_stack(terms, stack));
+            thread.stack.inspect(|&stack| self.add_stack(names, stack));
             let role = self.phrase(match thread.role {
                 Role::Main => "main",
                 Role::Worker => "worker",
@@ -210,12 +212,10 @@ impl Ranks {
         (self.ranks).push(Sheet(state.rank, groups, process, vitals, threads, lists));
     }
 
-    fn add_stack(&mut self, terms: Terms, id: StackId) {
-        let snapshot = terms.snapshot;
-        let Some(stack) = snapshot
-            .stack(id)
-            .filter(|_| !self.stacks.contains_key(&id))
-        else {
+    fn add_stack(&mut self, names: Names, id: StackId) {
+        let snapshot = names.snapshot;
+        let is_new = !self.stacks.contains_key(&id);
+        let Some(stack) = snapshot.stack(id).filter(|_| is_new) else {
             return;
         };
         let call = Place::of_call(snapshot, id);
@@ -229,8 +229,8 @@ impl Ranks {
             }
             frames.push(id);
             self.frames.entry(id).or_insert_with(|| Frame {
-                name: terms.name(frame.function.as_deref().unwrap_or("(unnamed)")),
-                place: terms.location(&Place::of(frame, false)),
+                name: names.name(frame.function.as_deref().unwrap_or("(unnamed)")),
+                place: names.location(&Place::of(frame, false)),
                 own: frame.owner == Owner::User,
                 line: frame.line,
                 source: None,
@@ -245,14 +245,13 @@ impl Ranks {
         self.stacks.insert(id, stack);
     }
 
-    /// Adds the source lines and variables of the stacks that are there.
-    fn add_setting(&mut self, snapshot: &Snapshot) {
+    /// Only for the stacks that are there.
+    fn add_sources_and_variables(&mut self, snapshot: &Snapshot) {
         let mut by_line = HashMap::new();
         for (index, excerpt) in snapshot.setting.sources.iter().enumerate() {
             let numbers = (excerpt.first_line..=u32::MAX).take(excerpt.lines.len());
             by_line.extend(numbers.map(|line| ((excerpt.file.as_str(), line), index)));
-            let lines = excerpt.lines.iter();
-            let lines = lines.map(|line| escape(&line.replace('\t', "    ")));
+            let lines = excerpt.lines.iter().map(|line| source_line(line));
             self.sources.push((excerpt.first_line, lines.collect()));
         }
         for (&id, frame) in &mut self.frames {
@@ -265,11 +264,8 @@ impl Ranks {
         let among_described = described.filter();
         for variable in &snapshot.variables {
             let ranks = among_described(&variable.ranks);
-            if let Some(stack) = self
-                .stacks
-                .get_mut(&variable.stack)
-                .filter(|_| !ranks.is_empty())
-            {
+            let stack = self.stacks.get_mut(&variable.stack);
+            if let Some(stack) = stack.filter(|_| !ranks.is_empty()) {
                 let value = variable.value.as_deref().unwrap_or("(unknown)");
                 let text = escape(&format!("{} = {value}", variable.name));
                 stack.variables.push((variable.depth, text, ranks));
@@ -279,8 +275,8 @@ impl Ranks {
 }
 
 /// Past the limit: one rank of each group, then whole groups, of which the culprits' come first.
-fn choose(report: &Report, limit: usize) -> RankSet {
-    let groups = || report.diagnosis.groups.iter();
+fn choose(diagnosis: &Diagnosis, limit: usize) -> RankSet {
+    let groups = || diagnosis.groups.iter();
     let examples = groups().filter_map(|it| it.ranks.first());
     // A few bytes can stand for millions of ranks that were not read, so `--full` adds none.
     let mut room = RANKS;

@@ -4,46 +4,32 @@ use analyzers::{StackTree, Step};
 use horrorshow::{RenderOnce, TemplateBuffer, html, labels, owned_html};
 use snapshot::RankSet;
 
-use crate::formats::html::marks as words;
-use crate::render::names::{Terms, count};
-use crate::render::tree::chain_from;
+use super::marks;
+use crate::wording::grammar::count;
+use crate::wording::stacks::{chain_from, children};
+use crate::wording::{Names, Omitted};
 
 /// Browsers flatten what is nested much deeper.
 const DEPTH: usize = 100;
 
 pub struct Tree<'a> {
-    terms: Terms<'a>,
-    tree: StackTree,
-    culprits: &'a RankSet,
+    pub names: Names<'a>,
+    pub tree: StackTree,
+    pub culprits: &'a RankSet,
     /// How many more calls may be shown.
-    budget: usize,
+    pub budget: usize,
 }
 
-impl<'a> Tree<'a> {
-    pub fn new(terms: Terms<'a>, tree: StackTree, culprits: &'a RankSet, budget: usize) -> Self {
-        Self {
-            terms,
-            tree,
-            culprits,
-            budget,
-        }
-    }
-
+impl Tree<'_> {
     fn children(&mut self, out: &mut TemplateBuffer, parent: usize, depth: usize) {
-        let mut children = self.tree.branches[parent].children.clone();
-        children.sort_by_cached_key(|&child| self.culprits_in(child) == 0);
+        let children = children(&self.tree, parent, self.culprits);
         for (shown, &child) in children.iter().enumerate() {
             if self.budget == 0 || depth >= DEPTH {
-                let rest = count(children.len() - shown, "more call path");
-                return html! { p(class="note"): format!("… and {rest}"); }.render_once(out);
+                let rest = Omitted::more(children.len() - shown, "call path");
+                return html! { p(class="note"): rest.map(|it| it.to_string()); }.render_once(out);
             }
             self.branch(out, child, depth);
         }
-    }
-
-    fn culprits_in(&self, branch: usize) -> usize {
-        let ranks = self.tree.branches[branch].ranks.iter();
-        ranks.filter(|&rank| self.culprits.contains(rank)).count()
     }
 
     /// A run of calls without a fork, and all below it.
@@ -67,10 +53,10 @@ impl<'a> Tree<'a> {
 
     fn row(&self, chain: &[usize]) -> impl RenderOnce {
         let branch = &self.tree.branches[chain[0]];
-        let is_blamed = self.culprits_in(chain[0]) == branch.ranks.len();
+        let is_blamed = branch.ranks.iter().all(|rank| self.culprits.contains(rank));
         owned_html! {
-            a(class=labels!("ranks", "culprit" => is_blamed), href?=words::link(&branch.ranks)) {
-                : self.terms.set(&branch.ranks);
+            a(class=labels!("ranks", "culprit" => is_blamed), href?=marks::link(&branch.ranks)) {
+                : self.names.set(&branch.ranks);
             }
             @ if branch.threads > branch.ranks.len() {
                 span(class="note"): format!(" {}", count(branch.threads, "thread"));
@@ -80,11 +66,11 @@ impl<'a> Tree<'a> {
     }
 
     fn step(&self, step: &Step) -> impl RenderOnce {
-        let from = step.from.as_ref().and_then(|it| self.terms.location(it));
+        let (from, into) = self.names.step(step);
         owned_html! {
             span(class="step") {
                 @ if let Some(location) = from { span(class="place"): location; : " "; }
-                : step.into.as_deref().map(|function| self.terms.name(function));
+                : into;
             }
         }
     }

@@ -6,9 +6,10 @@ use std::path::Path;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus};
 
 use crate::formats::github::{Step, defuse};
-use crate::formats::{ci::diagnosis_text, junit, plain::colourless};
+use crate::formats::text::{self, page::colourless};
+use crate::formats::{Options, Subject, junit};
 use crate::report::Report;
-use crate::watchdog::outcome::{Ending, Finding, Outcome, Trigger};
+use crate::report::run::{DiagnosedJob, Ending, Outcome, Trigger};
 use testkit::sketch::sketch;
 
 const DEADLOCK: &str = "0: Recv from 1 tag 4; at main:20 collect:7
@@ -27,8 +28,8 @@ fn renamed(file: &Path, function: &str) -> Report {
     Report::new(snapshot)
 }
 
-fn finding(trigger: Trigger, report: Report) -> Finding {
-    Finding {
+fn finding(trigger: Trigger, report: Report) -> DiagnosedJob {
+    DiagnosedJob {
         trigger,
         after: Default::default(),
         report,
@@ -37,7 +38,7 @@ fn finding(trigger: Trigger, report: Report) -> Finding {
 
 fn cases(outcome: &Outcome) -> Vec<TestCase> {
     let mut bytes = Vec::new();
-    junit::of_run(outcome, &mut bytes).unwrap();
+    junit::write(Subject::Run(outcome), &Options::default(), &mut bytes).unwrap();
     let xml = String::from_utf8(bytes).unwrap();
     let is_forbidden = |it| matches!(it, '\0'..='\x08' | '\x0b'..='\x1f' | '\u{fffe}' | '\u{ffff}');
     assert!(!xml.contains(is_forbidden), "{xml:?}");
@@ -101,7 +102,10 @@ fn without_findings_the_command_is_the_case() {
 
 #[test]
 fn one_look_fails_unless_the_job_progresses() {
-    let xml = |job| colourless(|out| junit::of_report(&Report::new(sketch(job)), out));
+    let xml = |job| {
+        let report = Report::new(sketch(job));
+        colourless(|out| junit::write(Subject::Job(&report), &Options::default(), out))
+    };
     assert!(xml(DEADLOCK).contains(r#"type="deadlock">DEADLOCK: ranks 0 and 1"#));
     assert!(xml("0-1: Barrier; moved").contains(r#"tests="1" skipped="0" failures="0""#));
 }
@@ -171,7 +175,8 @@ fn the_summary_grows_by_fenced_diagnoses_up_to_its_limit() {
     let (step, path) = (step_in(folder.path()), folder.path().join("summary.md"));
     let report = renamed("app.c".as_ref(), "a````<b>");
     fs::write(&path, "earlier").unwrap();
-    step.summarize(&report, &diagnosis_text(&report)).unwrap();
+    let text = colourless(|out| text::diagnosis(&report, &Options::default(), out));
+    step.summarize(&report, &text).unwrap();
     let summary = fs::read_to_string(&path).unwrap();
     let start = "earlier\n### mpiwhy: deadlock, ````` a````<b> `````\n\n`````text\nDEADLOCK: ";
     assert!(summary.starts_with(start), "{summary}");

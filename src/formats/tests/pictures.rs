@@ -2,11 +2,10 @@
 
 use itertools::Itertools;
 
-use crate::formats::html::layout::Layout;
-use crate::formats::html::marks::plain;
-use crate::formats::html::ranks::RANKS;
+use crate::formats::html::{self, layout::Layout, ranks::RANKS};
 use crate::formats::markdown::prose;
-use crate::render::Options;
+use crate::formats::text::page::colourless;
+use crate::formats::{Options, Subject, dot};
 use crate::report::Report;
 use crate::wording::diagram::Diagram;
 use testkit::sketch::sketch;
@@ -88,7 +87,7 @@ fn a_large_graph_keeps_what_is_nearest_to_the_culprits() {
 #[test]
 fn a_page_says_when_it_holds_only_some_ranks() {
     let job = format!("0-{}: Barrier\n{RANKS}: computing", RANKS - 1);
-    let page = plain(|out| crate::formats::html::write(&Report::new(sketch(&job)), FOLDED, out));
+    let page = colourless(|out| html::write(Subject::Job(&Report::new(sketch(&job))), FOLDED, out));
     assert!(page.contains(&format!("hold {RANKS} of {} ranks", RANKS + 1)));
     assert!(page.contains(&format!("[{RANKS},[0],")), "no culprit");
 }
@@ -97,14 +96,14 @@ fn a_page_says_when_it_holds_only_some_ranks() {
 fn even_a_full_page_holds_only_so_many_ranks_that_were_not_read() {
     let mut job = sketch("0-1: Barrier\n2: missing");
     job.job.size = snapshot::MOST_RANKS;
-    let page =
-        plain(|out| crate::formats::html::write(&Report::new(job), &Options { full: true }, out));
+    let report = Report::new(job);
+    let page = colourless(|out| html::write(Subject::Job(&report), &Options { full: true }, out));
     assert!(page.contains(&format!("hold {} of 16777216 ranks", RANKS + 2)));
 }
 
 #[test]
 fn the_tree_is_in_the_form_that_stat_reads() {
-    let dot = plain(|out| crate::formats::dot::tree(&sketch(BOUNDARY), FOLDED, out));
+    let dot = colourless(|out| dot::tree(&sketch(BOUNDARY), FOLDED, out));
     for line in [
         r#"0 [pos="0,0", label="/", fillcolor="#,
         r#"1 [pos="0,0", label="main@/src/app.c:26", fillcolor="#,

@@ -1,27 +1,21 @@
 //! The text, for sketched jobs.
 
 use std::fmt::Write as _;
-use std::io;
 
 use snapshot::{Gap, GapKind, Missing, RankSet};
 
-use crate::formats::text::{Options, diagnosis, queues, stacks};
+use crate::formats::text::{diagnosis, page::colourless, queues, stacks};
+use crate::formats::{Options, json};
 use crate::report::Report;
 use testkit::sketch::sketch;
 
 const FOLDED: &Options = &Options { full: false };
 const SCREEN: usize = 50;
 
-fn plain(render: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> String {
-    let mut bytes = Vec::new();
-    render(&mut bytes).unwrap();
-    anstream::adapter::strip_str(&String::from_utf8(bytes).unwrap()).to_string()
-}
-
 /// The diagnosis fits a screen and says each phrase, wherever its lines are wrapped.
 #[track_caller]
 fn check(job: &str, phrases: &[&str]) {
-    let text = plain(|out| diagnosis(&Report::new(sketch(job)), FOLDED, out));
+    let text = colourless(|out| diagnosis(&Report::new(sketch(job)), FOLDED, out));
     assert!(text.lines().count() <= SCREEN, "{text}");
     let unwrapped = text.split_whitespace().collect::<Vec<_>>().join(" ");
     for phrase in phrases {
@@ -194,12 +188,12 @@ fn ranks_that_all_differ_still_fit_a_screen() {
 #[test]
 fn folding_merges_ranks_that_spin_at_different_places_in_the_library() {
     let snapshot = sketch("0-3: Barrier; at main:5; helper; at progress:1");
-    let folded = plain(|out| stacks(&snapshot, FOLDED, out));
+    let folded = colourless(|out| stacks(&snapshot, FOLDED, out));
     assert!(
         folded.starts_with("[0-3] main → app.c:5 MPI_Barrier\n--full"),
         "{folded}"
     );
-    let full = plain(|out| stacks(&snapshot, &Options { full: true }, out));
+    let full = colourless(|out| stacks(&snapshot, &Options { full: true }, out));
     assert!(
         full.contains("[1,3] poll_1") && full.contains("progress"),
         "{full}"
@@ -209,7 +203,7 @@ fn folding_merges_ranks_that_spin_at_different_places_in_the_library() {
 #[test]
 fn an_unread_queue_is_not_called_empty() {
     let snapshot = sketch("0: Recv from 1 tag 4\n1: Barrier; incomplete");
-    let text = plain(|out| queues(&snapshot, FOLDED, out));
+    let text = colourless(|out| queues(&snapshot, FOLDED, out));
     assert!(
         text.contains("rank 0: a message from rank 1, tag 4"),
         "{text}"
@@ -246,7 +240,7 @@ fn text_from_the_target_cannot_drive_the_terminal() {
 #[test]
 fn the_json_report_has_its_documented_fields() {
     let report = Report::new(sketch("0: Recv from 1; at main:3\n1: missing"));
-    let json = serde_json::to_value(&report).unwrap();
+    let json = serde_json::to_value(json::Report::of(&report)).unwrap();
     assert_eq!(json["schema"], 1);
     assert_eq!(json["verdict"]["kind"], "stalled");
     assert_eq!(json["verdict"]["culprits"], "1");
@@ -260,7 +254,7 @@ fn the_json_report_has_its_documented_fields() {
 }
 
 fn unwrapped_diagnosis(snapshot: snapshot::Snapshot) -> String {
-    let text = plain(|out| diagnosis(&Report::new(snapshot), FOLDED, out));
+    let text = colourless(|out| diagnosis(&Report::new(snapshot), FOLDED, out));
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

@@ -2,14 +2,15 @@
 
 use std::io::{self, Write};
 
-use analyzers::{Cause, Group, StackTree, Standing, VerdictKind};
+use analyzers::{Group, StackTree, VerdictKind};
 use anstyle::Style;
 use itertools::Itertools;
 
-use super::names::{Terms, count};
 use super::page::{self, ALARM, CALM, CAUTION, FAINT, LOCATION, STRONG};
-use super::{Narrator, Options, narrowed, tree};
-use crate::report::Report;
+use super::tree;
+use crate::formats::subject::Options;
+use crate::report::{Report, narrowed};
+use crate::wording::{Names, Omitted, Paragraph, Section, Sentences};
 
 const GROUPS: usize = 8;
 /// Once the groups have taken this many lines, no further one starts.
@@ -20,106 +21,75 @@ const TREE_LINES: usize = 12;
 const COLUMN: usize = 26;
 
 pub fn diagnosis(report: &Report, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    let diagnosis = &report.diagnosis;
-    let narrator = Narrator::new(&report.snapshot, diagnosis, options.full);
-    let (style, verdict) = match diagnosis.kind {
-        VerdictKind::Deadlock => (ALARM, "DEADLOCK"),
-        VerdictKind::Stalled => (CAUTION, "STALLED"),
-        VerdictKind::Progressing => (CALM, "PROGRESSING"),
+    let sentences = &Sentences::new(report, options.full);
+    let style = match report.diagnosis.kind {
+        VerdictKind::Deadlock => ALARM,
+        VerdictKind::Stalled => CAUTION,
+        VerdictKind::Progressing => CALM,
     };
-    page::paragraph(out, style, verdict, &narrator.summary())?;
+    page::verdict(out, style, sentences)?;
     writeln!(out)?;
-    if let Some(ranks) = &report.shown {
-        let only = narrator.terms.subject(ranks, "is", "are");
-        writeln!(out, "{FAINT}Only {only} shown.{FAINT:#}")?;
+    if let Some(narrowing) = sentences.narrowing() {
+        writeln!(out, "{FAINT}{narrowing}{FAINT:#}")?;
     }
-    groups(out, &narrator, *options, style)?;
-    for (index, cause) in diagnosis
-        .causes
-        .iter()
-        .take(options.limit(CAUSES))
-        .enumerate()
-    {
-        let (heading, advice) = match cause {
-            Cause::UnprovedCycle(_) => ("Not proved", "Next"),
-            Cause::ExposedByStrict { .. } => ("Strict mode", "Usual fix"),
-            _ if index > 0 => ("Also", "Usual fix"),
-            Cause::OutsideMpi(_)
-            | Cause::InCallback(..)
-            | Cause::Polling(_)
-            | Cause::Ended(_)
-            | Cause::Stopped(_)
-            | Cause::Unseen(_)
-            | Cause::Launch { .. }
-            | Cause::Unreadable(_)
-            | Cause::UnfinishedTransfer { .. }
-            | Cause::UnfinishedCollective(_) => ("Likely cause", "Next"),
-            _ => ("Likely cause", "Usual fix"),
-        };
-        let words = narrator.cause(cause);
+    groups(out, sentences, style)?;
+    for [explanation, fix] in sentences.causes().take(sentences.names.limit(CAUSES)) {
         writeln!(out)?;
-        page::paragraph(out, STRONG, heading, &words.explanation)?;
-        page::paragraph(out, STRONG, advice, &words.fix)?;
+        page::paragraph(out, STRONG, &explanation)?;
+        page::paragraph(out, STRONG, &fix)?;
     }
-    narrator.last_calls(report.shown.as_ref(), out)?;
+    last_calls(sentences, out)?;
     let snapshot = &*narrowed(&report.snapshot, report.shown.as_ref());
-    let terms = Terms {
-        snapshot,
-        ..narrator.terms
-    };
+    let names = Names::new(snapshot, options.full);
     let stacks = StackTree::new(snapshot, options.full);
     if stacks.branches.len() > 1 {
         writeln!(out)?;
-        let limit = options.limit(TREE_LINES);
-        tree::draw(out, terms, &stacks, &diagnosis.culprits, limit)?;
+        tree::draw(out, names, &stacks, &report.diagnosis.culprits, TREE_LINES)?;
     }
-    super::launch::processes(out, terms)?;
-    page::footer(out, terms, |_| true)
+    page::launch(out, names)?;
+    page::footer(out, names, |_| true)
 }
 
-fn groups(
-    out: &mut dyn Write,
-    narrator: &Narrator,
-    options: Options,
-    blame: Style,
-) -> io::Result<()> {
-    let (terms, all) = (narrator.terms, &narrator.diagnosis.groups);
+pub fn last_calls(sentences: &Sentences, out: &mut dyn Write) -> io::Result<()> {
+    for (index, Section { heading, lines }) in sentences.last_calls().enumerate() {
+        if sentences.names.full {
+            let calls = lines.shown.join("\n    ");
+            writeln!(out, "\n{FAINT}{heading}:{FAINT:#}\n    {calls}")?;
+        } else {
+            if index == 0 {
+                writeln!(out)?;
+            }
+            let calls = Paragraph::new(heading, lines.shown.join(" → "));
+            page::paragraph(out, FAINT, &calls)?;
+        }
+    }
+    Ok(())
+}
+
+fn groups(out: &mut dyn Write, sentences: &Sentences, blame: Style) -> io::Result<()> {
+    let (names, all) = (sentences.names, &sentences.diagnosis.groups);
     let mut lines = 0;
-    let described = all.iter().take(options.limit(GROUPS)).map_while(|group| {
-        let details = (lines < options.limit(GROUP_LINES)).then(|| narrator.details(group))?;
+    let described = all.iter().take(names.limit(GROUPS)).map_while(|group| {
+        let details = (lines < names.limit(GROUP_LINES)).then(|| sentences.details(group))?;
         lines += 1 + details.len();
-        let function = group.path.last().and_then(|site| site.function.as_deref());
-        let cells = [
-            terms.ranks(&group.ranks),
-            narrator.activity(group),
-            terms.name(function.unwrap_or_default()),
-        ];
-        Some((group, cells, details))
+        Some((group, sentences.heading(group), details))
     });
     let rows = described.collect_vec();
-    let widths: [usize; 3] = std::array::from_fn(|column| {
-        let lengths = rows
-            .iter()
-            .map(|(_, cells, _)| cells[column].chars().count());
-        lengths
-            .filter(|&length| length <= COLUMN)
-            .max()
-            .unwrap_or(0)
+    let [ranks_width, call_width, function_width] = [0, 1, 2].map(|column| {
+        let cells = (rows.iter()).map(|(_, it, _)| [&it.ranks, &it.activity, &it.function][column]);
+        let lengths = cells.map(|cell| cell.chars().count());
+        lengths.filter(|&it| it <= COLUMN).max().unwrap_or(0)
     });
-    let [ranks_width, call_width, function_width] = widths;
-    for (group, [ranks, call, function], details) in &rows {
-        let style = if group.standing == Standing::Culprit {
-            blame
-        } else {
-            STRONG
-        };
+    for (group, heading, details) in &rows {
+        let style = heading.blame.map_or(STRONG, |_| blame);
+        let (ranks, call, function) = (&heading.ranks, &heading.activity, &heading.function);
         let mut row = format!("{style}{ranks:ranks_width$}{style:#}  {call:call_width$}");
         row += &format!("  {function:function_width$}");
-        if let Some(location) = group.path.last().and_then(|site| terms.location(site)) {
+        if let Some(location) = &heading.location {
             row += &format!("  {LOCATION}{location}{LOCATION:#}");
         }
         let neighbours = rows.iter().take(GROUPS).map(|(other, ..)| *other);
-        if let Some(caller) = telling_caller(group, neighbours).and_then(|p| terms.landmark(p)) {
+        if let Some(caller) = telling_caller(group, neighbours).and_then(|p| names.landmark(p)) {
             row += &format!("  via {LOCATION}{caller}{LOCATION:#}");
         }
         if group.moving {
@@ -130,10 +100,7 @@ fn groups(
             writeln!(out, "    {detail}")?;
         }
     }
-    if all.len() > rows.len() {
-        page::omitted(out, "", &count(all.len() - rows.len(), "more group"))?;
-    }
-    Ok(())
+    page::omitted(out, 0, Omitted::more(all.len() - rows.len(), "group"))
 }
 
 /// The innermost caller that tells a group from another at the same call site.

@@ -1,35 +1,58 @@
 //! Text for people. It carries colour codes, which the caller strips where they don't fit.
 
 mod diagnosis;
-pub(crate) mod page;
-pub(crate) mod queues;
+mod job;
+pub mod page;
+mod queues;
 mod sources;
-pub(crate) mod tree;
+mod tree;
 mod variables;
 
-pub use crate::report::narrowed;
-pub(crate) use crate::wording::Narrator;
-pub(crate) use crate::wording::job::facts;
-pub use crate::wording::job::setting;
-pub(crate) use crate::{
-    formats::plain,
-    wording::{launch, names, traffic},
-};
-pub use diagnosis::diagnosis;
-pub(crate) use names::escape;
+use std::io::{self, Write};
+
+pub use super::subject::Options; // SHIM: others import `formats::Options`
+use super::subject::Subject;
+use crate::report::Report;
+use crate::report::run::{DiagnosedJob, Outcome};
+use crate::wording;
+pub use diagnosis::{diagnosis, last_calls};
+pub use job::facts;
 pub use queues::{queues, queues_of};
 pub use sources::sources;
-pub use tree::stacks; // SHIM
+pub use tree::stacks;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
-    /// Show library internals and helper threads, and cut no list short.
-    pub full: bool,
+pub(super) fn write(subject: Subject, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    match subject {
+        Subject::Job(report) => diagnosis(report, options, out),
+        Subject::Run(outcome) => run(outcome, out, |report, out| diagnosis(report, options, out)),
+    }
 }
 
-impl Options {
-    /// How many items of a list to show.
-    pub(crate) fn limit(self, usual: usize) -> usize {
-        if self.full { usize::MAX } else { usual }
+/// Every job of a run through `show_job`, and how it all ended.
+pub fn run(
+    outcome: &Outcome,
+    out: &mut dyn Write,
+    show_job: impl Fn(&Report, &mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    for job in &outcome.findings {
+        event(outcome, job, out)?;
+        show_job(&job.report, out)?;
+        writeln!(out)?;
     }
+    write!(out, "{}", wording::run::ending(outcome))
+}
+
+/// One job of a run.
+pub fn job(
+    outcome: &Outcome,
+    job: &DiagnosedJob,
+    options: &Options,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    event(outcome, job, out)?;
+    diagnosis(&job.report, options, out)
+}
+
+pub fn event(outcome: &Outcome, job: &DiagnosedJob, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "{}\n", wording::run::headline(outcome, job))
 }

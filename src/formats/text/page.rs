@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use itertools::Itertools;
-use snapshot::{Gap, GapKind, Job};
+use snapshot::GapKind;
 
-use super::names::{Terms, count, escape, file_name};
+use crate::wording::{Names, Omitted, Paragraph, Sentences};
 
 pub const WIDTH: usize = 100;
 pub const STRONG: Style = Style::new().bold();
@@ -18,79 +18,53 @@ pub const LOCATION: Style = AnsiColor::Cyan.on_default();
 
 const GAPS: usize = 4;
 
-/// Wraps `text` after a label, at spaces only, so that rank sets and paths stay whole.
-pub fn paragraph(out: &mut dyn Write, style: Style, label: &str, text: &str) -> io::Result<()> {
+/// Wraps at spaces only, so that rank sets and paths stay whole.
+pub fn paragraph(out: &mut dyn Write, style: Style, words: &Paragraph) -> io::Result<()> {
     let options = textwrap::Options::new(WIDTH)
         .subsequent_indent("  ")
         .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    let labelled = format!("{style}{label}:{style:#} {text}");
+    let labelled = format!("{style}{}:{style:#} {}", words.label, words.text);
     writeln!(out, "{}", textwrap::fill(&labelled, options))
 }
 
-pub fn omitted(out: &mut dyn Write, indent: &str, what: &str) -> io::Result<()> {
-    writeln!(
-        out,
-        "{indent}{FAINT}… and {what} (--full shows all){FAINT:#}"
-    )
+pub fn verdict(out: &mut dyn Write, style: Style, sentences: &Sentences) -> io::Result<()> {
+    let mut verdict = sentences.verdict();
+    verdict.label.make_ascii_uppercase();
+    paragraph(out, style, &verdict)
+}
+
+pub fn omitted(out: &mut dyn Write, indent: usize, what: Option<Omitted>) -> io::Result<()> {
+    let Some(what) = what else { return Ok(()) };
+    writeln!(out, "{:indent$}{FAINT}{}{FAINT:#}", "", what.with_hint())
+}
+
+pub fn launch(out: &mut dyn Write, names: Names) -> io::Result<()> {
+    let Some(processes) = names.launch_processes() else {
+        return Ok(());
+    };
+    writeln!(out)?;
+    for process in &processes.shown {
+        paragraph(out, STRONG, process)?;
+    }
+    omitted(out, 0, processes.omitted)
 }
 
 /// Ends a page with the gaps that matter to it, and how the job was watched.
-pub fn footer(out: &mut dyn Write, terms: Terms, matters: fn(GapKind) -> bool) -> io::Result<()> {
-    let gaps = terms.snapshot.gaps.iter().filter(|gap| matters(gap.kind()));
-    let gaps: Vec<&Gap> = gaps.sorted_by_key(|gap| gap.kind()).collect();
-    let shown = if terms.full { gaps.len() } else { GAPS };
+pub fn footer(out: &mut dyn Write, names: Names, matters: fn(GapKind) -> bool) -> io::Result<()> {
+    let gaps = names.snapshot.gaps.iter().filter(|gap| matters(gap.kind()));
+    let gaps = names.gaps(gaps.sorted_by_key(|gap| gap.kind()), GAPS);
     writeln!(out)?;
-    for gap in gaps.iter().take(shown) {
-        let mut label = String::from(match gap.kind() {
-            GapKind::Rank => "Nothing read",
-            GapKind::Stack => "Incomplete stacks",
-            GapKind::SourceLines => "No source lines",
-            GapKind::MpiState => "Incomplete MPI state",
-            GapKind::Proof => "No proof",
-        });
-        if !gap.ranks.is_empty() {
-            label += &format!(" for {}", terms.ranks(&gap.ranks));
-        }
-        let remedy = gap
-            .remedy()
-            .into_iter()
-            .map(|remedy| format!("Remedy: {remedy}."));
-        let text = [format!("{}.", gap.reason())]
-            .into_iter()
-            .chain(remedy)
-            .join(" ");
-        paragraph(out, CAUTION, &label, &escape(&text))?;
+    for gap in &gaps.shown {
+        paragraph(out, CAUTION, gap)?;
     }
-    if gaps.len() > shown {
-        omitted(out, "", &count(gaps.len() - shown, "more gap"))?;
-    }
-    writeln!(
-        out,
-        "{FAINT}{}{FAINT:#}",
-        escape(&about(&terms.snapshot.job))
-    )
+    omitted(out, 0, gaps.omitted)?;
+    writeln!(out, "{FAINT}{}{FAINT:#}", names.about())
 }
 
-pub(crate) fn about(job: &Job) -> String {
-    let mut text = count(job.size as usize, "rank");
-    if let Some(program) = &job.program {
-        text += &format!(" of {}", file_name(program));
-    }
-    if let Some(library) = &job.library {
-        let mut words = [Some(&library.name), library.version.as_ref()]
-            .into_iter()
-            .flatten();
-        text += &format!(" on {}", words.join(" "));
-    }
-    let seen = job.observation;
-    let held = seen.held_us as f64 / 1e3;
-    match seen.samples {
-        0 => format!("{text}."),
-        1 => format!("{text}; held for {held:.1} ms."),
-        samples => format!(
-            "{text}; watched for {:.1} s, held {samples} times for at most {held:.1} ms.",
-            seen.watched_ms as f64 / 1e3
-        ),
-    }
+/// What `render` writes, for another format to hold.
+pub fn colourless(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
+    let mut text = Vec::new();
+    render(&mut text).expect("memory takes any write");
+    anstream::adapter::strip_str(&String::from_utf8_lossy(&text)).to_string()
 }

@@ -1,12 +1,14 @@
 //! The variables of a function in the tree of stacks, merged by value.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
 
 use itertools::Itertools;
 use snapshot::{RankSet, StackId, Variable};
 
-use super::names::{Terms, count};
 use super::page::{FAINT, STRONG};
+use crate::wording::grammar::count;
+use crate::wording::{List, Names, Omitted};
 
 /// Of more values than twice this, the lowest and the highest are shown: they tell who is behind.
 const VALUE_ENDS: usize = 2;
@@ -16,7 +18,7 @@ const NAMES_IN_A_LIST: usize = 24;
 const LINES: usize = 400;
 
 pub(super) struct Variables<'a> {
-    terms: Terms<'a>,
+    names: Names<'a>,
     by_frame: HashMap<(StackId, u32), Vec<&'a Variable>>,
     lines: usize,
     /// How many functions' variables found no room.
@@ -27,10 +29,10 @@ pub(super) struct Variables<'a> {
 type Values<'a> = BTreeMap<Option<&'a str>, RankSet>;
 
 impl<'a> Variables<'a> {
-    pub fn new(terms: Terms<'a>) -> Self {
-        let all = terms.snapshot.variables.iter();
+    pub fn new(names: Names<'a>) -> Self {
+        let all = names.snapshot.variables.iter();
         Self {
-            terms,
+            names,
             by_frame: all.into_group_map_by(|it| (it.stack, it.depth)),
             lines: 0,
             left_out: 0,
@@ -44,19 +46,19 @@ impl<'a> Variables<'a> {
         ranks: &RankSet,
         width: usize,
     ) -> Vec<String> {
-        let names = self.by_name(frames);
-        if self.lines >= LINES && !self.terms.full {
-            self.left_out += usize::from(!names.is_empty());
+        let variables = self.by_name(frames);
+        if self.lines >= LINES && !self.names.full {
+            self.left_out += usize::from(!variables.is_empty());
             return Vec::new();
         }
-        let terms = self.terms;
+        let names = self.names;
         let (mut alike, mut unknown, mut differing) = (Vec::new(), Vec::new(), Vec::new());
-        for (name, values) in names {
-            let name = terms.name(name);
+        for (name, values) in variables {
+            let name = names.name(name);
             match values.iter().exactly_one().ok() {
                 Some((None, _)) => unknown.push(name),
                 Some((Some(value), all)) if all == ranks => {
-                    alike.push(format!("{name} = {}", terms.name(value)));
+                    alike.push(format!("{name} = {}", names.name(value)));
                 }
                 _ if values.len() == ranks.len() && values.iter().all(is_own_rank) => {
                     alike.push(format!("{name} = (its rank)"));
@@ -67,22 +69,15 @@ impl<'a> Variables<'a> {
         // A variable that splits the ranks in few groups says more than one that never agrees.
         differing.sort_by_key(|(_, values)| (values.len() == 1, values.len() > 2 * VALUE_ENDS));
         let mut lines = self.list(alike, width);
-        let shown = if terms.full {
-            usize::MAX
-        } else {
-            DIFFERING_NAMES
-        };
-        for (name, values) in differing.iter().take(shown) {
+        let differing = List::new(differing.iter(), names.limit(DIFFERING_NAMES), "variable");
+        for (name, values) in differing.shown {
             lines.extend(self.spread(name, values));
         }
-        if differing.len() > shown {
-            lines.push(more(&count(differing.len() - shown, "more variable")));
-        }
+        lines.extend(differing.omitted.map(faint));
         if let Some(first) = unknown.first_mut() {
             first.insert_str(0, "not known: ");
         }
-        let unknown = self.list(unknown, width).into_iter();
-        lines.extend(unknown.map(|line| format!("{FAINT}{line}{FAINT:#}")));
+        lines.extend(self.list(unknown, width).into_iter().map(faint));
         self.lines += lines.len();
         lines
     }
@@ -90,11 +85,8 @@ impl<'a> Variables<'a> {
     /// In the order of their declarations.
     fn by_name(&self, frames: &[(StackId, u32)]) -> Vec<(&'a str, Values<'a>)> {
         let (mut names, mut places) = (Vec::new(), HashMap::new());
-        for &variable in frames
-            .iter()
-            .filter_map(|it| self.by_frame.get(it))
-            .flatten()
-        {
+        let found = frames.iter().filter_map(|it| self.by_frame.get(it));
+        for &variable in found.flatten() {
             let place = *places.entry(&variable.name).or_insert_with(|| {
                 names.push((variable.name.as_str(), Values::new()));
                 names.len() - 1
@@ -107,50 +99,43 @@ impl<'a> Variables<'a> {
 
     /// A line for each value, in the order of numbers.
     fn spread(&self, name: &str, values: &Values) -> Vec<String> {
-        let terms = self.terms;
+        let names = self.names;
         let number = |value: &str| value.parse().unwrap_or(f64::INFINITY);
         let known = values
             .iter()
             .filter_map(|(value, ranks)| Some(((*value)?, ranks)));
         let known = known.map(|(value, ranks)| (number(value), value, ranks));
         let known = known.sorted_by(|a, b| a.0.total_cmp(&b.0)).collect_vec();
-        let line = |text: String, ranks| format!("{text} {STRONG}[{}]{STRONG:#}", terms.set(ranks));
+        let line = |text: String, ranks| format!("{text} {STRONG}[{}]{STRONG:#}", names.set(ranks));
         let write = |&(_, value, ranks): &(f64, &str, _)| {
-            line(format!("{name} = {}", terms.name(value)), ranks)
+            line(format!("{name} = {}", names.name(value)), ranks)
         };
         let mut lines = Vec::new();
-        if terms.full || known.len() <= 2 * VALUE_ENDS + 1 {
+        if names.full || known.len() <= 2 * VALUE_ENDS + 1 {
             lines.extend(known.iter().map(write));
         } else {
             let between = count(known.len() - 2 * VALUE_ENDS, "value");
             lines.extend(known[..VALUE_ENDS].iter().map(write));
-            lines.push(more(&format!("{between} of {name} in between")));
+            lines.push(faint(Omitted(format!("{between} of {name} in between"))));
             lines.extend(known[known.len() - VALUE_ENDS..].iter().map(write));
         }
-        lines.extend(
-            values
-                .get(&None)
-                .map(|ranks| line(format!("{name} is not known"), ranks)),
-        );
+        let unknown = values.get(&None);
+        lines.extend(unknown.map(|ranks| line(format!("{name} is not known"), ranks)));
         lines
     }
 
     /// Fills lines without breaking an item.
-    fn list(&self, mut items: Vec<String>, width: usize) -> Vec<String> {
-        let shown = if self.terms.full {
-            items.len()
-        } else {
-            NAMES_IN_A_LIST
-        };
-        let rest = items.split_off(shown.min(items.len())).len();
+    fn list(&self, items: Vec<String>, width: usize) -> Vec<String> {
+        let limit = self.names.limit(NAMES_IN_A_LIST);
+        let items = List::new(items.into_iter(), limit, "variable");
         let mut lines: Vec<String> = Vec::new();
-        for item in items {
+        for item in items.shown {
             match lines.last_mut() {
                 Some(line) if line.len() + item.len() + 2 <= width => *line += &format!(", {item}"),
                 _ => lines.push(item),
             }
         }
-        lines.extend((rest > 0).then(|| more(&count(rest, "more variable"))));
+        lines.extend(items.omitted.map(faint));
         lines
     }
 }
@@ -159,15 +144,15 @@ fn is_own_rank((value, ranks): (&Option<&str>, &RankSet)) -> bool {
     ranks.len() == 1 && *value == Some(&ranks.to_string())
 }
 
-fn more(what: &str) -> String {
-    format!("{FAINT}… and {what}{FAINT:#}")
+fn faint(text: impl Display) -> String {
+    format!("{FAINT}{text}{FAINT:#}")
 }
 
 #[cfg(test)]
 mod tests {
     use snapshot::{Rank, Variable};
 
-    use crate::render::{Options, stacks};
+    use crate::formats::{Options, text::stacks};
     use testkit::sketch::sketch;
 
     #[test]

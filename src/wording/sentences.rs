@@ -1,0 +1,162 @@
+//! Where ranks are and what they do, which every other sentence about a diagnosis builds on.
+
+use analyzers::{Diagnosis, Group, Place, Situation};
+use snapshot::{Access, Channel, Condition, Lock, Rank, RankSet, SystemWait};
+
+use super::grammar::signal_name;
+use super::names::Names;
+use crate::report::Report;
+
+/// How many groups a sentence goes through.
+const GROUPS: usize = 3;
+
+/// Words a diagnosis. Each file that has a subject of its own adds its methods.
+pub struct Sentences<'a> {
+    pub names: Names<'a>,
+    pub diagnosis: &'a Diagnosis,
+    /// The ranks to which the report was narrowed.
+    pub(super) shown: Option<&'a RankSet>,
+}
+
+impl<'a> Sentences<'a> {
+    pub fn new(report: &'a Report, full: bool) -> Self {
+        Self {
+            names: Names::new(&report.snapshot, full),
+            diagnosis: &report.diagnosis,
+            shown: report.shown.as_ref(),
+        }
+    }
+
+    /// What a rank is doing, to follow "is": `in MPI_Barrier at solver.c:12`.
+    pub(super) fn whereabouts(&self, rank: Rank) -> String {
+        match self.group_of(rank) {
+            Some(group) => self.doing(&group.situation, group.condition, group.path.last()),
+            None => "outside this job".into(),
+        }
+    }
+
+    /// `rank 5 is computing at solver.c:9`, for each group that holds some of `ranks`.
+    pub(super) fn roster(&self, ranks: &RankSet) -> String {
+        let mut left = ranks.clone();
+        let mut clauses = Vec::new();
+        for group in self.diagnosis.all_groups() {
+            if clauses.len() == GROUPS {
+                break;
+            }
+            let here = left.intersection(&group.ranks);
+            if let Some(first) = here.first() {
+                let subject = self.names.subject(&here, "is", "are");
+                clauses.push(format!("{subject} {}", self.whereabouts(first)));
+                left = left.difference(&here);
+            }
+        }
+        if !left.is_empty() {
+            clauses.push(self.names.subject(&left, "is elsewhere", "are elsewhere"));
+        }
+        clauses.join(", ")
+    }
+
+    /// The rank's thread that says most: not one that only waits for another.
+    pub(super) fn group_of(&self, rank: Rank) -> Option<&Group> {
+        let groups = self.diagnosis.all_groups().iter();
+        let own = groups.filter(|group| group.ranks.contains(rank));
+        own.min_by_key(|group| group.holder.is_some())
+    }
+
+    pub(super) fn doing(
+        &self,
+        situation: &Situation,
+        condition: Condition,
+        site: Option<&Place>,
+    ) -> String {
+        let doing = match (situation, condition) {
+            (Situation::Mpi(call), Condition::Alive) => format!("in {}", self.names.name(call)),
+            _ => self.situation(situation, condition),
+        };
+        let has_line = site.is_some_and(|site| site.line.is_some());
+        let preposition = if has_line { "at" } else { "in" };
+        match site.and_then(|site| self.names.landmark(site)) {
+            Some(landmark) => format!("{doing} {preposition} {landmark}"),
+            None => doing,
+        }
+    }
+
+    /// The call's name, or a word or two for what the group does instead.
+    pub fn activity(&self, group: &Group) -> String {
+        self.situation(&group.situation, group.condition)
+    }
+
+    fn situation(&self, situation: &Situation, condition: Condition) -> String {
+        match (situation, condition) {
+            (Situation::Mpi(call), Condition::Stopped) => {
+                format!("stopped in {}", self.names.name(call))
+            }
+            (_, Condition::Stopped) => "stopped".into(),
+            (_, Condition::Exited { status }) => format!("gone (exited with status {status})"),
+            (_, Condition::Killed { signal }) => {
+                format!("gone (killed by {})", signal_name(signal))
+            }
+            (Situation::Mpi(call), _) => self.names.name(call),
+            (Situation::Computing, _) => "computing".into(),
+            (Situation::System(wait), _) => self.system_wait(wait),
+            (Situation::Unknown, _) => "in an unknown state".into(),
+            (Situation::Unseen, _) => "not read".into(),
+        }
+    }
+
+    /// A few words that follow "is".
+    fn system_wait(&self, wait: &SystemWait) -> String {
+        match wait {
+            SystemWait::Sleep => "sleeping".into(),
+            SystemWait::Lock { lock, .. } => format!("waiting for {}", lock_name(*lock)),
+            SystemWait::Join { .. } => "joining a thread".into(),
+            SystemWait::ConditionVariable => "waiting on a condition variable".into(),
+            SystemWait::Io {
+                access,
+                descriptor,
+                channel,
+                ..
+            } => {
+                let stream = descriptor.and_then(stream_name);
+                let object = stream.unwrap_or(match (channel, access) {
+                    (Channel::Pipe, Access::Write) => "a full pipe",
+                    (Channel::Pipe, _) => "an empty pipe",
+                    (Channel::Fifo { .. }, _) => "a FIFO",
+                    (Channel::Socket { .. }, _) => "a socket",
+                    (Channel::File { .. }, _) => "a file",
+                });
+                let verb = match access {
+                    Access::Read => "reading",
+                    Access::Write => "writing to",
+                    Access::Open => "opening",
+                    Access::Accept => "listening on",
+                    Access::Connect => "connecting",
+                };
+                format!("{verb} {object}")
+            }
+            SystemWait::FileLock { .. } => "waiting for a file lock".into(),
+            SystemWait::Child { .. } => "waiting for a child".into(),
+            SystemWait::Uninterruptible { .. } => "in uninterruptible I/O".into(),
+            SystemWait::Other { syscall } if syscall == "restart_syscall" => {
+                "in a wait with a time limit".into()
+            }
+            SystemWait::Other { syscall } => format!("blocked in {}()", self.names.name(syscall)),
+        }
+    }
+}
+
+fn stream_name(descriptor: i32) -> Option<&'static str> {
+    ["stdin", "stdout", "stderr"]
+        .get(usize::try_from(descriptor).ok()?)
+        .copied()
+}
+
+pub(super) fn lock_name(lock: Lock) -> &'static str {
+    match lock {
+        Lock::Mutex => "a mutex",
+        Lock::Gil => "the GIL",
+        Lock::ReadWrite => "a read-write lock",
+        Lock::Semaphore => "a semaphore",
+        Lock::OpenMp => "an OpenMP lock",
+    }
+}

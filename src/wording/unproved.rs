@@ -1,0 +1,93 @@
+//! Why a cycle of waits is no proof, in words.
+
+use analyzers::WhyUnproved;
+use snapshot::Doubt;
+
+use super::sentences::Sentences;
+use super::shapes::Advice;
+
+const AGAIN: &str = "Attach again. If the picture is the same, treat it as a deadlock.";
+
+impl Sentences<'_> {
+    pub(super) fn unproved(&self, why: WhyUnproved) -> Advice {
+        let (reason, next) = match why {
+            WhyUnproved::Unsettled(rank, doubt) => {
+                let (state, next) = unsettled(doubt);
+                (format!("rank {rank} {state}"), next)
+            }
+            WhyUnproved::UnreadRequest(rank) => (
+                format!("a request that could not be read may end the wait of rank {rank}"),
+                "See in the source which requests that call is given, and who should complete each.",
+            ),
+            WhyUnproved::Polling(rank) => (
+                format!("rank {rank} polls, and its loop may yet do something else"),
+                "Read that loop. If only this message can end it, this is a deadlock.",
+            ),
+            WhyUnproved::OtherThread(rank) => (
+                format!("another thread of rank {rank} could still call MPI"),
+                "See that thread in the stacks. If it will not call MPI, this is a deadlock.",
+            ),
+            WhyUnproved::Undelivered(rank) => (
+                format!(
+                    "the network may yet end one. {}",
+                    self.backlog_of(&[rank]).unwrap_or_default()
+                ),
+                "Check the network between those hosts, and that the receiving rank is inside MPI.",
+            ),
+            WhyUnproved::BetweenHosts(one, other) => (
+                format!(
+                    "this MPI library does not show whether a message is on its way {}",
+                    self.ends((one, other))
+                ),
+                "If the network is sound, this is a deadlock. `mpiwhy run` counts messages, and can prove it.",
+            ),
+            WhyUnproved::Unannounced(rank) => (
+                format!(
+                    "a send of rank {rank} may be waiting for its transport, and not for a receive"
+                ),
+                AGAIN,
+            ),
+            WhyUnproved::HiddenSteps(rank) => (
+                format!(
+                    "rank {rank} may still be moving data in its collective, where it cannot be seen"
+                ),
+                "If no long transfer is under way, this is a deadlock. `mpiwhy run --strict` can prove it.",
+            ),
+            WhyUnproved::Revocation => (
+                "the job is fault tolerant, and another rank may yet revoke the communicator"
+                    .into(),
+                "If no rank will call MPIX_Comm_revoke, this is a deadlock.",
+            ),
+            WhyUnproved::Unknowns => (
+                "something that could not be read might end one".into(),
+                AGAIN,
+            ),
+        };
+        (format!("the waits form a cycle, but {reason}."), next)
+    }
+}
+
+/// What is to be said of a rank, and what to do next.
+fn unsettled(doubt: Doubt) -> (&'static str, &'static str) {
+    match doubt {
+        Doubt::NotWatched => ("was sampled only once", AGAIN),
+        Doubt::NotBlocked => (
+            "is not in a blocking MPI call, and something else may end its wait",
+            AGAIN,
+        ),
+        Doubt::MayBeAnotherCall => ("may have left its call and entered it again", AGAIN),
+        Doubt::DidNotRun => (
+            "got too little processor time to see what had arrived",
+            AGAIN,
+        ),
+        Doubt::Working => ("is still busy inside its call", AGAIN),
+        Doubt::UnknownLibrary => (
+            "is in an MPI library whose queues cannot be read",
+            "Run the job under `mpiwhy run`, which can prove it.",
+        ),
+        Doubt::NeedNotWait => (
+            "is in a call that MPI may complete without the others, and the library does not show that it waits for them",
+            "If no long transfer is under way, this is a deadlock. `mpiwhy run --strict` makes sends and collectives wait, and can then prove it.",
+        ),
+    }
+}

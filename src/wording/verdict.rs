@@ -1,0 +1,141 @@
+//! The verdict in a sentence.
+
+use analyzers::{Cause, Group, Situation, Standing, VerdictKind};
+use itertools::Itertools;
+use snapshot::{Circumstance, RankSet};
+
+use super::grammar::{agree, capitalized};
+use super::sentences::Sentences;
+use super::shapes::Paragraph;
+
+impl Sentences<'_> {
+    /// `Deadlock`, and the summary.
+    pub fn verdict(&self) -> Paragraph {
+        Paragraph::new(capitalized(self.diagnosis.kind.word()), self.summary())
+    }
+
+    /// Says so if the report was narrowed to some ranks.
+    pub fn narrowing(&self) -> Option<String> {
+        let only = self.names.subject(self.shown?, "is", "are");
+        Some(format!("Only {only} shown."))
+    }
+
+    /// One sentence that follows the verdict's name.
+    pub fn summary(&self) -> String {
+        if let [Cause::Launch { in_init, awaited }] = &self.diagnosis.causes[..] {
+            return self.launch_summary(in_init, awaited);
+        }
+        match self.diagnosis.kind {
+            VerdictKind::Deadlock => self.deadlock(),
+            VerdictKind::Stalled => self.stall(),
+            VerdictKind::Progressing => self.progress(),
+        }
+    }
+
+    fn deadlock(&self) -> String {
+        let (culprits, victims) = (&self.diagnosis.culprits, &self.diagnosis.victims);
+        let named = self.listed(culprits);
+        let mut text = match (culprits.first(), culprits.len(), victims.len()) {
+            (Some(rank), 1, _) => format!("{named} is stuck {}", self.whereabouts(rank)),
+            _ if self.culprits_form_the_cycle() => format!("{named} wait for each other"),
+            _ => format!("{named} are stuck"),
+        };
+        if !victims.is_empty() {
+            let wait = agree(victims, "waits", "wait");
+            let them = agree(culprits, "it", "them");
+            text += &format!(", and {} more {wait} for {them}", victims.len());
+        }
+        let free = self.diagnosis.moving.difference(&culprits.union(victims));
+        if !free.is_empty() {
+            text += &format!("; {}", self.names.subject(&free, "still runs", "still run"));
+        }
+        text + "."
+    }
+
+    /// The absentees from one collective wait for its members, not for each other.
+    fn culprits_form_the_cycle(&self) -> bool {
+        self.diagnosis.causes.iter().all(|cause| match cause {
+            _ if self.diagnosis.victims.is_empty() => true,
+            Cause::MissingFromCollective(_)
+            | Cause::DifferentCollectives(..)
+            | Cause::Diverged(_)
+            | Cause::AlreadyInFinalize(_) => false,
+            _ => true,
+        })
+    }
+
+    fn stall(&self) -> String {
+        let (culprits, victims) = (&self.diagnosis.culprits, &self.diagnosis.victims);
+        let caveat = "Nothing moved while we watched, but the job may only be slow.";
+        let Some(first) = culprits.first() else {
+            return format!("no rank is waiting in MPI. {caveat}");
+        };
+        let (named, are) = (self.listed(culprits), agree(culprits, "is", "are"));
+        let causes = &self.diagnosis.causes;
+        let state = match &causes[..] {
+            _ if causes.iter().any(|c| matches!(c, Cause::UnprovedCycle(_))) => {
+                let look = agree(culprits, "looks", "look");
+                format!("{look} deadlocked, but that is not proved")
+            }
+            [Cause::UnfinishedCollective(id)]
+                if !self.diagnosis.collectives()[*id].at_the_disk.is_empty() =>
+            {
+                format!("{are} {}", self.whereabouts(first))
+            }
+            [Cause::UnfinishedCollective(_) | Cause::UnfinishedTransfer { .. }] => {
+                format!("{are} in calls that match but do not complete")
+            }
+            [Cause::Detour(_, Circumstance::Crash { .. })] => {
+                format!("{} crashed, but not ended", agree(culprits, "has", "have"))
+            }
+            [Cause::Diverged(_), ..] => {
+                "diverged in a collective, and the job has not got past it".into()
+            }
+            [Cause::Unseen(_)] if let Some(hosts) = self.unreachable_hosts() => {
+                format!("could not be reached on {hosts}")
+            }
+            [Cause::Unseen(_)] => "could not be read".into(),
+            _ if culprits.len() == 1 => format!("is {}", self.whereabouts(first)),
+            [Cause::OutsideMpi(_)] => "are outside MPI".into(),
+            [Cause::Polling(_)] => "poll and get no answer".into(),
+            [Cause::Ended(_)] => "have ended".into(),
+            [Cause::Stopped(_)] => "are stopped by a signal".into(),
+            [Cause::Unreadable(_)] => "are in MPI calls that could not be read".into(),
+            _ => "are where the waits end".into(),
+        };
+        let is_outside = |group: &Group| {
+            let is_in_mpi = matches!(group.situation, Situation::Mpi(_));
+            group.standing == Standing::Victim && !is_in_mpi && group.holder.is_none()
+        };
+        let place = if self.diagnosis.all_groups().iter().any(is_outside) {
+            "as a result"
+        } else {
+            "in MPI"
+        };
+        let waiting = match victims.len() {
+            0 => String::new(),
+            1 => format!(", and 1 more waits {place}"),
+            many => format!(", and {many} more wait {place}"),
+        };
+        format!("{named} {state}{waiting}. {caveat}")
+    }
+
+    fn progress(&self) -> String {
+        let moving = &self.diagnosis.moving;
+        let ranks = self.names.snapshot.ranks.iter().map(|state| state.rank);
+        let still: RankSet = ranks.filter(|&rank| !moving.contains(rank)).collect();
+        if still.is_empty() {
+            return format!("{} moved while we watched.", self.names.ranks(moving));
+        }
+        let (moving, still) = (self.names.ranks(moving), self.names.ranks(&still));
+        format!("{moving} moved while we watched; {still} did not.")
+    }
+
+    /// As [`Names::ranks`], but with `and` between two.
+    fn listed(&self, ranks: &RankSet) -> String {
+        match ranks.iter().collect_tuple() {
+            Some((first, second)) => format!("ranks {first} and {second}"),
+            None => self.names.ranks(ranks),
+        }
+    }
+}
