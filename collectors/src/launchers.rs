@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 
 use snapshot::{MOST_RANKS, Rank};
 
+use crate::name_patterns;
 use crate::route::Selector;
-use crate::word_list;
 
 pub const SRUN: &str = "srun";
 pub(crate) const SLURM_STEP_DAEMON: &str = "slurmstepd";
@@ -139,7 +139,7 @@ pub const LAUNCHERS: &[Convention] = &[
 /// not count.
 pub(crate) fn is_command(name: &str) -> bool {
     let mut lists = LAUNCHERS.iter().map(|it| it.commands);
-    !name.is_empty() && lists.any(|list| word_list::contains(list, name))
+    !name.is_empty() && lists.any(|list| name_patterns::matches(list, name))
 }
 
 pub(crate) fn daemons() -> impl Iterator<Item = &'static str> {
@@ -217,7 +217,7 @@ impl Convention {
     }
 
     pub(crate) fn starts_ranks(&self, name: &str) -> bool {
-        word_list::contains(self.parents, name)
+        name_patterns::matches(self.parents, name)
     }
 
     pub(crate) fn is_proxy(&self, name: &str) -> bool {

@@ -16,7 +16,7 @@ pub mod memory;
 mod mpi;
 mod name_patterns;
 pub mod permission;
-mod process;
+pub mod process;
 mod python;
 pub mod remote;
 pub mod route;
@@ -27,13 +27,7 @@ mod system_wait;
 mod unwind;
 mod variables;
 
-// SHIM
-mod word_list {
-    pub(crate) use crate::name_patterns::matches as contains;
-}
-
-/// The ways in for the fuzzer, which `docs/testing.md` describes. No command uses them.
-#[doc(hidden)]
+// SHIM: use `process::Pages` and `sampling::inspect_through`.
 pub mod fuzzing {
     pub use crate::process::Pages;
     pub use crate::sampling::inspect_through;

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use snapshot::Excerpt;
 
-use crate::word_list;
+use crate::name_patterns;
 
 const LINES_EACH_SIDE: usize = 3;
 const LONGEST_LINE: usize = 200;
@@ -68,7 +68,7 @@ fn contents(path: &Path, wanted: &WantedFile) -> Option<Vec<u8>> {
     let extension = real_path.extension().unwrap_or_default().to_string_lossy();
     let mut bytes = Vec::new();
     file.take(facts.len()).read_to_end(&mut bytes).ok()?;
-    let is_source = word_list::contains(SOURCE_EXTENSIONS, &extension.to_lowercase());
+    let is_source = name_patterns::matches(SOURCE_EXTENSIONS, &extension.to_lowercase());
     (is_source || bytes.starts_with(b"#!")).then_some(bytes)
 }
 

@@ -118,7 +118,7 @@ impl RemoteShell {
         let before_daemon = &arguments[..arguments.iter().position(starts_daemon)?];
         let mut words = before_daemon.iter().enumerate().skip(1);
         while let Some((place_of_host, word)) = words.next() {
-            if crate::word_list::contains(SSH_VALUED_OPTIONS, word) {
+            if crate::name_patterns::matches(SSH_VALUED_OPTIONS, word) {
                 words.next();
             } else if !word.starts_with('-') && !word.contains(['/', ' ', '=']) {
                 let host = word.clone();

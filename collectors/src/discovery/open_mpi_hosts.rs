@@ -4,14 +4,16 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use itertools::Itertools;
-use snapshot::{MOST_RANKS, Tid};
+use snapshot::MOST_RANKS;
 
 use super::daemons;
 use super::processes::Process;
+use crate::image::AddressSpace;
 use crate::memory::Memory;
-use crate::process::{AddressSpace, Pages};
+use crate::process::{LiveImage, Pages};
 use crate::route::Selector;
 use crate::{hosts, launchers};
 
@@ -23,11 +25,10 @@ const FILE_VARIABLES: [&str; 2] = ["PBS_NODEFILE", "LSB_DJOB_HOSTFILE"];
 
 /// The hosts in the table of ranks that Open MPI 4's launcher keeps for debuggers.
 pub(super) fn in_rank_table(launcher: &Process) -> Option<Vec<String>> {
-    let thread = Tid(launcher.pid.0);
-    let space = AddressSpace::read(thread).ok()?;
+    let space = AddressSpace::of(Arc::new(LiveImage::new(launcher.pid, Pages::open)))?;
     let is_runtime = |path: &Path| path.to_string_lossy().contains("/libopen-rte");
     let address_of = |name| Some(space.definition_among(is_runtime, name)?.1);
-    let memory: &dyn Memory = &Pages::new(thread);
+    let memory: &dyn Memory = &Pages::new(launcher.pid.main_thread());
     let size = memory.u32(address_of("MPIR_proctable_size")?).ok()?;
     let table = memory.pointer(address_of("MPIR_proctable")?).ok()?;
     let names = (0..u64::from(size.min(MOST_RANKS))).map_while(|rank| {

@@ -263,7 +263,7 @@ fn choose_rank<'t>(candidates: &[&'t Process]) -> Option<&'t Process> {
     }
     let is_wrapper = |process: &Process| {
         let path = process.executable().unwrap_or_default();
-        crate::word_list::contains(WRAPPERS, path.rsplit('/').next().unwrap_or_default())
+        crate::name_patterns::matches(WRAPPERS, path.rsplit('/').next().unwrap_or_default())
     };
     let programs: Vec<_> = candidates.iter().filter(|one| !is_wrapper(one)).collect();
     match programs[..] {

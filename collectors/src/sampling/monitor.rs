@@ -10,8 +10,9 @@ use super::sample::{Outcome, RankSample};
 use super::{InspectError, Plan, SampleMode, Sampler};
 use crate::arch::Registers;
 use crate::discovery::FoundJob;
+use crate::image::AddressSpace;
 use crate::memory::Address;
-use crate::process::{AddressSpace, Pages};
+use crate::process::Pages;
 use crate::unwind::unwind;
 
 /// What looks can see of a job.
