@@ -4,12 +4,13 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use collectors::sampling::Plan;
+use itertools::Itertools;
 use snapshot::{Rank, RankSet};
 
 use super::args::PadbArgs;
-use super::processes::Table;
 use super::unsupported;
 use crate::duration;
+use crate::escape::escape;
 use crate::status::UsageError;
 
 /// How long `--deadlock` watches for movement: as long as `attach` does.
@@ -53,31 +54,46 @@ pub struct Settings {
     pub table: Table,
 }
 
+/// padb's name for each field, and its usual heading.
+pub const FIELDS: [(&str, &str); 8] = [
+    ("rank", "rank"),
+    ("hostname", "hostname"),
+    ("pid", "pid"),
+    ("vmsize", "vmsize"),
+    ("vmrss", "vmrss"),
+    ("stat.state", "S"),
+    ("pcpu", "%cpu"),
+    ("name", "command"),
+];
+
+/// The form of `--proc-summary`.
+pub struct Table {
+    /// Indices into [`FIELDS`], with headings.
+    pub columns: Vec<(usize, String)>,
+    pub sort_field: usize,
+    pub is_reversed: bool,
+    pub has_header: bool,
+    pub most_rows: usize,
+    pub separator: String,
+}
+
 impl Settings {
     pub fn of(args: &PadbArgs) -> Result<Self, UsageError> {
         let is_full = args.full_report.is_some();
+        let has_stacks = args.stack_trace || args.stack_trace_full;
         let modes = [
             (Mode::Processes, args.proc_summary),
             (Mode::Letters, args.mpi_watch),
             (Mode::Queues, args.mpi_queue || is_full),
             (Mode::Deadlock, args.deadlock || is_full),
-            (
-                Mode::Stacks,
-                args.stack_trace || args.stack_trace_full || is_full,
-            ),
+            (Mode::Stacks, has_stacks || is_full),
         ];
-        let modes = modes
-            .into_iter()
-            .filter_map(|(mode, on)| on.then_some(mode));
+        let modes = modes.into_iter().filter(|&(_, on)| on);
         let mut settings = Self {
-            modes: modes.collect(),
+            modes: modes.map(|(mode, _)| mode).collect(),
             manager: Manager::Any,
             slurm_step: None,
-            ranks: args
-                .rank
-                .iter()
-                .cloned()
-                .reduce(|all, more| all.union(&more)),
+            ranks: args.rank.iter().cloned().reduce(|all, it| all.union(&it)),
             tree: args.tree || is_full,
             compress: args.compress || args.tree || is_full,
             strips_below_main: !args.no_strip_below_main,
@@ -90,10 +106,7 @@ impl Settings {
             clears_screen: true,
             table: Table::default(),
         };
-        let format = args
-            .proc_format
-            .iter()
-            .map(|it| format!("proc-format={it}"));
+        let format = (args.proc_format.iter()).map(|it| format!("proc-format={it}"));
         for option in args.config_option.iter().cloned().chain(format) {
             let refuse = |reason| UsageError(format!("-O {option:?}: {reason}"));
             settings.set(&option).map_err(refuse)?;
@@ -149,6 +162,45 @@ impl Settings {
         plan.watch = self.has(Mode::Deadlock).then_some(PROOF_INTERVAL);
         plan
     }
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        let headings = FIELDS.map(|(_, heading)| heading.to_owned());
+        Self {
+            columns: headings.into_iter().enumerate().collect(),
+            sort_field: 0,
+            is_reversed: false,
+            has_header: true,
+            most_rows: usize::MAX,
+            separator: "  ".into(),
+        }
+    }
+}
+
+impl Table {
+    /// Reads `rank,vmrss=memory`.
+    fn choose_columns(&mut self, list: &str) -> Result<(), String> {
+        let column = |text: &str| {
+            let (name, heading) = text.split_once('=').unwrap_or((text, text));
+            field(name).map(|field| (field, escape(heading.trim())))
+        };
+        self.columns = list.split(',').map(column).try_collect()?;
+        Ok(())
+    }
+
+    fn sort_by(&mut self, name: &str) -> Result<(), String> {
+        self.sort_field = field(name)?;
+        Ok(())
+    }
+}
+
+fn field(name: &str) -> Result<usize, String> {
+    let is_meant = |known: &str| known.eq_ignore_ascii_case(name.trim());
+    let mut fields = FIELDS.iter();
+    let found = fields.position(|(field, heading)| is_meant(field) || is_meant(heading));
+    let known = FIELDS.map(|(field, _)| field).join(", ");
+    found.ok_or_else(|| format!("the field {name:?} is unsupported: use {known}"))
 }
 
 fn manager(name: &str) -> Result<Manager, String> {

@@ -80,7 +80,7 @@ impl Names<'_> {
                 _ => format!("in rank {}'s case, {miss}", traffic.example.rank),
             });
         }
-        let remark = match (traffic.example.outlook, traffic.example.direction) {
+        let remark = match (traffic.example.state, traffic.example.direction) {
             (_, Direction::Unreceived) => return None,
             (MatchState::Unmatched, Direction::Send) => "no receive for it",
             (MatchState::Unmatched, _) => "not sent",
