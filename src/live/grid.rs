@@ -116,15 +116,11 @@ impl Grid {
                 let label = format!("{rank:>0$}", self.digits);
                 put(0, y, &label, self.digits, Style::new().dim());
             }
-            let mut style = chip(
-                sample,
-                cell.kind.colour(cell.shade),
-                cell.is_culprit,
-                view.has_colour,
-            );
+            let colour = cell.kind.colour(cell.shade);
+            let mut style = chip(sample, colour, cell.is_culprit, view.has_colour);
             // A wall of solid colour would drown the culprits.
             if matches!(self.shape, Shape::Spaced | Shape::Letter) && !cell.is_culprit {
-                style = Style::new().fg(cell.kind.colour(cell.shade)).bg(CHARCOAL);
+                style = Style::new().fg(colour).bg(CHARCOAL);
             }
             let is_chosen = rank == view.selected;
             // A gap before each larger cell holds the pointer.
@@ -147,7 +143,7 @@ impl Grid {
     }
 
     fn texts(&self, sample: &Sample, rank: usize, cell: &Cell, width: usize) -> Vec<String> {
-        let (letter, still) = (cell.letter(), cell.still);
+        let (letter, still, digits) = (cell.letter(), cell.still, self.digits);
         let mark = if cell.is_culprit { '!' } else { ' ' };
         let ending_in_time = |start: String| {
             let room = width.saturating_sub(start.len() + 1).max(4);
@@ -155,10 +151,7 @@ impl Grid {
         };
         match self.shape {
             Shape::Card => {
-                let group = cell.row.map(|row| &sample.report.diagnosis.groups[row]);
-                let heading = group
-                    .map(|it| sample.sentences().heading(it))
-                    .unwrap_or_default();
+                let heading = sample.heading(cell).unwrap_or_default();
                 let (activity, place) = (heading.activity, heading.location.unwrap_or_default());
                 // The end of a place, its line, says most.
                 let excess = place.chars().count().saturating_sub(width - 2);
@@ -172,10 +165,7 @@ impl Grid {
                     format!(" {place}"),
                 ]
             }
-            Shape::Tile => vec![ending_in_time(format!(
-                " {rank:>0$} {letter}{mark}",
-                self.digits
-            ))],
+            Shape::Tile => vec![ending_in_time(format!(" {rank:>digits$} {letter}{mark}"))],
             Shape::Chip if width > 7 => vec![ending_in_time(format!(" {letter}{mark}"))],
             Shape::Chip => vec![ending_in_time(format!("{letter}{mark}"))],
             Shape::Spaced if width > 2 => vec![format!(" {letter}{mark}")],

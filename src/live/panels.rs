@@ -46,8 +46,7 @@ pub fn of(sample: &Sample, view: &View, width: usize) -> (String, Lines) {
 /// The selected rank in a few words.
 pub fn chosen(sample: &Sample, view: &View) -> Option<String> {
     let cell = sample.cells.get(view.selected)?;
-    let group = &sample.report.diagnosis.groups[cell.row?];
-    let heading = sample.sentences().heading(group);
+    let heading = sample.heading(cell)?;
     let (rank, still) = (format!("rank {}", view.selected), cell.still.in_words());
     let culprit = if cell.is_culprit { "culprit" } else { "" };
     let location = heading.location.unwrap_or_default();
@@ -149,11 +148,7 @@ fn stack(names: Names, thread: &Thread) -> Lines {
         }
     });
     let none = frames.is_empty().then(|| "  not read".dim().into());
-    [heading.bold().into()]
-        .into_iter()
-        .chain(lines)
-        .chain(none)
-        .collect()
+    itertools::chain!([heading.bold().into()], lines, none).collect()
 }
 
 fn queues(names: Names, state: &RankState) -> Lines {
@@ -235,10 +230,8 @@ fn help() -> Lines {
         KEYS.map(|(key, effect)| Line::from_iter([format!("{key:11}").bold(), effect.into()]));
     let kinds = Kind::ALL.chunks(3).map(|kinds| {
         Line::from_iter(kinds.iter().flat_map(|&kind| {
-            let letter = Span::styled(
-                format!(" {} ", kind.letter(false)),
-                plain_chip(kind.colour(0)),
-            );
+            let letter = format!(" {} ", kind.letter(false));
+            let letter = Span::styled(letter, plain_chip(kind.colour(0)));
             [letter, format!(" {:21}", kind.meaning()).into()]
         }))
     });

@@ -9,7 +9,7 @@ use snapshot::{Motion, Rank, RankSet, RankState, Wait};
 
 use super::kind::Kind;
 use crate::report::Report;
-use crate::wording::Sentences;
+use crate::wording::{GroupHeading, Sentences};
 
 pub struct Sample {
     /// From 1.
@@ -153,6 +153,14 @@ fn least_still(cells: &[Cell], ranks: &RankSet) -> Option<Stillness> {
 impl Sample {
     pub fn sentences(&self) -> Sentences<'_> {
         Sentences::new(&self.report, false)
+    }
+
+    /// Of a cell's group.
+    pub fn heading(&self, cell: &Cell) -> Option<GroupHeading> {
+        Some(
+            self.sentences()
+                .heading(&self.report.diagnosis.groups[cell.row?]),
+        )
     }
 
     /// `DEADLOCK`

@@ -31,34 +31,18 @@ pub enum SampleFormat {
     Dot,
 }
 
-impl Formats for Format {
-    fn extension(self) -> &'static str {
-        match self {
-            Self::Text => "txt",
-            Self::Json => "json",
-        }
-    }
-}
-
-impl Formats for DiagnosisFormat {
-    fn extension(self) -> &'static str {
-        self.extension_and_writer().0
-    }
-}
-
-impl Formats for SampleFormat {
-    fn extension(self) -> &'static str {
-        match self {
-            Self::Text => "txt",
-            Self::Json => "json",
-            Self::Dot => "dot",
-        }
-    }
-}
+impl Formats for Format {}
+impl Formats for SampleFormat {}
+impl Formats for DiagnosisFormat {}
 
 /// The formats that a command offers.
 pub trait Formats: ValueEnum + Copy + Eq + Send + Sync + 'static {
-    fn extension(self) -> &'static str;
+    /// Every format that a command offers is also one of a diagnosis, under the same name.
+    fn extension(self) -> &'static str {
+        let name = self.to_possible_value().expect("no format is hidden");
+        let format = DiagnosisFormat::from_str(name.get_name(), false);
+        format.expect("it is listed there").extension_and_writer().0
+    }
 
     fn of_file(path: &Path) -> Result<Self, UsageError> {
         let extension = path.extension().unwrap_or_default();
@@ -177,4 +161,19 @@ pub fn check_printed(result: io::Result<()>) -> anyhow::Result<()> {
 /// told.
 pub fn tell(line: &str) {
     let _ = io::stderr().write_all((secrets::mask(line) + "\n").as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_command_names_the_extensions_that_it_takes() {
+        fn refusal<F: Formats>() -> String {
+            F::of_file("a.png".as_ref()).err().unwrap().0
+        }
+        assert!(refusal::<Format>().ends_with("with .txt, .json"));
+        assert!(refusal::<SampleFormat>().ends_with("with .txt, .json, .dot"));
+        assert!(refusal::<DiagnosisFormat>().ends_with(".json, .xml, .html, .dot, .md"));
+    }
 }

@@ -1,7 +1,7 @@
 //! A group of ranks in words: where it is, and what it waits for.
 
 use analyzers::{CollectiveId, CollectiveOp, Direction, Group, Situation, Standing, Traffic};
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use snapshot::calls::{self, Kind, Parameter};
 use snapshot::{Circumstance, RankSet};
 
@@ -13,6 +13,7 @@ use super::traffic::amount;
 /// How many collectives a group lists, and how many needs or other operations.
 const COLLECTIVES: usize = 4;
 const TRAFFIC: usize = 6;
+const MESSAGES: [&str; 2] = ["a message", "messages"];
 
 /// The head of a group's entry.
 #[derive(Default)]
@@ -50,9 +51,7 @@ impl Sentences<'_> {
         if group.moving && !self.names.full {
             return Vec::new();
         }
-        let outside = self.system_detail(group).into_iter();
-        let outside = outside.chain(self.circumstances(group));
-        let mut lines = outside.map(Line::from).collect_vec();
+        let outside = chain!(self.system_detail(group), self.circumstances(group));
         let collectives = group.collectives.iter();
         let collectives = collectives.map(|(id, ranks)| self.attendance(group, *id, ranks));
         let windows = group.windows.iter().map(|(wait, ranks)| {
@@ -63,12 +62,11 @@ impl Sentences<'_> {
             format!("{subject} {}", self.window_wait(wait))
         });
         let limit = self.names.limit(COLLECTIVES);
-        for list in [
-            List::new(collectives, limit, "line"),
-            List::new(windows, limit, "line"),
-        ] {
-            lines.extend(list.into_lines().map(Line::from));
-        }
+        let collectives = List::new(collectives, limit, "line").into_lines();
+        let windows = List::new(windows, limit, "line").into_lines();
+        let mut lines = chain!(outside, collectives, windows)
+            .map(Line::from)
+            .collect_vec();
         if group.needs_only_one {
             lines.push(Line::from(match &group.situation {
                 Situation::Mpi(call) if waits_for_all_of_several(call) => {
@@ -107,24 +105,19 @@ impl Sentences<'_> {
             ranks if ranks > 1 && traffic.count == ranks => format!("each {singular}"),
             _ => agree(&traffic.ranks, singular, plural).into(),
         };
+        let posted = || subject("has also posted", "have also posted");
         let example = &traffic.example;
-        let messages = amount(traffic, "a message", "messages");
-        let (subject, object) = match (example.direction, example.awaited) {
-            (Direction::Unreceived, _) => {
-                let unreceived = amount(traffic, "an unreceived message", "unreceived messages");
-                (subject("holds", "hold"), unreceived)
-            }
-            (Direction::Send, true) => (subject("waits to send", "wait to send"), messages),
-            (_, true) => (subject("needs", "need"), messages),
-            (Direction::Send, false) => {
-                let sends = amount(traffic, "a send", "sends");
-                (subject("has", "have"), format!("also posted {sends}"))
-            }
-            (_, false) => {
-                let receives = amount(traffic, "a receive", "receives");
-                (subject("has", "have"), format!("also posted {receives}"))
-            }
+        let (subject, [one, many]) = match (example.direction, example.awaited) {
+            (Direction::Unreceived, _) => (
+                subject("holds", "hold"),
+                ["an unreceived message", "unreceived messages"],
+            ),
+            (Direction::Send, true) => (subject("waits to send", "wait to send"), MESSAGES),
+            (_, true) => (subject("needs", "need"), MESSAGES),
+            (Direction::Send, false) => (posted(), ["a send", "sends"]),
+            (_, false) => (posted(), ["a receive", "receives"]),
         };
+        let object = amount(traffic, one, many);
         let line = format!("{subject} {object} {}", self.names.traffic(traffic));
         match self.names.remark(traffic) {
             Some(text) if example.near_miss.is_some() => vec![line.into(), Line { depth: 1, text }],

@@ -28,6 +28,7 @@ mod verdict;
 mod windows;
 
 pub use gaps::PARTLY_READ;
+pub use groups::GroupHeading;
 pub use job::library_name;
 pub use names::Names;
 pub use sentences::Sentences;
