@@ -1,12 +1,15 @@
 //! The pictures of sketched jobs.
 
 use itertools::Itertools;
+use snapshot::{Activity, Gap, Missing, Rank, SystemWait};
 
+use crate::formats::DiagnosisFormat::{Html, Markdown, Text};
 use crate::formats::html::{self, layout::Layout, ranks::RANKS};
 use crate::formats::markdown::prose;
 use crate::formats::text::page::colourless;
 use crate::formats::{Options, Subject, dot};
 use crate::report::Report;
+use crate::wording::Sentences;
 use crate::wording::diagram::Diagram;
 use testkit::sketch::sketch;
 
@@ -121,4 +124,43 @@ fn markdown_sets_as_code_whatever_a_forge_would_act_on() {
         prose("ranks 0,2-3 (a.c:4), #3 @bob www.x.org <b> a`b"),
         "ranks 0,2-3 (`a.c:4`), `#3` `@bob` `www.x.org` `<b>` `` a`b ``"
     );
+}
+
+#[test]
+fn every_format_heads_a_fix_and_a_gap_alike() {
+    let mut job = sketch("0: computing\n1: Barrier");
+    job.gaps.push(Gap::new(Rank(1), Missing::NoVariables));
+    let report = Report::new(job);
+    let gaps = Sentences::new(&report, false)
+        .names
+        .gaps(report.snapshot.gaps.iter(), 1);
+    assert!(gaps.shown[0].label.ends_with(" for rank 1"));
+    for (format, next) in [
+        (Text, "\nNext: "),
+        (Html, "<h2>Next</h2>"),
+        (Markdown, "**Next:**"),
+    ] {
+        let text = colourless(|out| format.write(Subject::Job(&report), FOLDED, out));
+        assert!(text.contains(next), "{text}");
+        assert!(text.contains(&gaps.shown[0].label), "{text}");
+    }
+}
+
+#[test]
+fn only_a_remark_is_nested_under_the_line_before() {
+    let markdown = |job| {
+        let report = Report::new(job);
+        colourless(|out| Markdown.write(Subject::Job(&report), FOLDED, out))
+    };
+    let text = markdown(sketch(
+        "0: Recv from 1 tag 4; holds from 1 tag 5\n1: Barrier",
+    ));
+    assert!(text.contains("\n    - rank 1 sent tag 5 instead"), "{text}");
+
+    let mut job = sketch("0: computing\n1: Barrier");
+    let (path, holder) = (Some(" odd".into()), None);
+    job.ranks[0].threads[0].activity =
+        Activity::System(SystemWait::FileLock { path, holder }.into());
+    let text = markdown(job);
+    assert!(text.contains("\n  - odd is locked by"), "{text}");
 }
