@@ -5,9 +5,8 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 
 use super::hung_job::{self, Bundled, Tools};
-use super::inspect::write_report;
-use crate::formats::text;
-use crate::output::{DiagnosisFormat, OutputArgs, Outputs, tell};
+use crate::formats::{DiagnosisFormat, Options, Subject};
+use crate::output::{OutputArgs, Outputs, tell};
 
 #[derive(Args)]
 pub struct DemoArgs {
@@ -63,6 +62,6 @@ pub fn run(args: &DemoArgs) -> anyhow::Result<ExitCode> {
         "Building {file}, and running it on {ranks} ranks until it hangs...\n"
     ));
     let report = hung_job::diagnose(&program, &Tools::included()?)?;
-    write_report(&report, &text::Options::default(), &outputs)?;
+    outputs.write(&|format, out| format.write(Subject::Job(&report), &Options::default(), out))?;
     Ok(ExitCode::SUCCESS)
 }

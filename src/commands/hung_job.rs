@@ -80,7 +80,7 @@ pub fn diagnose(program: &Bundled, tools: &Tools) -> anyhow::Result<Report> {
         let has_ended = job.0.try_wait()?.is_some();
         ensure!(!has_ended, "the job ended by itself:\n{}", log());
         match job.diagnose_if_hung(ranks)? {
-            Some(report) if report.verdict.kind == VerdictKind::Deadlock => return Ok(report),
+            Some(report) if report.diagnosis.kind == VerdictKind::Deadlock => return Ok(report),
             Some(report) if unproved == TRIES_AT_A_PROOF => return Ok(report),
             Some(_) => unproved += 1,
             None => std::thread::sleep(POLL),

@@ -9,15 +9,16 @@ use collectors::sampling::Plan;
 use snapshot::Snapshot;
 
 use crate::duration;
-use crate::formats::{dot, text};
+use crate::formats::json::write_json;
+use crate::formats::{DiagnosisFormat, Options, Subject, dot, text};
 use crate::job::TargetArgs;
-use crate::output::{DiagnosisFormat, Formats, GlanceFormat, OutputArgs, Outputs, write_json};
+use crate::output::{Formats, OutputArgs, Outputs, SampleFormat};
 use crate::redact::{RedactArgs, Redactor};
-use crate::report::{Glance, Report, locals};
+use crate::report::{Report, SingleSample, locals};
 use crate::status::{self, UsageError};
 
 #[derive(Args)]
-pub struct ViewArgs<F: Formats = GlanceFormat> {
+pub struct ViewArgs<F: Formats = SampleFormat> {
     #[command(flatten)]
     target: TargetArgs,
 
@@ -46,7 +47,7 @@ pub struct AttachArgs {
     interval: Duration,
 }
 
-type TextView = fn(&Snapshot, &text::Options, &mut dyn Write) -> io::Result<()>;
+type TextView = fn(&Snapshot, &Options, &mut dyn Write) -> io::Result<()>;
 
 pub fn attach(args: &AttachArgs) -> anyhow::Result<ExitCode> {
     let outputs = Outputs::check(&args.view.output)?;
@@ -56,54 +57,46 @@ pub fn attach(args: &AttachArgs) -> anyhow::Result<ExitCode> {
     if args.view.privacy.redact {
         Redactor::default().report(&mut report);
     }
-    write_report(&report, &args.view.options(), &outputs)?;
-    Ok(status::of_verdict(report.verdict.kind))
+    outputs.write(&|format, out| format.write(Subject::Job(&report), &args.view.options(), out))?;
+    Ok(status::of_verdict(report.diagnosis.kind))
 }
 
 pub fn stacks(args: &ViewArgs) -> anyhow::Result<ExitCode> {
     let mut plan = Plan::default();
     plan.mpi_state = false;
-    glance(args, &Outputs::check(&args.output)?, plan, text::stacks)
+    sample_once(args, &Outputs::check(&args.output)?, plan, text::stacks)
 }
 
 pub fn queues(args: &ViewArgs) -> anyhow::Result<ExitCode> {
     let outputs = Outputs::check(&args.output)?;
-    if args.locals || outputs.has(GlanceFormat::Dot) {
+    if args.locals || outputs.has(SampleFormat::Dot) {
         let advice = "--locals and the dot format are for stacks: use `mpiwhy stacks`";
         return Err(UsageError(advice.into()).into());
     }
-    glance(args, &outputs, Plan::default(), text::queues)
+    sample_once(args, &outputs, Plan::default(), text::queues)
 }
 
-pub fn write_report(
-    report: &Report,
-    options: &text::Options,
-    outputs: &Outputs<DiagnosisFormat>,
-) -> anyhow::Result<()> {
-    outputs.write(&|format, out| report.write(format, options, out))
-}
-
-fn glance(
+fn sample_once(
     args: &ViewArgs,
-    outputs: &Outputs<GlanceFormat>,
+    outputs: &Outputs<SampleFormat>,
     plan: Plan,
     view: TextView,
 ) -> anyhow::Result<ExitCode> {
-    let mut glance = Glance::new(args.collect(plan)?);
+    let mut sample = SingleSample::new(args.collect(plan)?);
     if args.privacy.redact {
-        Redactor::default().glance(&mut glance);
+        Redactor::default().glance(&mut sample);
     }
     outputs.write(&|format, out| match format {
-        GlanceFormat::Text => view(&glance.snapshot, &args.options(), out),
-        GlanceFormat::Json => write_json(&glance, out),
-        GlanceFormat::Dot => dot::tree(&glance.snapshot, &args.options(), out),
+        SampleFormat::Text => view(&sample.snapshot, &args.options(), out),
+        SampleFormat::Json => write_json(&sample, out),
+        SampleFormat::Dot => dot::tree(&sample.snapshot, &args.options(), out),
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl<F: Formats> ViewArgs<F> {
-    fn options(&self) -> text::Options {
-        text::Options { full: self.full }
+    fn options(&self) -> Options {
+        Options { full: self.full }
     }
 
     fn collect(&self, mut plan: Plan) -> anyhow::Result<Snapshot> {

@@ -9,9 +9,10 @@ use itertools::Itertools;
 use serde::Serialize;
 use snapshot::{Launcher, Pid};
 
-use crate::output::{self, Format};
+use crate::escape::escape;
+use crate::formats::json::write_json;
+use crate::output::Format;
 use crate::secrets::mask;
-use crate::wording::terms::escape;
 
 #[derive(Serialize)]
 struct Listing<'a> {
@@ -64,7 +65,7 @@ pub fn write(
             jobs: entries(jobs),
             slurm: slurm.map(|jobs| jobs.iter().map(SlurmEntry::of).collect()),
         };
-        return output::write_json(&listing, out);
+        return write_json(&listing, out);
     }
     let text = match (jobs, slurm) {
         ([], None) => "No MPI job is running on this host.".into(),

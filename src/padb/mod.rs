@@ -20,12 +20,13 @@ use anyhow::ensure;
 use collectors::session::Session;
 use snapshot::{GapKind, RankSet, Snapshot};
 
+use crate::escape::escape;
 use crate::formats::text::page;
 use crate::live::print_while_read;
 use crate::output::tell;
 use crate::report::Report;
 use crate::status::{self, UsageError};
-use crate::wording::terms::{Terms, escape};
+use crate::wording::Names;
 pub use args::{PadbArgs, respell};
 use settings::{Mode, Settings};
 pub use unsupported::flag as unsupported_flag;
@@ -150,10 +151,10 @@ fn note_gaps(snapshot: &Snapshot, settings: &Settings) {
         _ => |_| true,
     };
     if snapshot.gaps.iter().any(|gap| matters(gap.kind())) {
-        let terms = Terms {
+        let names = Names {
             snapshot,
             full: false,
         };
-        let _ = page::footer(&mut anstream::stderr(), terms, matters);
+        let _ = page::footer(&mut anstream::stderr(), names, matters);
     }
 }

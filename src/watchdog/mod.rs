@@ -16,7 +16,7 @@ mod settings;
 mod signals;
 mod strict;
 mod supervisor;
-pub mod text;
+mod text;
 mod visibility;
 mod watcher;
 
@@ -26,7 +26,8 @@ use std::sync::mpsc;
 
 use anyhow::Context;
 
-use crate::output::{DiagnosisFormat, Outputs};
+use crate::formats::DiagnosisFormat;
+use crate::output::Outputs;
 use crate::report::run::Ending;
 use crate::status;
 pub(crate) use crate::{formats::json, report::run as outcome}; // SHIM

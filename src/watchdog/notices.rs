@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use analyzers::VerdictKind;
+use analyzers::{Place, Situation, VerdictKind};
 use snapshot::calls::{self, Kind};
-use snapshot::{Circumstance, RankState};
+use snapshot::{Circumstance, RankSet, RankState};
 
 use crate::report::Report;
 
@@ -23,9 +23,8 @@ pub(super) enum StallKey {
 
 impl StallKey {
     pub fn of(report: &Report) -> Self {
-        let waiting = report.groups.iter().filter(|group| group.call.is_some());
-        let mut places: Vec<_> = waiting
-            .map(|it| (it.ranks.to_string(), &it.call, &it.file, it.line))
+        let mut places: Vec<_> = waits(report)
+            .map(|(ranks, call, site)| (ranks.to_string(), call, site.file, site.line))
             .collect();
         let ranks = &report.snapshot.ranks;
         if places.is_empty() && !ranks.iter().any(may_poll) && report.snapshot.launch.is_none() {
@@ -39,6 +38,17 @@ impl StallKey {
         }
         Self::Waits(hasher.finish())
     }
+}
+
+/// The ranks that are in each MPI call, and where they made it.
+pub(super) fn waits(report: &Report) -> impl Iterator<Item = (&RankSet, &str, Place)> {
+    report.diagnosis.groups.iter().filter_map(|group| {
+        let Situation::Mpi(call) = &group.situation else {
+            return None;
+        };
+        let site = group.path.last().cloned().unwrap_or_default();
+        Some((&group.ranks, call.as_str(), site))
+    })
 }
 
 /// Whether a rank outside MPI may be waiting all the same, in a loop around a Test or an Iprobe.
@@ -61,10 +71,9 @@ fn may_poll(rank: &RankState) -> bool {
 
 /// Whether a report from the ledgers alone can be given to the user.
 pub(super) fn suffices(report: &Report) -> bool {
-    let mut waiting = report.groups.iter().filter(|group| group.call.is_some());
-    report.verdict.kind == VerdictKind::Stalled
+    report.diagnosis.kind == VerdictKind::Stalled
         && !report.snapshot.ranks.iter().any(may_poll)
-        && waiting.all(|it| it.function.is_some())
+        && waits(report).all(|(_, _, site)| site.function.is_some())
 }
 
 #[derive(Default)]

@@ -9,11 +9,10 @@ use snapshot::RankSet;
 use super::settings::Settings;
 use super::text;
 use super::watcher::JobId;
-use crate::formats::github;
-use crate::formats::text::Options;
-use crate::output::{DiagnosisFormat, Outputs};
+use crate::formats::{self, DiagnosisFormat, Options, Subject, github};
+use crate::output::Outputs;
 use crate::redact::{self, Redactor};
-use crate::report::run::{Ending, Finding, Outcome, Trigger, whole_millis};
+use crate::report::run::{DiagnosedJob, Ending, Outcome, Trigger, whole_millis};
 use crate::wording::run;
 
 pub(super) struct Reporter {
@@ -74,7 +73,7 @@ impl Reporter {
         }
     }
 
-    pub fn record(&mut self, job: JobId, mut finding: Finding) {
+    pub fn record(&mut self, job: JobId, mut finding: DiagnosedJob) {
         self.redact(&mut finding);
         self.print(&finding);
         if let Err(error) = github::announce(&self.outcome, &finding) {
@@ -84,10 +83,10 @@ impl Reporter {
     }
 
     /// For a stall that ends nothing. One that has been printed before is only saved.
-    pub fn record_stall(&mut self, job: JobId, mut finding: Finding, is_new: bool) {
+    pub fn record_stall(&mut self, job: JobId, mut finding: DiagnosedJob, is_new: bool) {
         self.redact(&mut finding);
         if is_new && !self.print(&finding) {
-            text::to_stderr(|out| run::event(&self.outcome, &finding, out));
+            text::to_stderr(|out| formats::text::event(&self.outcome, &finding, out));
         }
         self.keep(job, finding);
     }
@@ -102,7 +101,7 @@ impl Reporter {
         }
     }
 
-    fn redact(&mut self, finding: &mut Finding) {
+    fn redact(&mut self, finding: &mut DiagnosedJob) {
         if let Some((redactor, command)) = &mut self.redaction {
             redactor.report(&mut finding.report);
             // The program can now be told from the launcher's arguments.
@@ -112,20 +111,20 @@ impl Reporter {
     }
 
     /// False if stderr is to get another format, which comes at the end.
-    fn print(&self, finding: &Finding) -> bool {
+    fn print(&self, finding: &DiagnosedJob) -> bool {
         let is_text = self.outputs.printed() == DiagnosisFormat::Text;
         if is_text {
             text::to_stderr(|out| {
                 // The job may have left a line unfinished.
                 writeln!(out)?;
-                run::finding(&self.outcome, finding, &self.view, out)
+                formats::text::job(&self.outcome, finding, &self.view, out)
             });
         }
         is_text
     }
 
     /// A job's newest diagnosis takes the place of a stall that it was left running in.
-    fn keep(&mut self, job: JobId, finding: Finding) {
+    fn keep(&mut self, job: JobId, finding: DiagnosedJob) {
         if let Some(index) = self.stall_of(job) {
             self.jobs.remove(index);
             self.outcome.findings.remove(index);
@@ -193,6 +192,6 @@ impl Reporter {
     }
 
     fn render(&self, format: DiagnosisFormat, out: &mut dyn Write) -> io::Result<()> {
-        self.outcome.write(format, &self.view, out)
+        format.write(Subject::Run(&self.outcome), &self.view, out)
     }
 }

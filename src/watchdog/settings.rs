@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::formats::text;
+use crate::formats::Options;
 use crate::job::HostArgs;
 
 #[derive(Clone)]
@@ -22,5 +22,5 @@ pub(crate) struct Settings {
     pub strict: bool,
     pub keep: bool,
     pub redact: bool,
-    pub view: text::Options,
+    pub view: Options,
 }

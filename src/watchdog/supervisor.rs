@@ -17,7 +17,7 @@ use super::signals::{self, Received};
 use super::watcher::{Event, JobId, Message};
 use super::{inspector, kill, text};
 use crate::report::Report;
-use crate::report::run::{Ending, Finding, Trigger, whole_millis};
+use crate::report::run::{DiagnosedJob, Ending, Trigger, whole_millis};
 use crate::status;
 
 const SCAN_PAUSE: Duration = Duration::from_millis(400);
@@ -191,8 +191,8 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn finding(&self, trigger: Trigger, report: Report) -> Finding {
-        Finding {
+    fn finding(&self, trigger: Trigger, report: Report) -> DiagnosedJob {
+        DiagnosedJob {
             trigger,
             after: whole_millis(self.start.elapsed()),
             report,

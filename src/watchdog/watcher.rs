@@ -63,7 +63,7 @@ pub(super) enum Message {
 }
 
 /// Who was in which MPI call, and on which line.
-type CallSites = Vec<(RankSet, Option<String>, Option<u32>)>;
+type CallSites = Vec<(RankSet, String, Option<u32>)>;
 
 struct Watcher {
     id: JobId,
@@ -210,11 +210,11 @@ impl Watcher {
         };
         self.was_refused = false;
         self.report_lax_ranks();
-        let is_stuck = report.verdict.kind != VerdictKind::Progressing;
+        let is_stuck = report.diagnosis.kind != VerdictKind::Progressing;
         if self.settings.strict && is_stuck && strict::is_mismatched(&report.snapshot) {
             return Some(Message::Mismatched);
         }
-        if report.verdict.kind == VerdictKind::Deadlock {
+        if report.diagnosis.kind == VerdictKind::Deadlock {
             return Some(Message::Diagnosed(Trigger::Deadlock, report.into()));
         }
         // Without counters, this is the only sign of what happened between two inspections.
@@ -296,7 +296,7 @@ impl Watcher {
     fn diagnose(&mut self, trigger: Trigger) {
         match self.inspector.inspect() {
             Ok(report) => {
-                let is_proved = report.verdict.kind == VerdictKind::Deadlock;
+                let is_proved = report.diagnosis.kind == VerdictKind::Deadlock;
                 let trigger = match trigger {
                     Trigger::Timeout if is_proved => Trigger::Deadlock,
                     _ => trigger,
@@ -324,8 +324,7 @@ impl Watcher {
 }
 
 fn call_sites(report: &Report) -> CallSites {
-    let in_mpi = report.groups.iter().filter(|group| group.call.is_some());
-    in_mpi
-        .map(|group| (group.ranks.clone(), group.call.clone(), group.line))
-        .collect()
+    let waits = notices::waits(report);
+    let sites = waits.map(|(ranks, call, site)| (ranks.clone(), call.to_owned(), site.line));
+    sites.collect()
 }

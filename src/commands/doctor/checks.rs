@@ -1,6 +1,6 @@
 //! Compares the diagnosis of `fixtures/doctor.c` with its known answers.
 
-use analyzers::VerdictKind;
+use analyzers::{Situation, VerdictKind};
 use itertools::Itertools;
 use serde::Serialize;
 use snapshot::{Call, Certainty, Envelope, MpiState, Peer, Rank, Tag, Wait};
@@ -46,18 +46,23 @@ fn worst(answers: impl IntoIterator<Item = Answer>) -> Answer {
 
 pub fn of(report: &Report) -> Vec<Check> {
     let ranks = || (0..).map(Rank).zip(CALLS);
-    let group = |rank| report.groups.iter().find(|it| it.ranks.contains(rank));
+    let group = |rank| (report.diagnosis.groups.iter()).find(|it| it.ranks.contains(rank));
+    let site = |rank| group(rank)?.path.last();
+    let call_of = |rank| match &group(rank)?.situation {
+        Situation::Mpi(name) => Some(name.as_str()),
+        _ => None,
+    };
     let lines = || (1..).zip(PROGRAM.source.lines());
     let line_of = |call| lines().find(|it| it.1.contains(call)).map_or(0, |it| it.0);
     let is_there = |(rank, _)| compare(report.snapshot.rank(rank).map(|_| ()), ());
-    let function = |(rank, _)| compare(group(rank).and_then(|it| it.function.as_deref()), "main");
-    let call = |(rank, name)| compare(group(rank).and_then(|it| it.call.as_deref()), name);
-    let line = |(rank, name)| compare(group(rank).and_then(|it| it.line), line_of(name));
+    let function = |(rank, _)| compare(site(rank).and_then(|it| it.function.as_deref()), "main");
+    let call = |(rank, name)| compare(call_of(rank), name);
+    let line = |(rank, name)| compare(site(rank).and_then(|it| it.line), line_of(name));
     let receive = envelopes(awaited(report, Rank(0)), &[(1, 7)]);
     let requests = envelopes(awaited(report, Rank(1)), &[(0, 8), (2, 9)]);
     let members = compare(barrier_members(report).as_deref(), "0,2");
     let messages = envelopes(unreceived(report), &[(0, 11)]);
-    let is_proved = report.verdict.kind == VerdictKind::Deadlock;
+    let is_proved = report.diagnosis.kind == VerdictKind::Deadlock;
     let checks = [
         ("ranks", worst(ranks().map(is_there))),
         ("stacks", worst(ranks().map(function))),

@@ -13,10 +13,11 @@ use snapshot::{Gap, Library};
 
 use self::checks::{Answer, Check};
 use super::hung_job::{self, Tools};
-use crate::output::{Format, OutputArgs, Outputs, tell, write_json};
+use crate::escape::escape;
+use crate::formats::json::write_json;
+use crate::output::{Format, OutputArgs, Outputs, tell};
 use crate::secrets::mask;
 use crate::status::{self, UsageError};
-use crate::wording::terms::escape;
 
 #[derive(Args)]
 pub struct DoctorArgs {
@@ -60,7 +61,9 @@ pub fn run(args: &DoctorArgs) -> anyhow::Result<ExitCode> {
         hardware_breakpoints: permission::allows_breakpoints(),
         library: report.and_then(|report| report.snapshot.job.library.clone()),
         checks: report.map(checks::of).unwrap_or_default(),
-        gaps: report.map(|report| report.gaps.clone()).unwrap_or_default(),
+        gaps: report
+            .map(|report| report.snapshot.gaps.clone())
+            .unwrap_or_default(),
         failure: (diagnosed.as_ref().err()).map(|error| mask(&format!("{error:#}"))),
     };
     outputs.write(&|format, out| match format {
