@@ -277,6 +277,17 @@ fn an_unknown_that_cannot_matter_leaves_the_proof_standing() {
 }
 
 #[test]
+fn a_large_count_receive_has_the_cause_of_a_plain_one() {
+    let mut job = sketch("0-1: Recv from +1");
+    for thread in job.ranks.iter_mut().flat_map(|it| &mut it.threads) {
+        if let snapshot::Activity::Mpi(call) = &mut thread.activity {
+            std::sync::Arc::make_mut(call).name = "MPI_Recv_c".into();
+        }
+    }
+    assert_eq!(diagnose(&job).causes[0].name(), "receives_first");
+}
+
+#[test]
 fn the_thread_level_decides_who_could_still_call() {
     let both = |more: &str| format!("0: Recv from 1 | 1: Recv from 0; {more}");
     check(&both("worker"), "Deadlock [0-1] receives_first");
