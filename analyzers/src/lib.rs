@@ -10,7 +10,6 @@
 mod blame;
 mod facts;
 mod proof;
-mod shims; // SHIM
 mod views;
 
 pub use blame::{Absence, Cause, Difference, NearMiss, Pending, VerdictKind};
@@ -19,7 +18,6 @@ pub use facts::{
     WindowWait,
 };
 pub use proof::WhyUnproved;
-pub use shims::*; // SHIM
 pub use views::{
     Actor, Analysis, Branch, Dependency, Diagnosis, Group, Holder, Obstacle, Overview, Situation,
     StackTree, Standing, Step, Traffic, diagnose, overview,

@@ -44,7 +44,6 @@ pub struct Pending {
     pub direction: Direction,
     pub envelope: Envelope,
     pub state: MatchState,
-    pub outlook: MatchState, // SHIM: use `state`
     pub near_miss: Option<NearMiss>,
     /// A call of the rank is waiting for it.
     pub awaited: bool,
@@ -60,7 +59,6 @@ impl Pending {
             direction: own.direction,
             envelope: *own.envelope,
             state,
-            outlook: state, // SHIM
             near_miss: None,
             awaited: false,
             synchronous: false,

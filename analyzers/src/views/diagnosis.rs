@@ -23,7 +23,6 @@ pub struct Diagnosis {
     pub groups: Vec<Group>,
     /// One for each of [`Self::collectives`].
     pub absences: Vec<Absence>,
-    pub gatherings: Vec<crate::Gathering>, // SHIM: use `collectives()` and `absences`
     /// What it was made from, for further views of the same snapshot.
     pub analysis: Analysis,
     /// The groups of the whole job, once `groups` has been narrowed.
@@ -53,7 +52,6 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis {
         victims,
         moving: analysis.index.moving.clone(),
         causes: blame.causes,
-        gatherings: crate::shims::gatherings(&analysis.index.collectives.all, &absences), // SHIM
         absences,
         analysis,
         unnarrowed: None,

@@ -64,7 +64,6 @@ pub struct Group {
     pub needs_unread: bool,
     /// The collectives that the call waits for, with the ranks of this group in each.
     pub collectives: Vec<(CollectiveId, RankSet)>,
-    pub gatherings: Vec<(CollectiveId, RankSet)>, // SHIM: use `collectives`
     /// The locks and epochs that the call waits for, with the ranks of this group that do.
     pub windows: Vec<(WindowWait, RankSet)>,
     /// What else the ranks have posted, and what lies unreceived there.
@@ -243,7 +242,6 @@ impl<'a> Members<'a> {
             needs_only_one: self.needs_only_one,
             needs_unread: self.needs_unread,
             needs: condense(&self.needs, describer, NEEDS),
-            gatherings: self.collectives.clone().into_iter().collect(), // SHIM
             collectives: self.collectives.into_iter().collect(),
             windows: self.windows.into_iter().collect(),
             others: condense(&self.others, describer, OTHERS),
