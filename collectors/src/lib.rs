@@ -26,9 +26,3 @@ pub mod slurm;
 mod system_wait;
 mod unwind;
 mod variables;
-
-// SHIM: use `process::Pages` and `sampling::inspect_through`.
-pub mod fuzzing {
-    pub use crate::process::Pages;
-    pub use crate::sampling::inspect_through;
-}

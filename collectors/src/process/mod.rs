@@ -14,15 +14,3 @@ pub(crate) mod without_stopping;
 pub(crate) use live_image::{LiveImage, OpenMemory};
 pub use pages::Pages;
 pub(crate) use return_watch::ReturnWatch;
-
-// SHIM: use `AddressSpace::of(Arc::new(LiveImage::new(pid, Pages::open)))`, from `crate::image`.
-pub(crate) use crate::image::AddressSpace;
-impl AddressSpace {
-    pub fn read(thread: snapshot::Tid) -> Result<Self, ()> {
-        Self::of(std::sync::Arc::new(LiveImage::new(
-            snapshot::Pid(thread.0),
-            Pages::open,
-        )))
-        .ok_or(())
-    }
-}

@@ -5,8 +5,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
 
 use collectors::discovery::FoundJob;
-use collectors::fuzzing::{Pages, inspect_through};
 use collectors::memory::{Address, Memory, MemoryCopy, Unreadable};
+use collectors::process::Pages;
+use collectors::sampling::inspect_through;
 use fastrand::Rng;
 use snapshot::{Condition, Motion, Pid, Snapshot, Tid};
 

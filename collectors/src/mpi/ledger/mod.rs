@@ -75,9 +75,7 @@ fn explain(error: Error) -> Missing {
     match error {
         Error::Unreadable => Missing::LedgerUnreadable,
         Error::Unused | Error::Changing => Missing::LedgerChanging,
-        Error::Version(version) => Missing::LedgerVersion {
-            version: version.into(),
-        },
+        Error::Version(version) => Missing::LedgerVersion { version },
         Error::Damaged => Missing::LedgerDamaged,
     }
 }
