@@ -13,7 +13,6 @@ use crate::formats::github;
 pub use crate::formats::{DiagnosisFormat, json::write_json}; // SHIM: import them from `formats`
 use crate::secrets;
 use crate::status::UsageError;
-pub use SampleFormat as GlanceFormat; // SHIM
 use file::Destination;
 
 /// The formats that every result has.

@@ -33,9 +33,3 @@ pub use job::library_name;
 pub use names::Names;
 pub use sentences::Sentences;
 pub use shapes::{Line, List, Omitted, Paragraph, Section};
-
-// SHIM
-pub mod terms {
-    pub use super::Names as Terms;
-    pub use crate::escape::escape;
-}

@@ -9,7 +9,6 @@ use snapshot::RankSet;
 
 use super::grammar::{command_line, count, file_name, signal_name};
 use crate::escape::escape;
-pub use crate::formats::text::{event, job as finding}; // SHIM: import them from there
 use crate::report::Report;
 use crate::report::run::{DiagnosedJob, Ending, Outcome, Trigger};
 

@@ -10,8 +10,7 @@ mod variables;
 
 use std::io::{self, Write};
 
-pub use super::subject::Options; // SHIM: others import `formats::Options`
-use super::subject::Subject;
+use super::subject::{Options, Subject};
 use crate::report::Report;
 use crate::report::run::{DiagnosedJob, Outcome};
 use crate::wording;
