@@ -3,10 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    CommId, MpiState, Peer, Rank, RankSet, RankState, RequestId, StackId, Tag, Underlying,
-    is_default,
-};
+use crate::{CommId, Peer, Rank, RankSet, RequestId, StackId, Tag, Underlying, is_default};
 
 /// Messages are counted by their tag modulo this, so that tags that grow for ever take no more room.
 pub const TAG_LANES: i32 = 17;
@@ -167,59 +164,6 @@ impl EpochKind {
         match self {
             Self::Access(ranks) | Self::Exposure(ranks) => Some(ranks),
             Self::Lock { .. } | Self::LockAll => None,
-        }
-    }
-}
-
-impl History {
-    fn sites(&mut self) -> impl Iterator<Item = &mut Option<StackId>> {
-        let flows = [
-            &mut self.sent,
-            &mut self.received,
-            &mut self.completions_made,
-            &mut self.completions_seen,
-        ];
-        (flows.into_iter().flatten().map(|it| &mut it.last_site))
-            .chain(self.collectives.iter_mut().map(|it| &mut it.site))
-            .chain(self.calls.iter_mut().map(|it| &mut it.site))
-            .chain(self.epochs.iter_mut().flatten().map(|it| &mut it.site))
-    }
-}
-
-/// What a rank's source remembers. Each list is empty where there is no recorder.
-impl RankState {
-    pub fn history(&self) -> Option<&History> {
-        self.mpi.as_ref()?.history.as_deref()
-    }
-
-    pub fn past_collectives(&self) -> &[PastCollective] {
-        self.history().map_or(&[], |it| &it.collectives)
-    }
-
-    pub fn sent(&self) -> &[Flow] {
-        self.history().map_or(&[], |it| &it.sent)
-    }
-
-    pub fn received(&self) -> &[Flow] {
-        self.history().map_or(&[], |it| &it.received)
-    }
-
-    /// Whether `sent` and `received` lack no message on a communicator that the rank still has.
-    pub fn has_full_counts(&self) -> bool {
-        self.history().is_some_and(|it| it.is_counted)
-    }
-
-    pub fn is_strict(&self) -> bool {
-        self.history().is_some_and(|it| it.strict)
-    }
-}
-
-impl MpiState {
-    /// Rewrites every stack index, as when the state moves to another table.
-    pub fn renumber_stacks(&mut self, mut renumber: impl FnMut(StackId) -> Option<StackId>) {
-        let posted = self.requests.iter_mut().map(|it| &mut it.posted_at);
-        for site in posted.chain(self.history.iter_mut().flat_map(|it| it.sites())) {
-            *site = site.and_then(&mut renumber);
         }
     }
 }

@@ -18,7 +18,10 @@ mod job;
 mod launch;
 mod merge;
 mod mpi;
+mod mpi_state;
 mod rank_set;
+mod remembered;
+mod renumber;
 mod setting;
 mod stack;
 mod system;
@@ -36,9 +39,10 @@ pub use ids::{CommId, FrameId, Pid, Rank, RequestId, StackId, Tid};
 pub use job::{Backlog, Condition, Job, Launcher, Library, Observation, RankState, Snapshot};
 pub use launch::{Launch, LaunchProcess};
 pub use mpi::{
-    Call, Certainty, Collective, Communicator, Envelope, Message, MpiState, Operation, Peer, Phase,
-    Request, SendMode, Tag, Tally, ThreadLevel, Wait,
+    Call, Certainty, Collective, Communicator, Envelope, Message, Operation, Peer, Phase, Request,
+    SendMode, Tag, Tally, ThreadLevel, Wait,
 };
+pub use mpi_state::MpiState;
 pub use rank_set::{ParseRankSetError, RankSet};
 pub use setting::{Excerpt, Machine, Module, Program, Setting, Vitals};
 pub use stack::{Frame, Owner, Stack};

@@ -1,10 +1,9 @@
-//! A rank's MPI state, in the same terms whichever library it came from.
+//! Communicators, calls and requests, in the same terms whichever library they came from.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::walk::{Reference, Walk};
-use crate::{CommId, History, Rank, RankSet, RequestId, StackId, is_default};
+use crate::{CommId, Rank, RankSet, RequestId, StackId, is_default};
 
 /// A communicator, or the private context of a window or a file. Its identity across ranks is
 /// `context` together with `members`: the halves of a split may share a context.
@@ -29,44 +28,6 @@ pub struct Communicator {
     /// state refers to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub underlying: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct MpiState {
-    pub phase: Phase,
-    /// `None` counts as [`ThreadLevel::Multiple`].
-    pub thread_level: Option<ThreadLevel>,
-    /// Incomplete operations, in the order posted where that is known.
-    pub requests: Vec<Request>,
-    /// `requests` lacks no pending send or receive of this rank.
-    pub requests_complete: bool,
-    /// The library has run out of buffers, and holds back what it should send. That includes
-    /// acknowledgements, which no request shows, and messages to ranks that are ready for them.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub congested: bool,
-    /// Messages that have arrived and match no receive, oldest first for each source.
-    pub unexpected: Option<Vec<Message>>,
-    /// Message counts by peer. A peer that is not listed has counts of zero, or counts that
-    /// agree with that peer's own and were dropped on both sides.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub tallies: Option<Vec<Tally>>,
-    /// The communicators that `tallies` cover, or empty for all. Freeing one ends its counts,
-    /// although its messages may still be on their way.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub tallied: Vec<CommId>,
-    /// How many collectives, blocking or not, the rank has entered on each communicator that it
-    /// belongs to.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub collectives_entered: Option<Vec<(CommId, u64)>>,
-    /// The program may go on after an error, so one failed request may end an `MPI_Waitall`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub handles_errors: bool,
-    /// The program may revoke a communicator, which ends every wait on it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub may_revoke: bool,
-    /// Present if all of this comes from a recorder.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub history: Option<Box<History>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -122,7 +83,7 @@ pub enum Wait {
     Any(Vec<RequestId>),
     /// The other members. Finalize is a collective of the world.
     Collective(Collective),
-    /// The lock or the partners of this one of the rank's [`History::epochs`].
+    /// The lock or the partners of this one of the rank's [`History::epochs`](crate::History::epochs).
     Epoch(u32),
     /// Not read, or the call does not block.
     Unknown,
@@ -275,47 +236,6 @@ impl Operation {
     }
 }
 
-impl MpiState {
-    pub fn request(&self, id: RequestId) -> Option<&Request> {
-        self.requests.get(id.0 as usize)
-    }
-
-    /// Whether its source sees a request complete. If not, a listed request may be over already.
-    pub fn sees_completions(&self) -> bool {
-        self.history.is_none()
-    }
-
-    /// Whether its source sees messages arrive and find their receives.
-    pub fn sees_arrivals(&self) -> bool {
-        self.history.is_none()
-    }
-
-    /// Whether its source sees the messages that the library sends for its own purposes.
-    pub fn sees_internal_traffic(&self) -> bool {
-        self.history.is_none()
-    }
-
-    /// Whether its source counts messages, which shows those that are on their way.
-    pub fn counts_messages(&self) -> bool {
-        self.history.is_some() || self.tallies.is_some()
-    }
-
-    /// The same for one communicator, which may be unknown.
-    pub fn counts_messages_on(&self, comm: Option<CommId>) -> bool {
-        let covers = |comm| self.tallied.is_empty() || self.tallied.contains(&comm);
-        self.history.is_some() || (self.tallies.is_some() && comm.is_some_and(covers))
-    }
-
-    /// Rewrites every communicator index, as when the state moves to another table.
-    pub fn renumber_communicators(&mut self, mut renumber: impl FnMut(CommId) -> CommId) {
-        self.walk(&mut |reference| {
-            if let Reference::Comm(id) = reference {
-                *id = renumber(*id);
-            }
-        });
-    }
-}
-
 impl Call {
     /// A call of which only the name is known.
     pub fn named(name: impl Into<String>) -> Self {
@@ -323,13 +243,6 @@ impl Call {
             name: name.into(),
             wait: Wait::Unknown,
             certainty: Certainty::Exact,
-        }
-    }
-
-    /// As [`MpiState::renumber_communicators`].
-    pub fn renumber_communicators(&mut self, renumber: impl FnOnce(CommId) -> CommId) {
-        if let Wait::Collective(collective) = &mut self.wait {
-            collective.comm = collective.comm.map(renumber);
         }
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CommId, Message, MpiState, Phase, Request, Tally, Tid, Wait, is_default};
+use crate::{CommId, Message, Phase, Request, Tally, Tid, Wait, is_default};
 
 /// It tells whether a call that the standard allows to return by itself does wait for another rank.
 ///
@@ -29,33 +29,4 @@ pub struct Underlying {
     /// The threads that are in the library's waiting loop, with what each is known to need.
     #[serde(skip_serializing_if = "is_default")]
     pub waits: Vec<(Tid, Wait)>,
-}
-
-impl Underlying {
-    pub fn new(state: MpiState, waits: Vec<(Tid, Wait)>) -> Self {
-        Self {
-            phase: state.phase,
-            requests: state.requests,
-            requests_complete: state.requests_complete,
-            congested: state.congested,
-            unexpected: state.unexpected,
-            tallies: state.tallies,
-            tallied: state.tallied,
-            waits,
-        }
-    }
-
-    /// As it would have been read without a recorder.
-    pub fn state(&self) -> MpiState {
-        MpiState {
-            phase: self.phase,
-            requests: self.requests.clone(),
-            requests_complete: self.requests_complete,
-            congested: self.congested,
-            unexpected: self.unexpected.clone(),
-            tallies: self.tallies.clone(),
-            tallied: self.tallied.clone(),
-            ..MpiState::default()
-        }
-    }
 }

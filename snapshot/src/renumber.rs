@@ -1,0 +1,47 @@
+//! Rewrites the indices in a rank's state, as when it moves to another snapshot's tables.
+
+use crate::walk::{Reference, Walk};
+use crate::{Call, CommId, History, MpiState, StackId, Wait};
+
+impl MpiState {
+    /// Rewrites every stack index.
+    pub fn renumber_stacks(&mut self, mut renumber: impl FnMut(StackId) -> Option<StackId>) {
+        let posted = self.requests.iter_mut().map(|it| &mut it.posted_at);
+        for site in posted.chain(self.history.iter_mut().flat_map(|it| it.sites())) {
+            *site = site.and_then(&mut renumber);
+        }
+    }
+
+    /// Rewrites every communicator index.
+    pub fn renumber_communicators(&mut self, mut renumber: impl FnMut(CommId) -> CommId) {
+        self.walk(&mut |reference| {
+            if let Reference::Comm(id) = reference {
+                *id = renumber(*id);
+            }
+        });
+    }
+}
+
+impl Call {
+    /// As [`MpiState::renumber_communicators`].
+    pub fn renumber_communicators(&mut self, renumber: impl FnOnce(CommId) -> CommId) {
+        if let Wait::Collective(collective) = &mut self.wait {
+            collective.comm = collective.comm.map(renumber);
+        }
+    }
+}
+
+impl History {
+    fn sites(&mut self) -> impl Iterator<Item = &mut Option<StackId>> {
+        let flows = [
+            &mut self.sent,
+            &mut self.received,
+            &mut self.completions_made,
+            &mut self.completions_seen,
+        ];
+        (flows.into_iter().flatten().map(|it| &mut it.last_site))
+            .chain(self.collectives.iter_mut().map(|it| &mut it.site))
+            .chain(self.calls.iter_mut().map(|it| &mut it.site))
+            .chain(self.epochs.iter_mut().flatten().map(|it| &mut it.site))
+    }
+}
