@@ -1,4 +1,4 @@
-//! Times jobs with and without `mpiwhy run`. See `docs/benchmarks.md`.
+//! Times jobs with and without `mpiwhy run`. See `docs/contributing/benchmarks.md`.
 
 use std::time::Duration;
 

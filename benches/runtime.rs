@@ -1,4 +1,4 @@
-//! Times the included runtime beside MPICH 5. See `docs/benchmarks.md`.
+//! Times the included runtime beside MPICH 5. See `docs/contributing/benchmarks.md`.
 
 use std::time::Duration;
 

@@ -1,11 +1,11 @@
-//! Merges, analyses and renders generated jobs of 1,048,576 ranks. See `docs/scale.md`.
+//! Merges, analyses and renders generated jobs of 1,048,576 ranks. See `docs/contributing/benchmarks.md`.
 
 use std::io::{self, BufWriter, Write};
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
 use analyzers::VerdictKind;
-use mpiwhy::render::{self, Options};
+use mpiwhy::formats::{Options, Subject, text};
 use mpiwhy::report::Report;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -81,12 +81,12 @@ fn measure(job: HungJob) -> Figures {
     let report = figures.stage("analysis", || Report::new(snapshot));
     figures.text = figures.stage("text", || {
         let mut text = anstream::StripStream::new(Vec::new());
-        render::diagnosis(&report, &Options::default(), &mut text).unwrap();
+        text::diagnosis(&report, &Options::default(), &mut text).unwrap();
         String::from_utf8(text.into_inner()).unwrap()
     });
     figures.report_bytes = figures.stage("JSON", || {
         let mut out = BufWriter::new(ByteCount(0));
-        mpiwhy::output::write_json(&report, &mut out).unwrap();
+        mpiwhy::formats::json::write(Subject::Job(&report), &Options::default(), &mut out).unwrap();
         out.flush().unwrap();
         out.get_ref().0
     });
@@ -97,7 +97,7 @@ fn measure(job: HungJob) -> Figures {
     assert_eq!(verdict.kind, VerdictKind::Deadlock, "{text}");
     assert_eq!(verdict.culprits, culprits, "{text}");
     assert_eq!(verdict.victims.len() + culprits.len(), job.size() as usize);
-    assert_eq!(report.causes[0].kind, cause, "{text}");
+    assert_eq!(report.diagnosis.causes[0].name(), cause, "{text}");
     std::mem::forget(report);
     figures
 }

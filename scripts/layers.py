@@ -15,8 +15,23 @@ Module = tuple[str, ...]
 # Lowest first. A module may use only its own layer and earlier ones. Each must be listed.
 LAYERS = {
     "analyzers/src": ["facts", "proof", "blame", "views"],
-    "collectors/src": [],
-    "src": [],
+    "collectors/src": [
+        "arch memory name_patterns binary image",
+        "unwind arguments variables mpi python",
+        "process permission system_wait context",
+        "hosts route launchers slurm discovery",
+        "sampling",
+        "remote session",
+    ],
+    "src": [
+        "duration escape secrets status",
+        "report",
+        "wording",
+        "formats",
+        "output redact saved",
+        "included job watchdog live padb",
+        "commands cli",
+    ],
     "snapshot/src": [],
 }
 
@@ -49,8 +64,10 @@ class Crate:
         self.code: dict[Module, str] = {}
         for file in sorted(root.rglob("*.rs")):
             parts = file.relative_to(root).with_suffix("").parts
-            if "tests" not in parts and parts != ("main",):
-                self.code[parts[:-1] if parts[-1] in ("mod", "lib") else parts] = code_of(file)
+            if not {"tests", "every_field"} & set(parts) and parts != ("main",):
+                self.code[parts[:-1] if parts[-1] in ("mod", "lib") else parts] = (
+                    code_of(file)
+                )
 
     def absolute(self, user: Module, path: Module) -> Module | None:
         """`None` for a path into another crate."""
@@ -59,17 +76,27 @@ class Crate:
         if path[0] not in ("self", "super") and (*user, path[0]) not in self.code:
             return None
         steps_up = path.count("super")
-        return user[: len(user) - steps_up] + tuple(p for p in path if p not in ("self", "super"))
+        return user[: len(user) - steps_up] + tuple(
+            p for p in path if p not in ("self", "super")
+        )
 
     def uses(self, module: Module) -> Iterator[Module]:
-        for tree in re.findall(r"(?m)^ *(?:pub\S* )?use ([\w:{},*\s]+);", self.code[module]):
-            yield from filter(None, (self.absolute(module, path) for path in expand(tree)))
+        for tree in re.findall(
+            r"(?m)^ *(?:pub\S* )?use ([\w:{},*\s]+);", self.code[module]
+        ):
+            yield from filter(
+                None, (self.absolute(module, path) for path in expand(tree))
+            )
 
     def home(self, path: Module) -> Module:
         """The module that defines an item, wherever it is re-exported."""
-        module = next(path[:n] for n in range(len(path), -1, -1) if path[:n] in self.code)
+        module = next(
+            path[:n] for n in range(len(path), -1, -1) if path[:n] in self.code
+        )
         name = path[len(module) :][:1]
-        source = next((it for it in self.uses(module) if it[-1:] == name and it != path), None)
+        source = next(
+            (it for it in self.uses(module) if it[-1:] == name and it != path), None
+        )
         return self.home(source) if source else module
 
     def imports(self) -> Iterator[tuple[Module, Module]]:
@@ -104,7 +131,11 @@ def faults(root: str, layers: list[str]) -> Iterator[str]:
 
 
 def main() -> int:
-    found = [f"{root}: {it}" for root, layers in LAYERS.items() for it in faults(root, layers)]
+    found = [
+        f"{root}: {it}"
+        for root, layers in LAYERS.items()
+        for it in faults(root, layers)
+    ]
     print("\n".join(sorted(found)) or "Imports run one way.")
     return 1 if found else 0
 

@@ -23,6 +23,3 @@ mod secrets;
 pub mod status;
 pub mod watchdog;
 mod wording;
-
-mod shims; // SHIM
-pub use shims::{picture, render}; // SHIM

@@ -1,5 +1,5 @@
 //! Pure functions of a snapshot: message matching, the wait-for graph, the verdict with its
-//! culprits and causes, and the merged stack tree. `docs/verdicts.md` gives the rules.
+//! culprits and causes, and the merged stack tree. `docs/contributing/proof-rules.md` has the rules.
 //!
 //! Each folder uses only those before it: `facts`, `proof`, `blame`, `views`. So only the first two
 //! can cause a false deadlock. Nothing here knows which MPI library the job ran on, and nothing
@@ -14,8 +14,8 @@ mod views;
 
 pub use blame::{Absence, Cause, Difference, NearMiss, Pending, VerdictKind};
 pub use facts::{
-    CollectiveId, CollectiveOp, Direction, Disagreement, Divergence, MatchState, Place, Spread,
-    WindowWait,
+    CollectiveId, CollectiveOp, Direction, Disagreement, Divergence, Endpoint, MatchState, Place,
+    Spread, WindowWait,
 };
 pub use proof::WhyUnproved;
 pub use views::{

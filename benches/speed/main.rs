@@ -1,4 +1,4 @@
-//! Times `stacks` and `attach` against their yardsticks, as ratios. See `docs/benchmarks.md`.
+//! Times `stacks` and `attach` against their yardsticks, as ratios. See `docs/contributing/benchmarks.md`.
 
 mod bare;
 mod cost;

@@ -35,6 +35,9 @@ pub use table::seal_of;
 pub use thread::{CallEntry, RequestEntry, Thread};
 pub use write::{CommunicatorEntry, Ledger, MessageEntry};
 
+/// The library name in a ledger of the included runtime.
+pub const RUNTIME: &str = "mpiwhy runtime";
+
 /// The data symbols under which writers export their ledger, the best informed first.
 pub const SYMBOLS: [&str; 2] = ["mpiwhy_runtime_ledger", "mpiwhy_recorder_ledger"];
 

@@ -5,7 +5,6 @@ use ledger::{Ledger, Notes, Phase, Process, Text, Thread};
 
 use crate::system;
 
-pub const LIBRARY: &str = "mpiwhy runtime";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[unsafe(export_name = "mpiwhy_runtime_ledger")]
@@ -28,7 +27,7 @@ static ON_LOAD: extern "C" fn() = {
 
 pub fn before_init() -> Process {
     Process {
-        library: Text::new(LIBRARY),
+        library: Text::new(ledger::RUNTIME),
         library_version: Text::new(VERSION),
         pid: std::process::id(),
         phase: Phase::BeforeInit,

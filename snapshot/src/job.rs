@@ -27,7 +27,7 @@ pub struct Snapshot {
     /// Hosts of the job that gave no usable answer.
     pub unreachable_hosts: Vec<String>,
     pub backlogs: Vec<Backlog>,
-    pub setting: crate::Setting,
+    pub context: crate::JobContext,
     /// Only if they were asked for.
     pub variables: Vec<crate::Variable>,
 }

@@ -10,6 +10,7 @@
 
 mod builder;
 pub mod calls;
+mod context;
 mod document;
 mod gap;
 mod history;
@@ -22,15 +23,16 @@ mod mpi_state;
 mod rank_set;
 mod remembered;
 mod renumber;
-mod setting;
 mod stack;
 mod system;
 mod thread;
 mod underlying;
 mod variable;
+mod vitals;
 mod walk;
 
 pub use builder::SnapshotBuilder;
+pub use context::{Excerpt, JobContext, Machine, Module, Program};
 pub use gap::{AS_ROOT, Gap, GapKind, IN_CONTAINER, Missing, TextKind};
 pub use history::{
     Epoch, EpochKind, Flow, History, PastCall, PastCollective, Stage, Sums, TAG_LANES,
@@ -44,12 +46,12 @@ pub use mpi::{
 };
 pub use mpi_state::MpiState;
 pub use rank_set::{ParseRankSetError, RankSet};
-pub use setting::{Excerpt, Machine, Module, Program, Setting, Vitals};
 pub use stack::{Frame, Owner, Stack};
 pub use system::{Access, Channel, Circumstance, Lock, Process, SystemWait};
 pub use thread::{Activity, Doubt, Motion, Role, Thread};
 pub use underlying::Underlying;
 pub use variable::Variable;
+pub use vitals::Vitals;
 
 /// The largest job that a snapshot can be of.
 pub const MOST_RANKS: u32 = 1 << 24;

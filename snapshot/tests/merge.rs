@@ -150,7 +150,7 @@ fn the_launch_record_lasts_while_the_job_starts() {
     assert!(Snapshot::merge([launcher(), half(0)]).launch.is_none());
 }
 
-/// A half whose setting and variables speak of every rank, though it has only four.
+/// A half whose context and variables speak of every rank, though it has only four.
 fn boastful_half(host: u32) -> Snapshot {
     let mut part = half(host);
     let vitals = (0..8).rev().map(|rank| Vitals {
@@ -167,7 +167,7 @@ fn boastful_half(host: u32) -> Snapshot {
         lines: lines.map(String::from).into(),
     };
     let lines = [["a", "b"], ["b", "c"]][host as usize];
-    part.setting = Setting {
+    part.context = JobContext {
         sampled_at: Some(format!("2026-01-01T10:00:0{host}.000Z")),
         started_at: Some(format!("2026-01-01T09:00:0{host}.000Z")),
         programs: vec![Program {
@@ -179,7 +179,7 @@ fn boastful_half(host: u32) -> Snapshot {
             excerpt("same.c", 1 + host, lines),
             excerpt("differs.c", 1, lines),
         ],
-        ..Setting::default()
+        ..JobContext::default()
     };
     let stack = part.ranks[0].threads[0].stack.unwrap();
     let places = [(stack, 0), (stack, 999), (StackId(999), 0)];
@@ -197,15 +197,15 @@ fn boastful_half(host: u32) -> Snapshot {
 #[test]
 fn settings_and_variables_join_as_far_as_each_host_can_know() {
     let merged = Snapshot::merge([boastful_half(1), boastful_half(0)]);
-    let setting = &merged.setting;
-    assert!(setting.sampled_at.as_ref().unwrap().contains("10:00:01"));
-    assert!(setting.started_at.as_ref().unwrap().contains("09:00:00"));
-    assert_eq!(setting.programs[0].ranks, RankSet::world(8));
-    let times: Vec<_> = setting.vitals.iter().map(|it| it.cpu_ms).collect();
+    let context = &merged.context;
+    assert!(context.sampled_at.as_ref().unwrap().contains("10:00:01"));
+    assert!(context.started_at.as_ref().unwrap().contains("09:00:00"));
+    assert_eq!(context.programs[0].ranks, RankSet::world(8));
+    let times: Vec<_> = context.vitals.iter().map(|it| it.cpu_ms).collect();
     assert_eq!(times, [0, 0, 0, 0, 1, 1, 1, 1]);
-    assert_eq!(setting.sources.len(), 1);
+    assert_eq!(context.sources.len(), 1);
     assert_eq!(
-        setting.source_at("same.c", 3).unwrap().lines,
+        context.source_at("same.c", 3).unwrap().lines,
         ["a", "b", "c"]
     );
     let ranks = merged.variables.iter().map(|it| it.ranks.to_string());
@@ -218,15 +218,15 @@ fn settings_and_variables_join_as_far_as_each_host_can_know() {
 
 #[test]
 fn vitals_are_saved_as_columns_in_rank_order() {
-    let mut setting = boastful_half(0).setting;
-    let mut json = serde_json::to_value(&setting).unwrap();
+    let mut context = boastful_half(0).context;
+    let mut json = serde_json::to_value(&context).unwrap();
     assert_eq!(json["vitals"]["ranks"], "0-7");
-    setting.vitals.reverse();
+    context.vitals.reverse();
     assert_eq!(
-        serde_json::from_value::<Setting>(json.clone()).unwrap(),
-        setting
+        serde_json::from_value::<JobContext>(json.clone()).unwrap(),
+        context
     );
     json["vitals"]["ranks"] = "0-4000000000".into();
-    let refusal = serde_json::from_value::<Setting>(json).unwrap_err();
+    let refusal = serde_json::from_value::<JobContext>(json).unwrap_err();
     assert!(refusal.to_string().contains("one entry in each column"));
 }

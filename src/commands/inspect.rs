@@ -84,7 +84,7 @@ fn sample_once(
 ) -> anyhow::Result<ExitCode> {
     let mut sample = SingleSample::new(args.collect(plan)?);
     if args.privacy.redact {
-        Redactor::default().glance(&mut sample);
+        Redactor::default().sample(&mut sample);
     }
     outputs.write(&|format, out| match format {
         SampleFormat::Text => view(&sample.snapshot, &args.options(), out),

@@ -58,7 +58,7 @@ pub fn run(args: &ShowArgs) -> anyhow::Result<ExitCode> {
     if let Some(number) = args.job {
         saved = choose_job(saved, number as usize)?;
     }
-    if matches!(saved, Saved::Glance(_)) && outputs.has(DiagnosisFormat::Junit) {
+    if matches!(saved, Saved::SingleSample(_)) && outputs.has(DiagnosisFormat::Junit) {
         let reason = "a report from `stacks` or `queues` has no verdict to give as JUnit";
         return Err(UsageError(reason.into()).into());
     }
@@ -117,7 +117,7 @@ impl View<'_> {
     fn write(&self, format: DiagnosisFormat, out: &mut dyn Write) -> io::Result<()> {
         use DiagnosisFormat::{Dot, Html, Json, Markdown, Text};
         let text = || colourless(|out| self.text(out));
-        let is_sample = matches!(self.saved, Saved::Glance(_));
+        let is_sample = matches!(self.saved, Saved::SingleSample(_));
         if let (Dot, Some(snapshot)) = (format, self.saved.snapshot())
             && (self.args.stacks || is_sample)
         {
@@ -128,9 +128,9 @@ impl View<'_> {
             (Markdown, _) if is_sample || self.wants_parts() => {
                 write!(out, "{}", markdown::code_block(text().trim_end()))
             }
-            (Html, Saved::Glance(_)) => html::plain_text(&text(), out),
-            (Json, Saved::Glance(sample)) => write_json(sample, out),
-            (_, Saved::Glance(_)) => Err(io::ErrorKind::Unsupported.into()),
+            (Html, Saved::SingleSample(_)) => html::plain_text(&text(), out),
+            (Json, Saved::SingleSample(sample)) => write_json(sample, out),
+            (_, Saved::SingleSample(_)) => Err(io::ErrorKind::Unsupported.into()),
             (_, Saved::Diagnosis(report)) => format.write(Subject::Job(report), &self.options, out),
             (_, Saved::Run(outcome)) => format.write(Subject::Run(outcome), &self.options, out),
         }
@@ -142,7 +142,7 @@ impl View<'_> {
 
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         match self.saved {
-            Saved::Glance(sample) => self.sample(&sample.snapshot, out),
+            Saved::SingleSample(sample) => self.sample(&sample.snapshot, out),
             Saved::Diagnosis(report) => self.job(report, out),
             Saved::Run(outcome) => text::run(outcome, out, |report, out| self.job(report, out)),
         }

@@ -154,18 +154,18 @@ fn stack(names: Names, thread: &Thread) -> Lines {
 fn queues(names: Names, state: &RankState) -> Lines {
     let queued = List::new(one_rank::queued(state).into_iter(), MOST_QUEUED, "");
     let mut lines: Lines = vec!["Queues".bold().into()];
-    lines.extend(queued.shown.iter().map(|entry| {
+    lines.extend(queued.shown.iter().map(|(entry, is_awaited)| {
         let what = match entry.direction {
             Direction::Send => "send to",
             Direction::Receive => "receive from",
             Direction::Probe => "probe from",
             Direction::Unreceived => "unreceived from",
         };
-        let (peer, tag) = (entry.peer(), entry.tag());
+        let (peer, tag) = one_rank::peer_and_tag(entry.envelope);
         let size = entry.envelope.bytes.map(bytes).unwrap_or_default();
         let comm = names.communicator(entry.envelope.comm);
         let text = format!("  {what:15} {peer:5} tag {tag:5} {size:>8}  {comm}");
-        let note = match (entry.is_matched, entry.is_awaited) {
+        let note = match (entry.matched, is_awaited) {
             (true, _) => "  matched",
             (_, true) => "  awaited",
             _ => "",

@@ -9,8 +9,8 @@ use anyhow::Context;
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
+use crate::formats::DiagnosisFormat;
 use crate::formats::github;
-pub use crate::formats::{DiagnosisFormat, json::write_json}; // SHIM: import them from `formats`
 use crate::secrets;
 use crate::status::UsageError;
 use file::Destination;

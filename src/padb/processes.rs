@@ -50,8 +50,8 @@ fn values(snapshot: &Snapshot, state: &RankState) -> [Value; FIELDS.len()] {
         Some(number) => (Some(number), format!("{number}{unit}")),
         None => text(None),
     };
-    let vitals = snapshot.setting.vitals_of(state.rank);
-    let mut programs = snapshot.setting.programs.iter();
+    let vitals = snapshot.context.vitals_of(state.rank);
+    let mut programs = snapshot.context.programs.iter();
     let program = programs.find(|program| program.ranks.contains(state.rank));
     let program = program.and_then(|it| it.command.first());
     let program = program.or(snapshot.job.program.as_ref());

@@ -2,28 +2,24 @@
 
 use std::io::{self, Write};
 
-use analyzers::Direction;
+use analyzers::{Direction, Endpoint};
 use itertools::Itertools;
 use snapshot::{RankState, Snapshot};
 
 use super::listing;
 use super::settings::Settings;
 use crate::escape::escape;
-use crate::report::one_rank::{self, Queued};
+use crate::report::one_rank;
 
 pub fn write(snapshot: &Snapshot, settings: &Settings, out: &mut dyn Write) -> io::Result<()> {
     listing::write(snapshot, settings, out, |state| of_rank(snapshot, state))
 }
 
 fn of_rank(snapshot: &Snapshot, state: &RankState) -> Vec<String> {
-    let mut queued = one_rank::queued(state);
-    queued.sort_by_key(|entry| entry.envelope.comm);
+    let queued = one_rank::queued(state).into_iter().map(|(entry, _)| entry);
+    let queued = queued.sorted_by_key(|entry| entry.envelope.comm);
     let mut lines = Vec::new();
-    for (id, entries) in &queued
-        .iter()
-        .enumerate()
-        .chunk_by(|(_, it)| it.envelope.comm)
-    {
+    for (id, entries) in &queued.enumerate().chunk_by(|(_, it)| it.envelope.comm) {
         match id.and_then(|id| Some((id, snapshot.communicator(id)?))) {
             Some((id, comm)) => lines.extend([
                 format!(
@@ -48,21 +44,22 @@ fn of_rank(snapshot: &Snapshot, state: &RankState) -> Vec<String> {
 }
 
 /// The numbers are those of the MPI Forum's message queue dumping interface.
-fn facts(entry: &Queued) -> impl Iterator<Item = String> {
+fn facts(entry: Endpoint) -> impl Iterator<Item = String> {
     let operation = match entry.direction {
         Direction::Send => "0 (pending_send)",
         Direction::Receive | Direction::Probe => "1 (pending_receive)",
         Direction::Unreceived => "2 (unexpected_message)",
     };
-    let status = match entry.is_matched {
+    let status = match entry.matched {
         true => "1 (matched)",
         false => "0 (pending)",
     };
     let size = entry.envelope.bytes.map(|it| format!("Size desired {it}"));
+    let (peer, tag) = one_rank::peer_and_tag(entry.envelope);
     let known = [
         format!("Operation {operation} status {status}"),
-        format!("Rank global {}", entry.peer()),
-        format!("Tag desired {}", entry.tag()),
+        format!("Rank global {peer}"),
+        format!("Tag desired {tag}"),
     ];
     known.into_iter().chain(size)
 }

@@ -124,7 +124,7 @@ fn processes_are_sorted_by_number() {
         resident_kib,
         virtual_kib: 0,
     });
-    job.setting.vitals = vitals.into();
+    job.context.vitals = vitals.into();
     let line = "--proc-summary --proc_format=rank,VmRSS=memory -Oproc-sort-key=vmrss \
                 -Oreverse-sort-order=yes -Onprocs-output=3";
     let expected = "rank    memory\n   1  10000 kB\n   0    900 kB\n   3        ??\n";

@@ -4,6 +4,7 @@ use serde_json::json;
 use snapshot::*;
 
 use super::Redactor;
+use crate::formats::json;
 use crate::report::Report;
 use testkit::sketch::sketch;
 
@@ -64,7 +65,7 @@ fn secretive_job() -> Snapshot {
         }),
     ];
     let command = vec![program.to_owned(), "--well=hunter2".into()];
-    job.setting = Setting {
+    job.context = JobContext {
         launcher_command: [
             words("/opt/acme/mpiexec -n 4 -H vault7,vault8"),
             command.clone(),
@@ -90,7 +91,7 @@ fn secretive_job() -> Snapshot {
             first_line: 10,
             lines: words("formula"),
         }],
-        ..Setting::default()
+        ..JobContext::default()
     };
     job
 }
@@ -98,9 +99,9 @@ fn secretive_job() -> Snapshot {
 #[test]
 fn no_secret_is_left_and_the_verdict_stays() {
     let mut report = Report::new(secretive_job());
-    let before = json!(report);
+    let before = json!(json::Report::of(&report));
     Redactor::default().report(&mut report);
-    let after = json!(report);
+    let after = json!(json::Report::of(&report));
     let secrets = "vault acme carol dave erin gateway Falcon merger 192.0.2 hunter2 formula";
     for secret in secrets.split(' ') {
         assert!(before.to_string().contains(secret), "{secret}");
@@ -118,15 +119,16 @@ fn a_name_has_one_stand_in_wherever_it_appears() {
     let Snapshot {
         job,
         ranks,
-        setting,
+        context,
         communicators,
         gaps,
         ..
     } = &report.snapshot;
-    assert_eq!([&*ranks[0].host, &setting.machines[0].name], ["host1"; 2]);
+    assert_eq!([&*ranks[0].host, &context.machines[0].name], ["host1"; 2]);
     assert_eq!(communicators[1].name.as_deref(), Some("on-host1"));
     assert_eq!(job.program.as_deref(), Some("/dir1/app"));
-    assert_eq!(report.groups[0].file.as_deref(), Some("/dir1/app.c"));
+    let site = report.diagnosis.groups[0].path.last().unwrap();
+    assert_eq!(site.file.as_deref(), Some("/dir1/app.c"));
     assert_eq!(
         gaps[2].reason(),
         "a stack ends early, as /dir1/app has no unwind table there"
@@ -136,10 +138,10 @@ fn a_name_has_one_stand_in_wherever_it_appears() {
             && gaps[0].reason().contains("Permission denied")
     );
     assert_eq!(
-        setting.launcher_command,
+        context.launcher_command,
         words("/dir3/mpiexec -n 4 arg1 arg2 /dir1/app arg3")
     );
-    assert_eq!(setting.programs[0].command, words("/dir1/app arg3"));
+    assert_eq!(context.programs[0].command, words("/dir1/app arg3"));
 }
 
 #[test]
@@ -162,7 +164,7 @@ fn names_that_are_ordinary_words_spoil_no_other_text() {
     job.gaps[2] = gap(Missing::NoLines { file: "app".into() });
     let mut report = Report::new(job);
     Redactor::default().report(&mut report);
-    let (job, gaps) = (&report.snapshot, &report.gaps);
+    let (job, gaps) = (&report.snapshot, &report.snapshot.gaps);
     let files = job.frames.iter().take(3).flat_map(|it| &it.file);
     let names: Vec<_> = files.flat_map(|it| it.rsplit('/').next()).collect();
     assert_eq!(names, ["master.c", "x.c", "user4.c"]);
@@ -189,10 +191,10 @@ fn words_that_fit_no_known_gap_are_kept_whole_and_never_trusted() {
         let mut job = sketch("0: Recv from 1\n1-3: missing");
         job.gaps = vec![serde_json::from_value(saved).unwrap()];
         let mut report = Report::new(job);
-        assert_eq!(report.gaps[0].reason(), reason);
+        assert_eq!(report.snapshot.gaps[0].reason(), reason);
         Redactor::default().report(&mut report);
         let redacted = "on host2, redacted; it says \"Permission denied\"";
-        assert_eq!(report.gaps[0].reason(), redacted);
-        assert_eq!(report.gaps[0].remedy(), Some("wait"));
+        assert_eq!(report.snapshot.gaps[0].reason(), redacted);
+        assert_eq!(report.snapshot.gaps[0].remedy(), Some("wait"));
     }
 }

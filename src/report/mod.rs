@@ -4,7 +4,6 @@ pub(crate) mod locals;
 mod narrow;
 pub(crate) mod one_rank;
 pub mod run;
-mod shims; // SHIM
 
 use analyzers::Diagnosis;
 use schemars::JsonSchema;
@@ -13,7 +12,6 @@ use snapshot::{RankSet, Snapshot};
 
 use crate::secrets;
 pub use narrow::narrowed;
-pub use {Provenance as Origin, SingleSample as Glance}; // SHIM
 
 /// The version of the JSON that reports are saved in.
 pub(crate) const SCHEMA: u32 = 1;
@@ -47,7 +45,6 @@ pub struct Report {
     pub diagnosis: Diagnosis,
     /// The ranks to which the diagnosis's groups were narrowed, if they were.
     pub shown: Option<RankSet>,
-    old: std::sync::OnceLock<shims::OldFields>, // SHIM
 }
 
 impl Default for Provenance {
@@ -78,7 +75,6 @@ impl Report {
             diagnosis: analyzers::diagnose(&snapshot),
             snapshot,
             shown: None,
-            old: Default::default(), // SHIM
         }
     }
 

@@ -18,6 +18,6 @@ pub fn narrowed<'a>(snapshot: &'a Snapshot, ranks: Option<&RankSet>) -> Cow<'a, 
     part.ranks.retain(|state| ranks.contains(state.rank));
     part.gaps.retain_mut(|gap| narrow(&mut gap.ranks));
     part.variables.retain_mut(|it| narrow(&mut it.ranks));
-    (part.setting.programs).retain_mut(|it| narrow(&mut it.ranks));
+    (part.context.programs).retain_mut(|it| narrow(&mut it.ranks));
     Cow::Owned(part)
 }

@@ -1,9 +1,10 @@
 //! One rank's stack and queues, for the views that do not merge ranks.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
-use analyzers::Direction;
-use snapshot::{Envelope, Frame, Operation, Owner, Peer, RankState, RequestId, Tag, Wait};
+use analyzers::Endpoint;
+use snapshot::{Envelope, Frame, Owner, Peer, RankState, RequestId, Tag, Wait};
 
 /// The frames from `main` on, if it is there.
 pub fn from_main(frames: &[&Frame]) -> Range<usize> {
@@ -24,15 +25,9 @@ pub fn up_to_mpi(frames: &[&Frame]) -> Range<usize> {
     0..entry.map_or(frames.len(), |depth| depth + 1)
 }
 
-/// A pending send or receive of the program's, or a message that lies unreceived.
-pub struct Queued {
-    pub direction: Direction,
-    pub envelope: Envelope,
-    pub is_awaited: bool,
-    pub is_matched: bool,
-}
-
-pub fn queued(state: &RankState) -> Vec<Queued> {
+/// The program's pending sends and receives, and the messages that lie unreceived. With each,
+/// whether a call waits for it.
+pub fn queued(state: &RankState) -> Vec<(Endpoint<'_>, bool)> {
     let Some(mpi) = &state.mpi else {
         return Vec::new();
     };
@@ -41,30 +36,15 @@ pub fn queued(state: &RankState) -> Vec<Queued> {
         Wait::All(ids) | Wait::Any(ids) => &ids[..],
         _ => &[],
     });
-    let awaited: std::collections::HashSet<&RequestId> = awaited.collect();
-    let requests = (0..).zip(&mpi.requests).filter(|(_, it)| !it.internal);
-    let requests = requests.filter_map(|(id, request)| {
-        let (direction, envelope) = match request.operation {
-            Operation::Send(envelope, _) => (Direction::Send, envelope),
-            Operation::Receive(envelope) => (Direction::Receive, envelope),
-            Operation::Probe(envelope) => (Direction::Probe, envelope),
-            Operation::Collective(..) | Operation::Other => return None,
-        };
-        Some(Queued {
-            direction,
-            envelope,
-            is_awaited: awaited.contains(&RequestId(id)),
-            is_matched: request.matched,
-        })
+    let awaited: HashSet<&RequestId> = awaited.collect();
+    let requests = (0..).zip(&mpi.requests).filter_map(|(id, request)| {
+        let end = Endpoint::of_request(state.rank, request)?;
+        Some((end, awaited.contains(&RequestId(id))))
     });
-    let messages = mpi.unexpected.iter().flatten().filter(|it| !it.internal);
-    let messages = messages.map(|message| Queued {
-        direction: Direction::Unreceived,
-        envelope: message.envelope,
-        is_awaited: false,
-        is_matched: false,
-    });
-    requests.chain(messages).collect()
+    let messages = mpi.unexpected.iter().flatten();
+    let messages = messages.map(|it| (Endpoint::of_message(state.rank, it), false));
+    let all = requests.chain(messages);
+    all.filter(|(end, _)| !end.internal).collect()
 }
 
 /// Whether [`queued`] lacks nothing.
@@ -72,22 +52,18 @@ pub fn has_whole_queues(state: &RankState) -> bool {
     (state.mpi.as_ref()).is_some_and(|mpi| mpi.requests_complete && mpi.unexpected.is_some())
 }
 
-impl Queued {
-    pub fn peer(&self) -> String {
-        match self.envelope.peer {
-            Peer::Rank(rank) => rank.to_string(),
-            Peer::Any => "ANY".into(),
-            Peer::Outsider | Peer::Unknown => "?".into(),
-        }
-    }
-
-    pub fn tag(&self) -> String {
-        match self.envelope.tag {
-            Tag::Value(tag) => tag.to_string(),
-            Tag::Any => "ANY".into(),
-            Tag::Unknown => "?".into(),
-        }
-    }
+pub fn peer_and_tag(envelope: &Envelope) -> (String, String) {
+    let peer = match envelope.peer {
+        Peer::Rank(rank) => rank.to_string(),
+        Peer::Any => "ANY".into(),
+        Peer::Outsider | Peer::Unknown => "?".into(),
+    };
+    let tag = match envelope.tag {
+        Tag::Value(tag) => tag.to_string(),
+        Tag::Any => "ANY".into(),
+        Tag::Unknown => "?".into(),
+    };
+    (peer, tag)
 }
 
 #[cfg(test)]

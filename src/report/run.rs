@@ -9,7 +9,6 @@ use snapshot::RankSet;
 
 use super::{Provenance, Report};
 use crate::status;
-pub use DiagnosedJob as Finding; // SHIM
 
 /// A whole run, or the run so far. Its strings are raw: escape them for wherever they go.
 #[derive(Debug, Default)]

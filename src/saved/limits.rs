@@ -35,7 +35,7 @@ pub fn stray_rank(snapshot: &Snapshot) -> Option<Rank> {
         .chain(partners)
         .chain(snapshot.gaps.iter().map(|gap| &gap.ranks))
         .chain(snapshot.variables.iter().map(|variable| &variable.ranks))
-        .chain(snapshot.setting.programs.iter().map(|it| &it.ranks));
+        .chain(snapshot.context.programs.iter().map(|it| &it.ranks));
     let highest_read = snapshot.ranks.last().map(|state| state.rank);
     let highest = sets.filter_map(RankSet::last).chain(highest_read).max();
     highest.filter(|rank| rank.0 >= snapshot.job.size)

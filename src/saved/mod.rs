@@ -1,5 +1,7 @@
 //! Reports that were saved as JSON, in each of the forms that the commands write.
 
+#[cfg(test)]
+mod every_field;
 mod limits;
 pub mod movement;
 mod read;
@@ -9,8 +11,8 @@ mod tests;
 use snapshot::Snapshot;
 
 use crate::redact::Redactor;
-use crate::report::{Glance, Origin, Report};
-use crate::watchdog::outcome::Outcome;
+use crate::report::run::Outcome;
+use crate::report::{Provenance, Report, SingleSample};
 pub use read::open;
 
 /// Its diagnoses are made afresh from its snapshots.
@@ -19,15 +21,15 @@ pub enum Saved {
     /// By `attach` or `demo`.
     Diagnosis(Box<Report>),
     /// By `stacks` or `queues`.
-    Glance(Box<Glance>),
+    SingleSample(Box<SingleSample>),
     Run(Box<Outcome>),
 }
 
 impl Saved {
-    pub fn origin(&self) -> &Origin {
+    pub fn origin(&self) -> &Provenance {
         match self {
             Self::Diagnosis(report) => &report.origin,
-            Self::Glance(glance) => &glance.origin,
+            Self::SingleSample(sample) => &sample.origin,
             Self::Run(outcome) => &outcome.origin,
         }
     }
@@ -36,7 +38,7 @@ impl Saved {
     pub fn report(&self) -> Option<&Report> {
         match self {
             Self::Diagnosis(report) => Some(report),
-            Self::Glance(_) => None,
+            Self::SingleSample(_) => None,
             Self::Run(outcome) => outcome.worst().map(|finding| &finding.report),
         }
     }
@@ -44,7 +46,7 @@ impl Saved {
     /// Of [`Self::report`], if there is one. A run in which no job hung has none.
     pub fn snapshot(&self) -> Option<&Snapshot> {
         match self {
-            Self::Glance(glance) => Some(&glance.snapshot),
+            Self::SingleSample(sample) => Some(&sample.snapshot),
             _ => self.report().map(|report| &report.snapshot),
         }
     }
@@ -61,7 +63,7 @@ impl Saved {
     pub fn reports_mut(&mut self) -> Vec<&mut Report> {
         match self {
             Self::Diagnosis(report) => vec![report],
-            Self::Glance(_) => Vec::new(),
+            Self::SingleSample(_) => Vec::new(),
             Self::Run(outcome) => (outcome.findings.iter_mut())
                 .map(|finding| &mut finding.report)
                 .collect(),
@@ -72,7 +74,7 @@ impl Saved {
         let mut redactor = Redactor::default();
         match self {
             Self::Diagnosis(report) => redactor.report(report),
-            Self::Glance(glance) => redactor.glance(glance),
+            Self::SingleSample(sample) => redactor.sample(sample),
             Self::Run(outcome) => redactor.outcome(outcome),
         }
     }

@@ -13,13 +13,13 @@ use snapshot::{Rank, RankSet, Snapshot};
 
 use super::Saved;
 use super::limits::{self, MOST_GIB, MOST_LEVELS, MOST_RANKS};
+use crate::escape::escape;
+use crate::formats::json::Run;
 use crate::output::tell;
-use crate::render::escape;
-use crate::report::{Glance, Origin, Report, SCHEMA};
+use crate::report::run::{DiagnosedJob, Trigger};
+use crate::report::{Provenance, Report, SCHEMA, SingleSample};
 use crate::secrets;
 use crate::status::UsageError;
-use crate::watchdog::json::Run;
-use crate::watchdog::outcome::{Finding, Trigger};
 
 /// Enough to tell what sort of file it is.
 const HEAD_BYTES: u64 = 4096;
@@ -194,8 +194,8 @@ impl Sizes {
 }
 
 impl Document {
-    fn origin(&self) -> Origin {
-        Origin {
+    fn origin(&self) -> Provenance {
+        Provenance {
             mpiwhy_version: self.mpiwhy_version.clone(),
             redacted: self.redacted,
         }
@@ -221,15 +221,15 @@ impl Document {
             }
             None if self.verdict.is_some() => Saved::Diagnosis(self.report().into()),
             None => {
-                let mut glance = Glance::new(self.snapshot);
-                glance.origin = origin;
-                Saved::Glance(glance.into())
+                let mut sample = SingleSample::new(self.snapshot);
+                sample.origin = origin;
+                Saved::SingleSample(sample.into())
             }
         })
     }
 
-    fn finding(self) -> Option<Finding> {
-        Some(Finding {
+    fn finding(self) -> Option<DiagnosedJob> {
+        Some(DiagnosedJob {
             trigger: self.trigger?,
             after: Duration::from_millis(self.after_ms),
             report: self.report(),
@@ -241,7 +241,7 @@ impl Document {
         let mut report = Report::new(self.snapshot);
         report.origin = origin;
         if let Some(Verdict { kind, culprits }) = self.verdict
-            && (kind != report.verdict.kind.word() || culprits != report.verdict.culprits)
+            && (kind != report.diagnosis.kind.word() || culprits != report.diagnosis.culprits)
         {
             let kind = escape(&kind.to_string());
             tell(&format!(

@@ -4,15 +4,16 @@ use serde_json::{Value, json};
 
 use super::movement::{Aspect, compare};
 use super::read::parse;
-use crate::output::DiagnosisFormat;
-use crate::render::{Options, plain::colourless};
+use crate::formats::json::Report as Json;
+use crate::formats::{DiagnosisFormat, Subject};
+use crate::formats::{Options, text::page::colourless};
 use crate::report::Report;
 use testkit::sketch::sketch;
 
 const JOB: &str = "0: Recv from 1 tag 4; at main:10\n1-3: Barrier; at main:20";
 
 fn document() -> Value {
-    serde_json::to_value(Report::new(sketch(JOB))).unwrap()
+    json!(Json::of(&Report::new(sketch(JOB))))
 }
 
 #[track_caller]
@@ -23,7 +24,7 @@ fn assert_refused(content: impl AsRef<[u8]>, cause: &str) {
 
 #[test]
 fn how_the_text_was_saved_makes_no_difference() {
-    let original = serde_json::to_string_pretty(&Report::new(sketch(JOB))).unwrap();
+    let original = serde_json::to_string_pretty(&Json::of(&Report::new(sketch(JOB)))).unwrap();
     let utf16 = format!("\u{feff}{original}");
     let mut extended = document();
     extended["ticket"] = json!({"number": 7});
@@ -36,7 +37,7 @@ fn how_the_text_was_saved_makes_no_difference() {
         extended.to_string().into(),
     ] {
         let saved = parse(&bytes).unwrap();
-        assert_eq!(json!(saved.report().unwrap()), document());
+        assert_eq!(json!(Json::of(&saved.report().unwrap())), document());
     }
 }
 
@@ -109,7 +110,7 @@ fn chosen_ranks_alone_have_their_last_calls_shown() {
     report.narrow(&snapshot::Rank(2).into());
     let formats = [DiagnosisFormat::Text, DiagnosisFormat::Markdown];
     for (format, full) in itertools::iproduct!(formats, [false, true]) {
-        let text = colourless(|out| report.write(format, &Options { full }, out));
+        let text = colourless(|out| format.write(Subject::Job(&report), &Options { full }, out));
         assert!(text.contains("Only rank 2 is shown"), "{text}");
         assert!(text.contains("Last calls of rank 2"), "{text}");
         assert_eq!(text.matches("Last calls of").count(), 1, "{text}");

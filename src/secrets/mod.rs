@@ -16,12 +16,12 @@ pub use scan::{mask, mask_command};
 
 /// Leaves the names and paths of code as they are, since frames and sources are joined by them.
 pub fn mask_snapshot(snapshot: &mut Snapshot) {
-    let setting = &mut snapshot.setting;
-    mask_command(&mut setting.launcher_command);
-    for program in &mut setting.programs {
+    let context = &mut snapshot.context;
+    mask_command(&mut context.launcher_command);
+    for program in &mut context.programs {
         mask_command(&mut program.command);
     }
-    for line in setting.sources.iter_mut().flat_map(|it| &mut it.lines) {
+    for line in context.sources.iter_mut().flat_map(|it| &mut it.lines) {
         *line = scan::mask_source(line);
     }
     let job = &mut snapshot.job;

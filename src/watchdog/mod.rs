@@ -30,7 +30,6 @@ use crate::formats::DiagnosisFormat;
 use crate::output::Outputs;
 use crate::report::run::Ending;
 use crate::status;
-pub(crate) use crate::{formats::json, report::run as outcome}; // SHIM
 use delivery::{Delivery, Nodes};
 pub(crate) use kill::end_families;
 use reporter::Reporter;

@@ -93,7 +93,7 @@ fn absent_from(check_ins: &[CheckIn]) -> RankSet {
 pub(super) fn lax_ranks(snapshot: &Snapshot) -> RankSet {
     let library = snapshot.job.library.as_ref();
     // It has no recorder, so only its check-ins tell.
-    let is_included = library.is_some_and(|it| it.name == "mpiwhy runtime");
+    let is_included = library.is_some_and(|it| it.name == ledger::RUNTIME);
     let is_lax = |rank: &&RankState| {
         rank.mpi.is_some() && rank.is_past_init() && strict_history(rank).is_none()
     };

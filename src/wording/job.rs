@@ -34,17 +34,17 @@ impl Names<'_> {
 
     /// What support asks for first, as far as it is known.
     pub fn facts(self, provenance: &Provenance, with_build_ids: bool) -> Vec<Section> {
-        let (job, setting) = (&self.snapshot.job, &self.snapshot.setting);
+        let (job, context) = (&self.snapshot.job, &self.snapshot.context);
         let library = job.library.iter().map(|it| {
             let transport = it.transport.as_deref().unwrap_or("unknown");
             format!("{}; transport {transport}", library_name(it))
         });
         let launcher = (job.launcher.iter()).map(|it| format!("{} (PID {})", it.name, it.pid));
-        let command = Some(&setting.launcher_command).filter(|words| !words.is_empty());
+        let command = Some(&context.launcher_command).filter(|words| !words.is_empty());
         let command = command.map(|words| self.command(words));
         let program =
             |it: &Program| format!("{} ({})", self.command(&it.command), self.ranks(&it.ranks));
-        let mut programs = setting.programs.iter().map(program).collect_vec();
+        let mut programs = context.programs.iter().map(program).collect_vec();
         if programs.is_empty() {
             programs.extend(job.program.clone());
         }
@@ -52,7 +52,7 @@ impl Names<'_> {
         let version = version.unwrap_or("of an unknown version");
         let mut saved_by = format!("mpiwhy {version}");
         saved_by.extend(provenance.redacted.then_some("; redacted"));
-        let modules = (setting.modules.iter().filter(|_| with_build_ids))
+        let modules = (context.modules.iter().filter(|_| with_build_ids))
             .map(|it| format!("{} {}", it.build_id.as_deref().unwrap_or("(none)"), it.path));
         let rows: [(&str, Vec<String>, _); 9] = [
             ("MPI", library.collect(), 1),
@@ -60,8 +60,8 @@ impl Names<'_> {
             ("Command", Vec::from_iter(command), 1),
             ("Program", programs, PROGRAMS),
             ("Hosts", self.hosts(), HOSTS),
-            ("Started", Vec::from_iter(setting.started_at.clone()), 1),
-            ("Sampled", Vec::from_iter(setting.sampled_at.clone()), 1),
+            ("Started", Vec::from_iter(context.started_at.clone()), 1),
+            ("Sampled", Vec::from_iter(context.sampled_at.clone()), 1),
             ("Saved by", vec![saved_by], 1),
             ("Build IDs", modules.collect(), MODULES),
         ];
@@ -83,7 +83,7 @@ impl Names<'_> {
 
     fn hosts(self) -> Vec<String> {
         let snapshot = self.snapshot;
-        let machines = snapshot.setting.machines.iter();
+        let machines = snapshot.context.machines.iter();
         let machines: HashMap<_, _> = machines.map(|it| (&*it.name, it)).collect();
         let mut hosts = HashMap::<&str, RankSet>::new();
         for state in &snapshot.ranks {

@@ -104,10 +104,10 @@ fn attach_over_ssh_and_with_a_node_down(mpi: Mpi) {
     other.wait_for_output("exchanging", 1);
     job.wait_for_output("connected", 3);
     let report = attach_to_ring(&cluster, "$(cat ring.pid)", &ring);
-    let setting = &report.snapshot.setting;
-    assert_eq!((setting.machines.len(), setting.vitals.len()), (3, 3));
-    assert_eq!(setting.programs[0].ranks.len(), 3);
-    assert!(!setting.launcher_command.is_empty());
+    let context = &report.snapshot.context;
+    assert_eq!((context.machines.len(), context.vitals.len()), (3, 3));
+    assert_eq!(context.programs[0].ranks.len(), 3);
+    assert!(!context.launcher_command.is_empty());
     finish_exchange(&cluster, other);
     cluster.await_none_of(&["mpiwhy"]);
 

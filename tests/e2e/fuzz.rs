@@ -1,5 +1,5 @@
 //! Seeded mutation of all that we read: no panic, no endless walk, no runaway memory.
-//! `docs/testing.md` says how to run it for longer.
+//! `docs/contributing/testing.md` says how to run it for longer.
 
 mod bytes;
 mod caps;

@@ -17,7 +17,7 @@ fn commands() -> Vec<String> {
 #[test]
 fn every_command_has_an_example_and_a_place_in_the_manuals() {
     let page = mpiwhy(&["man"]).success();
-    assert_mentions(&page, &[".TH mpiwhy_path() 1", r"\-\-interval", "123"]);
+    assert_mentions(&page, &[".TH MPIWHY 1", r"\-\-interval", "123"]);
     let manual = include_str!("../../docs/commands.md");
     for name in commands() {
         let help = mpiwhy(&[&name, "--help"]).success();

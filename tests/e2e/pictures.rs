@@ -178,13 +178,18 @@ fn ten_thousand_ranks_are_all_there(browser: &mut Browser, page: &Path) {
          9998: Recv from 9999 tag 4; at main:21
          9999: Recv from 9998 tag 5; at main:22",
     );
-    snapshot.setting.sources.push(snapshot::Excerpt {
+    snapshot.context.sources.push(snapshot::Excerpt {
         file: "/src/app.c".into(),
         first_line: 19,
         lines: vec!["if (rank < last)".into(), "\tpass(\"<b>\");".into()],
     });
     let (report, options) = (mpiwhy::report::Report::new(snapshot), Default::default());
-    mpiwhy::picture::html(&report, &options, &mut File::create(page).unwrap()).unwrap();
+    mpiwhy::formats::html::write(
+        mpiwhy::formats::Subject::Job(&report),
+        &options,
+        &mut File::create(page).unwrap(),
+    )
+    .unwrap();
     assert!(fs::metadata(page).unwrap().len() < 1_500_000);
     browser.open(page);
     assert_eq!(browser.count("#map .cell"), 10_000);

@@ -1,5 +1,5 @@
 //! Random programs: the included runtime against MPICH, and verdicts against a model.
-//! See `docs/random-programs.md`.
+//! See `docs/contributing/random-programs.md`.
 
 use testkit::*;
 

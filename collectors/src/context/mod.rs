@@ -10,7 +10,7 @@ use std::io::Read;
 use std::time::{Duration, SystemTime};
 
 use procfs::{Current, Meminfo, Uptime};
-use snapshot::{Launcher, Machine, Pid, Program, Rank, RankSet, Setting};
+use snapshot::{JobContext, Launcher, Machine, Pid, Program, Rank, RankSet};
 
 pub(crate) use meter::Meter;
 
@@ -36,12 +36,15 @@ impl ContextReader {
     }
 
     /// All but the modules and sources.
-    pub fn setting<'a>(&mut self, ranks: impl Iterator<Item = (Rank, Pid, &'a Meter)>) -> Setting {
-        let mut setting = Setting {
+    pub fn context<'a>(
+        &mut self,
+        ranks: impl Iterator<Item = (Rank, Pid, &'a Meter)>,
+    ) -> JobContext {
+        let mut context = JobContext {
             sampled_at: timestamp(SystemTime::now()),
             launcher_command: self.launcher_command.clone(),
             machines: self.machine.iter().cloned().collect(),
-            ..Setting::default()
+            ..JobContext::default()
         };
         // It would be out of date by the next time.
         (self.machine.iter_mut()).for_each(|machine| machine.available_kib = None);
@@ -52,18 +55,18 @@ impl ContextReader {
                 programs.entry(command).or_default().insert(rank);
             }
             let vitals = self.booted.and_then(|booted| meter.vitals(rank, booted));
-            setting.vitals.extend(vitals);
+            context.vitals.extend(vitals);
             starts.extend(meter.started_after_boot());
         }
         let start = self.booted.zip(starts.into_iter().min());
-        setting.started_at = start.and_then(|(booted, later)| timestamp(booted + later));
-        (setting.programs).extend(programs.into_iter().map(|(command, ranks)| Program {
+        context.started_at = start.and_then(|(booted, later)| timestamp(booted + later));
+        (context.programs).extend(programs.into_iter().map(|(command, ranks)| Program {
             ranks,
             command: command.to_vec(),
         }));
-        setting.programs.sort_by_key(|it| it.ranks.first());
-        setting.vitals.sort_by_key(|it| it.rank);
-        setting
+        context.programs.sort_by_key(|it| it.ranks.first());
+        context.vitals.sort_by_key(|it| it.rank);
+        context
     }
 }
 

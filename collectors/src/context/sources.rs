@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use snapshot::{Condition, Frame, Owner, Pid, Setting, Snapshot, StackId};
+use snapshot::{Condition, Frame, JobContext, Owner, Pid, Snapshot, StackId};
 
 use super::credentials::Credentials;
 use super::excerpts::{self, WantedFile, changed_at};
@@ -31,14 +31,14 @@ pub(crate) struct Wanted {
 /// Adds the source around the call sites of a snapshot of this host's ranks.
 pub(crate) fn add(snapshot: &mut Snapshot) {
     if let Some((wanted, pid)) = Wanted::by(snapshot).zip(living_rank(snapshot)) {
-        wanted.read(root_of(pid), &mut snapshot.setting);
+        wanted.read(root_of(pid), &mut snapshot.context);
     }
 }
 
 /// Adds what the ranks' hosts did not find, from this host's files.
-pub(crate) fn add_for_others(setting: &mut Setting, wishes: Vec<Wanted>) {
+pub(crate) fn add_for_others(context: &mut JobContext, wishes: Vec<Wanted>) {
     if let Some(wanted) = wishes.into_iter().reduce(Wanted::join) {
-        wanted.read("/".into(), setting);
+        wanted.read("/".into(), context);
     }
 }
 
@@ -71,12 +71,12 @@ fn call_sites(snapshot: &Snapshot) -> impl Iterator<Item = (&Frame, &str, u32)> 
 impl Wanted {
     /// For a snapshot of this host's ranks. `None` if it lacks nothing.
     pub fn by(snapshot: &Snapshot) -> Option<Self> {
-        let (pid, setting) = (living_rank(snapshot)?, &snapshot.setting);
-        let started = humantime::parse_rfc3339(setting.started_at.as_ref()?).ok()? + START_SLACK;
+        let (pid, context) = (living_rank(snapshot)?, &snapshot.context);
+        let started = humantime::parse_rfc3339(context.started_at.as_ref()?).ok()? + START_SLACK;
         let mut builds = HashMap::new();
         let mut files = BTreeMap::new();
         let sites = call_sites(snapshot);
-        for (frame, file, line) in sites.filter(|it| setting.source_at(it.1, it.2).is_none()) {
+        for (frame, file, line) in sites.filter(|it| context.source_at(it.1, it.2).is_none()) {
             let built = frame.module.as_deref().map_or(started, |module| {
                 let look_up = || build_time(&below(&root_of(pid), module), started);
                 *builds.entry(module).or_insert_with(look_up)
@@ -102,7 +102,7 @@ impl Wanted {
         self
     }
 
-    fn read(self, root: PathBuf, setting: &mut Setting) {
+    fn read(self, root: PathBuf, context: &mut JobContext) {
         let (sender, receiver) = mpsc::channel();
         let reader = std::thread::Builder::new().spawn(move || {
             if self.owner.adopt_in_this_thread() {
@@ -118,7 +118,7 @@ impl Wanted {
         drop(reader);
         let deadline = Instant::now() + TIMEOUT;
         let next = || receiver.recv_timeout(deadline.saturating_duration_since(Instant::now()));
-        setting.add_sources(std::iter::from_fn(|| next().ok()).flatten());
+        context.add_sources(std::iter::from_fn(|| next().ok()).flatten());
     }
 }
 
@@ -177,9 +177,9 @@ mod tests {
                 group: user,
                 groups: Vec::new(),
             };
-            let (mut setting, files) = (Setting::default(), files.clone().into());
-            add_for_others(&mut setting, vec![Wanted { owner, files }]);
-            setting.sources.iter().flat_map(|it| &it.lines).join(" ")
+            let (mut context, files) = (JobContext::default(), files.clone().into());
+            add_for_others(&mut context, vec![Wanted { owner, files }]);
+            context.sources.iter().flat_map(|it| &it.lines).join(" ")
         };
         let we = nix::unistd::geteuid();
         assert_eq!(read_as(65534), if we.is_root() { "open.c" } else { "" });

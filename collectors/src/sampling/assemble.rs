@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use snapshot::{
-    Activity, Circumstance, CommId, Doubt, Gap, GapKind, Job, Missing, Motion, Pid, Rank, RankSet,
-    RankState, Role, Setting, Snapshot, SnapshotBuilder, StackId, SystemWait, Thread, Variable,
+    Activity, Circumstance, CommId, Doubt, Gap, GapKind, Job, JobContext, Missing, Motion, Pid,
+    Rank, RankSet, RankState, Role, Snapshot, SnapshotBuilder, StackId, SystemWait, Thread,
+    Variable,
 };
 
 use super::proof::Baseline;
@@ -35,7 +36,7 @@ struct Assembler<'a> {
 
 pub(super) fn assemble(
     job: Job,
-    setting: Setting,
+    context: JobContext,
     processes: &[RankProcess],
     variables: &mut VariableReader,
     mut outcomes: Vec<Outcome>,
@@ -88,9 +89,9 @@ pub(super) fn assemble(
         assembler.builder.gap(Gap::new(absent, Missing::NoProcess));
     }
     let mut snapshot = assembler.builder.finish(job);
-    snapshot.setting = Setting {
+    snapshot.context = JobContext {
         modules: assembler.stacks.modules(),
-        ..setting
+        ..context
     };
     note_destructors(&mut snapshot);
     let wants_proof = processes.iter().any(|it| it.wants_proof);

@@ -97,14 +97,14 @@ impl Sampler {
             observation: self.observation,
         };
         let ranks = self.processes.iter().map(|it| (it.rank, it.pid, &it.meter));
-        let setting = self.context.setting(ranks);
+        let context = self.context.context(ranks);
         let lines = match (mode, self.plan.library_lines) {
             (SampleMode::Look, _) => Lines::None,
             (SampleMode::Hold, false) => Lines::Users,
             (SampleMode::Hold, true) => Lines::All,
         };
         let (processes, variables) = (&self.processes, &mut self.variables);
-        let mut snapshot = assemble(job, setting, processes, variables, last, baseline, lines);
+        let mut snapshot = assemble(job, context, processes, variables, last, baseline, lines);
         match mode {
             SampleMode::Hold => sources::add(&mut snapshot),
             SampleMode::Look => self.processes.iter_mut().for_each(|it| it.meter.restart()),

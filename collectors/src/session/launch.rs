@@ -1,7 +1,7 @@
 //! Looks at the launcher and its helpers, for a job that has not finished starting.
 
 use itertools::Itertools;
-use snapshot::{Rank, Setting, Snapshot};
+use snapshot::{JobContext, Rank, Snapshot};
 
 use crate::discovery::{self, FoundJob, FoundRank};
 use crate::sampling::{self, InspectError, Plan};
@@ -52,17 +52,17 @@ pub(super) fn add_if_starting(
         }
     }
     snapshot.launch = Some(launch);
-    adopt_setting(&mut snapshot.setting, sampled.setting);
+    adopt_setting(&mut snapshot.context, sampled.context);
     Ok(())
 }
 
 /// Takes from the launcher's side what no rank has told.
-fn adopt_setting(setting: &mut Setting, launchers: Setting) {
-    setting.sampled_at = setting.sampled_at.take().or(launchers.sampled_at);
-    setting.started_at = setting.started_at.take().or(launchers.started_at);
-    if setting.machines.is_empty() {
-        setting.machines = launchers.machines;
+fn adopt_setting(context: &mut JobContext, launchers: JobContext) {
+    context.sampled_at = context.sampled_at.take().or(launchers.sampled_at);
+    context.started_at = context.started_at.take().or(launchers.started_at);
+    if context.machines.is_empty() {
+        context.machines = launchers.machines;
     }
-    let modules = setting.modules.drain(..).chain(launchers.modules);
-    setting.modules = modules.unique().collect();
+    let modules = context.modules.drain(..).chain(launchers.modules);
+    context.modules = modules.unique().collect();
 }

@@ -257,7 +257,7 @@ impl Session {
             parts.add_failure(host.to_owned(), reason);
         }
         let mut merged = parts.merge(self.local.as_ref())?;
-        (merged.snapshot.setting.launcher_command).clone_from(&self.launcher_command);
+        (merged.snapshot.context.launcher_command).clone_from(&self.launcher_command);
         Ok(merged)
     }
 }

@@ -78,7 +78,7 @@ impl Parts {
         let wishes = wishes.collect();
         let parts = self.parts.into_iter().map(|(_, part)| part.snapshot);
         let mut snapshot = Snapshot::merge(parts.chain([ours]));
-        sources::add_for_others(&mut snapshot.setting, wishes);
+        sources::add_for_others(&mut snapshot.context, wishes);
         // Other hosts see only their daemon, by a PID that means nothing here.
         snapshot.job.launcher = local.and_then(|job| job.launcher.clone());
 

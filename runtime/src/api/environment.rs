@@ -95,7 +95,7 @@ exports! {
     }
 
     fn MPI_Get_library_version(_, text: Array<c_char>, length: Out<c_int>) {
-        let version = format!("{} {}", record::LIBRARY, record::VERSION);
+        let version = format!("{} {}", ledger::RUNTIME, record::VERSION);
         text.put_text(&version, MAX_LIBRARY_VERSION_STRING, length)
     }
 

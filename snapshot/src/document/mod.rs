@@ -4,7 +4,6 @@
 //! run, which holds the numbers that differ between any two processes.
 
 mod read;
-pub(crate) mod vitals;
 mod write;
 
 use std::borrow::Cow;
@@ -47,7 +46,8 @@ pub(crate) struct Document<'a> {
     #[serde(default, skip_serializing_if = "is_default")]
     backlogs: Cow<'a, [Backlog]>,
     #[serde(default, skip_serializing_if = "is_default")]
-    setting: Cow<'a, crate::Setting>,
+    #[serde(rename = "setting")]
+    context: Cow<'a, crate::JobContext>,
     #[serde(default, skip_serializing_if = "is_default")]
     variables: Cow<'a, [crate::Variable]>,
 }

@@ -29,34 +29,20 @@ enum Refusal {
 
 impl<'de> Deserialize<'de> for Snapshot {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let document = Document::deserialize(deserializer)?;
-        document.check_limits().map_err(de::Error::custom)?;
-        let Document {
-            job,
-            ranks,
-            hosts,
-            communicators,
-            stacks,
-            frames,
-            gaps,
-            launch,
-            unreachable_hosts,
-            backlogs,
-            setting,
-            variables,
-        } = document;
+        let it = Document::deserialize(deserializer)?;
+        it.check_limits().map_err(de::Error::custom)?;
         Ok(Self {
-            ranks: expand(&ranks, &hosts, job.size).map_err(de::Error::custom)?,
-            job: job.into_owned(),
-            communicators: communicators.into_owned(),
-            stacks: stacks.into_owned(),
-            frames: frames.into_owned(),
-            gaps: gaps.into_owned(),
-            launch: launch.map(Cow::into_owned),
-            unreachable_hosts: unreachable_hosts.into_owned(),
-            backlogs: backlogs.into_owned(),
-            setting: setting.into_owned(),
-            variables: variables.into_owned(),
+            ranks: expand(&it.ranks, &it.hosts, it.job.size).map_err(de::Error::custom)?,
+            job: it.job.into_owned(),
+            communicators: it.communicators.into_owned(),
+            stacks: it.stacks.into_owned(),
+            frames: it.frames.into_owned(),
+            gaps: it.gaps.into_owned(),
+            launch: it.launch.map(Cow::into_owned),
+            unreachable_hosts: it.unreachable_hosts.into_owned(),
+            backlogs: it.backlogs.into_owned(),
+            context: it.context.into_owned(),
+            variables: it.variables.into_owned(),
         })
     }
 }
@@ -68,7 +54,7 @@ impl Document<'_> {
             .chain(self.hosts.iter().map(|host| &host.ranks))
             .chain(self.communicators.iter().map(|comm| &comm.members))
             .chain(self.gaps.iter().map(|gap| &gap.ranks))
-            .chain(self.setting.programs.iter().map(|it| &it.ranks))
+            .chain(self.context.programs.iter().map(|it| &it.ranks))
             .chain(self.variables.iter().map(|it| &it.ranks));
         let highest = sets.filter_map(|set| set.last()).max();
         if self.job.size > MOST_RANKS || highest >= Some(Rank(MOST_RANKS)) {
@@ -79,13 +65,8 @@ impl Document<'_> {
             return Err(Refusal::TooLarge);
         }
         let listed: usize = self.ranks.iter().map(|entry| entry.ranks.len()).sum();
-        if listed
-            != self
-                .hosts
-                .iter()
-                .map(|host| host.ranks.len())
-                .sum::<usize>()
-        {
+        let seated: usize = self.hosts.iter().map(|host| host.ranks.len()).sum();
+        if listed != seated {
             return Err(Refusal::Unpaired);
         }
         for host in &self.hosts {

@@ -27,7 +27,7 @@ impl Serialize for Snapshot {
             launch,
             unreachable_hosts,
             backlogs,
-            setting,
+            context,
             variables,
         } = self;
         // A set cannot hold a rank twice, as two processes that claim one would need.
@@ -43,7 +43,7 @@ impl Serialize for Snapshot {
             launch: launch.as_ref().map(Cow::Borrowed),
             unreachable_hosts: unreachable_hosts.into(),
             backlogs: backlogs.into(),
-            setting: Cow::Borrowed(setting),
+            context: Cow::Borrowed(context),
             variables: variables.into(),
         };
         document.serialize(serializer)

@@ -1,10 +1,10 @@
 //! Joins the snapshots of a job's hosts into one.
 
-mod setting;
+mod context;
 
 use indexmap::{IndexMap, IndexSet};
 
-use self::setting::Settings;
+use self::context::Contexts;
 use crate::builder::push_lean;
 use crate::walk::{Reference, Walk};
 use crate::{
@@ -65,7 +65,7 @@ struct Merger {
     launch: Option<(usize, Launch)>,
     unreachable_hosts: IndexSet<String>,
     backlogs: Vec<Backlog>,
-    settings: Settings,
+    contexts: Contexts,
 }
 
 /// Where a part's stacks and communicators went. `None` stands for one that made no sense.
@@ -93,7 +93,7 @@ impl Merger {
             launch,
             unreachable_hosts,
             backlogs,
-            setting,
+            context,
             variables,
         } = part;
         let lowest = ranks.iter().map(|state| state.rank).min();
@@ -125,7 +125,7 @@ impl Merger {
         );
         self.unreachable_hosts.extend(unreachable_hosts);
         self.backlogs.extend(backlogs);
-        self.settings.add(setting, &sound);
+        self.contexts.add(context, &sound);
         let among_sound = sound.filter();
         for variable in variables {
             let ranks = among_sound(&variable.ranks);
@@ -268,7 +268,7 @@ impl Merger {
         self.backlogs.retain(|it| present.contains(it.rank));
         self.backlogs.sort_by_key(|it| it.rank);
         snapshot.backlogs = self.backlogs;
-        snapshot.setting = self.settings.finish();
+        snapshot.context = self.contexts.finish();
         snapshot
     }
 }

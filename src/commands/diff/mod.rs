@@ -49,7 +49,7 @@ pub fn run(args: &DiffArgs) -> anyhow::Result<ExitCode> {
         ))
         .into());
     }
-    let sampled = |it: &Snapshot| time(&it.setting.sampled_at);
+    let sampled = |it: &Snapshot| time(&it.context.sampled_at);
     let elapsed_ms =
         (sampled(before).zip(sampled(after))).map(|(start, end)| match end.duration_since(start) {
             Ok(forward) => forward.as_millis() as i64,
@@ -116,7 +116,7 @@ fn distinction(a: &Snapshot, b: &Snapshot, has_real_names: bool) -> Option<Strin
         ));
     }
     // Containers give the same PIDs each time.
-    let (x, y) = time(&a.setting.started_at).zip(time(&b.setting.started_at))?;
+    let (x, y) = time(&a.context.started_at).zip(time(&b.context.started_at))?;
     let apart = x.max(y).duration_since(x.min(y)).ok()?;
     let has_same_ranks = a.ranks.len() == b.ranks.len() && pairs().count() == a.ranks.len();
     (has_same_ranks && apart > START_ERROR)

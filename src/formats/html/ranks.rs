@@ -192,7 +192,7 @@ impl Ranks {
         }
         let calls = names.last_calls(state, LAST_CALLS, false);
         lists[3].extend(calls.iter().map(|call| self.text(call)));
-        let vitals = names.snapshot.setting.vitals_of(state.rank).map(|it| {
+        let vitals = names.snapshot.context.vitals_of(state.rank).map(|it| {
             let memory = kib(it.resident_kib);
             let (state, percent) = (escape(&it.state.to_string()), it.cpu_percent);
             self.text(&format!("state {state}, {percent}% CPU, {memory} resident"))
@@ -248,7 +248,7 @@ impl Ranks {
     /// Only for the stacks that are there.
     fn add_sources_and_variables(&mut self, snapshot: &Snapshot) {
         let mut by_line = HashMap::new();
-        for (index, excerpt) in snapshot.setting.sources.iter().enumerate() {
+        for (index, excerpt) in snapshot.context.sources.iter().enumerate() {
             let numbers = (excerpt.first_line..=u32::MAX).take(excerpt.lines.len());
             by_line.extend(numbers.map(|line| ((excerpt.file.as_str(), line), index)));
             let lines = excerpt.lines.iter().map(|line| source_line(line));

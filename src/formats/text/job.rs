@@ -35,7 +35,7 @@ pub fn facts(
 }
 
 fn processes(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
-    if snapshot.setting.vitals.is_empty() {
+    if snapshot.context.vitals.is_empty() {
         return Ok(());
     }
     let row = |[rank, pid, state, cpu, time, resident, size, host]: [&str; 8]| {
@@ -46,7 +46,7 @@ fn processes(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
     ];
     writeln!(out, "\n{STRONG}{}{STRONG:#}", row(heading))?;
     for state in &snapshot.ranks {
-        let Some(vitals) = snapshot.setting.vitals_of(state.rank) else {
+        let Some(vitals) = snapshot.context.vitals_of(state.rank) else {
             continue;
         };
         let cells = [

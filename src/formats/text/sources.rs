@@ -29,7 +29,7 @@ pub fn sources(report: &Report, options: &Options, out: &mut dyn Write) -> io::R
         }
     }
     let sites = sites.into_iter().filter_map(|((file, line), ranks)| {
-        Some((ranks, line, report.snapshot.setting.source_at(file, line)?))
+        Some((ranks, line, report.snapshot.context.source_at(file, line)?))
     });
     let sites = sites.sorted_by_key(|(ranks, line, it)| (ranks.clone(), &it.file, *line));
     for (ranks, line, excerpt) in sites.take(names.limit(SITES)) {

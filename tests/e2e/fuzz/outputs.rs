@@ -4,8 +4,8 @@ use std::fs;
 use std::io::sink;
 
 use fastrand::Rng;
-use mpiwhy::output::DiagnosisFormat;
-use mpiwhy::render::Options;
+use mpiwhy::formats::Options;
+use mpiwhy::formats::{DiagnosisFormat, Subject};
 use mpiwhy::report::Report;
 use mpiwhy::status::UsageError;
 use snapshot::Snapshot;
@@ -39,7 +39,10 @@ pub fn show(file: &str, rng: &mut Rng) -> Result<(), UsageError> {
 /// As `attach` does. What it saves must open again.
 pub fn diagnose(snapshot: Snapshot, rng: &mut Rng) {
     let (report, options) = (Report::new(snapshot), Options { full: rng.bool() });
-    (report.write(DiagnosisFormat::Text, &options, &mut sink())).unwrap();
-    overwrite("saved.json", &serde_json::to_vec(&report).unwrap());
+    (DiagnosisFormat::Text.write(Subject::Job(&report), &options, &mut sink())).unwrap();
+    overwrite(
+        "saved.json",
+        &serde_json::to_vec(&mpiwhy::formats::json::Report::of(&report)).unwrap(),
+    );
     show("saved.json", rng).expect("our own report opens");
 }

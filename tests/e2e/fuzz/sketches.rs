@@ -50,7 +50,7 @@ fn specimen(snapshot: Snapshot) -> Specimen {
     let frame = |answer: &Value| framed(answer.to_string().as_bytes()).unwrap();
     let joined = join(&answers.each_ref().map(frame)).unwrap();
     assert_eq!(joined.ranks.len(), snapshot.ranks.len());
-    assert!(joined.setting.sources.len() > snapshot.setting.sources.len());
+    assert!(joined.context.sources.len() > snapshot.context.sources.len());
     Specimen { snapshot, answers }
 }
 

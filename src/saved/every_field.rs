@@ -6,12 +6,11 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use crate::output::DiagnosisFormat;
-use crate::render;
+use crate::formats::json::RunReport;
+use crate::formats::{DiagnosisFormat, Subject};
 use crate::report::Report;
+use crate::report::run::{DiagnosedJob, Outcome, Trigger};
 use crate::saved::{self, Saved};
-use crate::watchdog::json::RunReport;
-use crate::watchdog::outcome::{Finding, Outcome, Trigger};
 use testkit::sketch::sketch;
 
 const MARKER: &str = "Zq7marker";
@@ -171,9 +170,11 @@ fn in_every_format(saved: &Saved) -> String {
     let Saved::Run(outcome) = saved else {
         panic!("{saved:?} is not of a run");
     };
-    let (options, mut out) = (render::Options { full: true }, Vec::new());
+    let (options, mut out) = (crate::formats::Options { full: true }, Vec::new());
     for &format in DiagnosisFormat::value_variants() {
-        outcome.write(format, &options, &mut out).unwrap();
+        format
+            .write(Subject::Run(outcome), &options, &mut out)
+            .unwrap();
     }
     String::from_utf8(out).unwrap()
 }
@@ -183,7 +184,7 @@ fn leaking(text: &str, treat: impl Fn(&mut Saved)) -> BTreeSet<String> {
     let job = sketch("comm idle 0-1\n0: Recv from 1; at main:10\n1: Recv from 0; at main:10");
     let outcome = Outcome {
         command: vec!["mpiexec".into(), "argument".into()],
-        findings: vec![Finding {
+        findings: vec![DiagnosedJob {
             trigger: Trigger::Deadlock,
             after: Default::default(),
             report: Report::new(job),
@@ -191,7 +192,7 @@ fn leaking(text: &str, treat: impl Fn(&mut Saved)) -> BTreeSet<String> {
         ..Outcome::default()
     };
     let mut base = Vec::new();
-    (outcome.write(DiagnosisFormat::Json, &Default::default(), &mut base)).unwrap();
+    (DiagnosisFormat::Json.write(Subject::Run(&outcome), &Default::default(), &mut base)).unwrap();
     let mut base: Value = serde_json::from_slice(&base).unwrap();
     // A marker may change the verdict, which would be told on stderr.
     base["verdict"] = Value::Null;

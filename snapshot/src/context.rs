@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Rank, RankSet, is_default};
+use crate::{Rank, RankSet, Vitals, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Setting {
+#[schemars(rename = "Setting")]
+pub struct JobContext {
     /// When the last sample was taken, in RFC 3339 form.
     pub sampled_at: Option<String>,
     /// When the oldest rank started, in RFC 3339 form.
@@ -23,8 +24,8 @@ pub struct Setting {
     /// The executables and libraries that frames name.
     pub modules: Vec<Module>,
     /// In rank order.
-    #[serde(with = "crate::document::vitals")]
-    #[schemars(with = "crate::document::vitals::Columns")]
+    #[serde(with = "crate::vitals")]
+    #[schemars(with = "crate::vitals::Columns")]
     pub vitals: Vec<Vitals>,
     #[serde(skip_serializing_if = "is_default")]
     pub sources: Vec<Excerpt>,
@@ -56,20 +57,6 @@ pub struct Module {
     pub build_id: Option<String>,
 }
 
-/// What the kernel says of a rank's process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Vitals {
-    pub rank: Rank,
-    /// The letter that `ps` shows for the main thread.
-    pub state: char,
-    /// Processor time since it started.
-    pub cpu_ms: u64,
-    /// Of one processor: while it was watched, or since it started if there was one sample.
-    pub cpu_percent: u32,
-    pub resident_kib: u64,
-    pub virtual_kib: u64,
-}
-
 /// Consecutive lines of a source file, around one call site or several.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Excerpt {
@@ -79,7 +66,7 @@ pub struct Excerpt {
     pub lines: Vec<String>,
 }
 
-impl Setting {
+impl JobContext {
     pub fn vitals_of(&self, rank: Rank) -> Option<&Vitals> {
         let place = self.vitals.binary_search_by_key(&rank, |it| it.rank);
         self.vitals.get(place.ok()?)

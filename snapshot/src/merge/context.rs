@@ -1,23 +1,23 @@
-//! Joins the settings of a job's hosts.
+//! Joins the contexts of a job's hosts.
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::{Excerpt, Machine, Module, Program, RankSet, Setting};
+use crate::{Excerpt, JobContext, Machine, Module, Program, RankSet};
 
 #[derive(Default)]
-pub(super) struct Settings {
+pub(super) struct Contexts {
     /// All but the fields below.
-    whole: Setting,
+    whole: JobContext,
     programs: IndexMap<Vec<String>, RankSet>,
     machines: IndexMap<String, Machine>,
     modules: IndexSet<Module>,
     sources: IndexSet<Excerpt>,
 }
 
-impl Settings {
+impl Contexts {
     /// A part is believed only about `own`, the ranks that it reported.
-    pub fn add(&mut self, part: Setting, own: &RankSet) {
-        let Setting {
+    pub fn add(&mut self, part: JobContext, own: &RankSet) {
+        let JobContext {
             sampled_at,
             started_at,
             launcher_command,
@@ -49,10 +49,10 @@ impl Settings {
         self.sources.extend(sources);
     }
 
-    pub fn finish(self) -> Setting {
+    pub fn finish(self) -> JobContext {
         let programs = self.programs.into_iter();
         let programs = programs.map(|(command, ranks)| Program { ranks, command });
-        let mut whole = Setting {
+        let mut whole = JobContext {
             programs: programs.collect(),
             machines: self.machines.into_values().collect(),
             modules: self.modules.into_iter().collect(),

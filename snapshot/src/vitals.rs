@@ -1,12 +1,27 @@
-//! Writes the ranks' vitals as columns, so that no name is repeated for each rank.
+//! The ranks' use of processors and memory. It is saved as columns, so that no name is repeated for each rank.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::{RankSet, Vitals};
+use crate::{Rank, RankSet};
+
+/// What the kernel says of a rank's process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Vitals {
+    pub rank: Rank,
+    /// The letter that `ps` shows for the main thread.
+    pub state: char,
+    /// Processor time since it started.
+    pub cpu_ms: u64,
+    /// Of one processor: while it was watched, or since it started if there was one sample.
+    pub cpu_percent: u32,
+    pub resident_kib: u64,
+    pub virtual_kib: u64,
+}
 
 /// What the kernel says of the ranks' processes. Each column has an entry for each of `ranks`, in
 /// rank order.
-#[derive(Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Vitals")]
 pub(crate) struct Columns {
     ranks: RankSet,

@@ -8,27 +8,27 @@ use testkit::*;
 
 #[track_caller]
 fn assert_describes(snapshot: &Snapshot, program: &Program, size: u32) {
-    let (setting, path) = (&snapshot.setting, program.path.to_str().unwrap());
-    assert!(setting.started_at.is_some() && setting.started_at < setting.sampled_at);
+    let (context, path) = (&snapshot.context, program.path.to_str().unwrap());
+    assert!(context.started_at.is_some() && context.started_at < context.sampled_at);
     assert!(
-        setting.launcher_command.iter().any(|word| word == path),
-        "{setting:?}"
+        context.launcher_command.iter().any(|word| word == path),
+        "{context:?}"
     );
-    assert_eq!(setting.programs.len(), 1);
-    assert_eq!(setting.programs[0].command, [path]);
-    assert_eq!(setting.programs[0].ranks.len(), size as usize);
+    assert_eq!(context.programs.len(), 1);
+    assert_eq!(context.programs[0].command, [path]);
+    assert_eq!(context.programs[0].ranks.len(), size as usize);
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    assert_eq!(setting.machines[0].kernel, kernel.trim());
-    assert_eq!(*setting.machines[0].name, *snapshot.ranks[0].host);
-    assert!(setting.vitals.iter().map(|it| it.rank.0).eq(0..size));
+    assert_eq!(context.machines[0].kernel, kernel.trim());
+    assert_eq!(*context.machines[0].name, *snapshot.ranks[0].host);
+    assert!(context.vitals.iter().map(|it| it.rank.0).eq(0..size));
     assert!(
-        setting
+        context
             .vitals
             .iter()
             .all(|it| 0 < it.resident_kib && it.resident_kib < it.virtual_kib)
     );
 
-    let module = setting.modules.iter().find(|it| it.path == path).unwrap();
+    let module = context.modules.iter().find(|it| it.path == path).unwrap();
     let notes = Outcome::of(limited("readelf").arg("-n").arg(path)).success();
     assert_mentions(
         &notes,
@@ -39,7 +39,7 @@ fn assert_describes(snapshot: &Snapshot, program: &Program, size: u32) {
     );
 
     let line = program.line_of("MPI_Recv(");
-    let excerpt = setting
+    let excerpt = context
         .source_at(program.source.to_str().unwrap(), line)
         .unwrap();
     assert_mentions(
@@ -95,5 +95,5 @@ fn source_that_changed_since_the_build_is_left_out() {
         1,
     );
     fs::write(&source, "\n".repeat(99)).unwrap();
-    assert_eq!(stacks_of(&job).setting.sources, []);
+    assert_eq!(stacks_of(&job).context.sources, []);
 }
