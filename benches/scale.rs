@@ -1,11 +1,12 @@
-//! Merges, analyses and renders generated jobs of 1,048,576 ranks. See `docs/contributing/benchmarks.md`.
+//! Merges, analyses and renders generated jobs of 1,048,576 ranks. The method is in
+//! `docs/contributing/benchmarks.md`.
 
 use std::io::{self, BufWriter, Write};
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
 use analyzers::VerdictKind;
-use mpiwhy::formats::{Options, Subject, text};
+use mpiwhy::formats::{DiagnosisFormat, Options, Subject, text};
 use mpiwhy::report::Report;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -86,14 +87,16 @@ fn measure(job: HungJob) -> Figures {
     });
     figures.report_bytes = figures.stage("JSON", || {
         let mut out = BufWriter::new(ByteCount(0));
-        mpiwhy::formats::json::write(Subject::Job(&report), &Options::default(), &mut out).unwrap();
+        let written =
+            DiagnosisFormat::Json.write(Subject::Job(&report), &Options::default(), &mut out);
+        written.unwrap();
         out.flush().unwrap();
         out.get_ref().0
     });
     figures.peak_mib = getrusage(UsageWho::RUSAGE_SELF).unwrap().max_rss() / 1024;
 
     let (culprits, cause) = job.answer();
-    let (verdict, text) = (&report.verdict, &figures.text);
+    let (verdict, text) = (&report.diagnosis, &figures.text);
     assert_eq!(verdict.kind, VerdictKind::Deadlock, "{text}");
     assert_eq!(verdict.culprits, culprits, "{text}");
     assert_eq!(verdict.victims.len() + culprits.len(), job.size() as usize);

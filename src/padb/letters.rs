@@ -54,7 +54,7 @@ fn tick(rank: u32) -> char {
 
 fn letter(state: &RankState) -> char {
     let queued = one_rank::queued(state);
-    let has = |direction| queued.iter().any(|entry| entry.direction == direction);
+    let has = |direction| queued.iter().any(|(entry, _)| entry.direction == direction);
     let receives = has(Direction::Receive) || has(Direction::Probe);
     let call = state.threads.iter().find_map(|it| it.activity.call());
     match (has(Direction::Unreceived), has(Direction::Send), receives) {

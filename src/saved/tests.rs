@@ -37,7 +37,7 @@ fn how_the_text_was_saved_makes_no_difference() {
         extended.to_string().into(),
     ] {
         let saved = parse(&bytes).unwrap();
-        assert_eq!(json!(Json::of(&saved.report().unwrap())), document());
+        assert_eq!(json!(Json::of(saved.report().unwrap())), document());
     }
 }
 
