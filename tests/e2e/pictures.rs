@@ -5,6 +5,7 @@ mod browser;
 use std::fs::{self, File};
 use std::path::Path;
 
+use mpiwhy::formats::{DiagnosisFormat, Subject};
 use quick_junit::TestCaseStatus;
 use serde_json::Value;
 
@@ -184,12 +185,8 @@ fn ten_thousand_ranks_are_all_there(browser: &mut Browser, page: &Path) {
         lines: vec!["if (rank < last)".into(), "\tpass(\"<b>\");".into()],
     });
     let (report, options) = (mpiwhy::report::Report::new(snapshot), Default::default());
-    mpiwhy::formats::html::write(
-        mpiwhy::formats::Subject::Job(&report),
-        &options,
-        &mut File::create(page).unwrap(),
-    )
-    .unwrap();
+    let mut file = File::create(page).unwrap();
+    (DiagnosisFormat::Html.write(Subject::Job(&report), &options, &mut file)).unwrap();
     assert!(fs::metadata(page).unwrap().len() < 1_500_000);
     browser.open(page);
     assert_eq!(browser.count("#map .cell"), 10_000);
