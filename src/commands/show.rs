@@ -130,7 +130,7 @@ impl View<'_> {
             }
             (Html, Saved::SingleSample(_)) => html::plain_text(&text(), out),
             (Json, Saved::SingleSample(sample)) => write_json(sample, out),
-            (_, Saved::SingleSample(_)) => Err(io::ErrorKind::Unsupported.into()),
+            (_, Saved::SingleSample(_)) => Err(io::Error::other("this format needs a verdict")),
             (_, Saved::Diagnosis(report)) => format.write(Subject::Job(report), &self.options, out),
             (_, Saved::Run(outcome)) => format.write(Subject::Run(outcome), &self.options, out),
         }

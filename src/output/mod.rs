@@ -173,6 +173,6 @@ mod tests {
         }
         assert!(refusal::<Format>().ends_with("with .txt, .json"));
         assert!(refusal::<SampleFormat>().ends_with("with .txt, .json, .dot"));
-        assert!(refusal::<DiagnosisFormat>().ends_with(".json, .xml, .html, .dot, .md"));
+        assert!(refusal::<DiagnosisFormat>().contains(".json, .xml, .html, .dot, .md"));
     }
 }

@@ -53,6 +53,12 @@ impl Inspector {
         self.job = job;
     }
 
+    /// Whether the last inspection found ranks that had only just started. It says so once.
+    pub fn take_late_ranks(&mut self) -> bool {
+        let later = self.session.local().filter(|it| it.ranks != self.job.ranks);
+        later.map(|it| self.job.clone_from(it)).is_some()
+    }
+
     /// Whether the whole job has been paused, as by Ctrl-Z. One paused rank is a fault.
     pub fn is_paused(&self) -> bool {
         self.job.launcher_pid().is_some_and(is_paused)
@@ -155,4 +161,42 @@ fn recorder_gap(snapshot: &Snapshot) -> Option<Gap> {
 pub(super) fn between_inspections(action: impl FnOnce()) {
     let _alone = INSPECTING.write().unwrap_or_else(PoisonError::into_inner);
     action();
+}
+
+#[cfg(test)]
+mod tests {
+    use testkit::{Job, Launch};
+
+    use super::*;
+
+    fn two_ranks() -> (Job, FoundJob) {
+        let script = r#"ln -s /bin/sh mpiwhy-mpiexec && exec ./mpiwhy-mpiexec -c '
+            for rank in 0 1; do MPIWHY_RANK=$rank MPIWHY_SIZE=2 sleep 100 & done; wait'"#;
+        let job = Launch::script(script).start();
+        let found = job.wait_for(|| match discovery::find(Some(job.pid())) {
+            Ok(found) if found.ranks.len() == 2 => Ok(found),
+            other => Err(format!("{other:?}")),
+        });
+        (job, found)
+    }
+
+    #[test]
+    fn a_rank_that_an_inspection_finds_is_news_once() {
+        let (_job, mut early) = two_ranks();
+        early.ranks.pop();
+        let mut inspector = Inspector::new(early, &Settings::default());
+        assert_eq!(inspector.inspect().unwrap().snapshot.ranks.len(), 2);
+        assert!(inspector.take_late_ranks());
+        assert!(!inspector.take_late_ranks());
+    }
+
+    #[test]
+    fn the_job_around_a_launcher_is_not_taken_for_its_own() {
+        let (_job, mut inner) = two_ranks();
+        inner.launcher.as_mut().unwrap().pid = inner.ranks[0].pid;
+        inner.ranks.clear();
+        let mut inspector = Inspector::new(inner, &Settings::default());
+        assert_eq!(inspector.inspect().unwrap().snapshot.ranks, []);
+        assert!(!inspector.take_late_ranks());
+    }
 }

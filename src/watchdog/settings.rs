@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::formats::Options;
 use crate::job::HostArgs;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Settings {
     /// The program, then its arguments.
     pub command: Vec<OsString>,

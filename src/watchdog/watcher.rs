@@ -221,7 +221,8 @@ impl Watcher {
         let now = call_sites(&report);
         let went_on = self.call_sites.as_ref().is_some_and(|then| *then != now);
         self.call_sites = Some(now);
-        let moved = went_on || !report.diagnosis.moving.is_empty();
+        let moved =
+            self.inspector.take_late_ranks() || went_on || !report.diagnosis.moving.is_empty();
         if moved {
             self.report_recovery();
         }

@@ -76,6 +76,11 @@ impl Session {
         self.local = local;
     }
 
+    /// The job's part on this host, with any ranks that an inspection has found since.
+    pub fn local(&self) -> Option<&FoundJob> {
+        self.local.as_ref()
+    }
+
     pub fn knows_other_hosts(&self) -> bool {
         self.agents.is_some()
     }
@@ -140,7 +145,9 @@ impl Session {
     fn with_late_ranks(&self, is_starting: bool) -> Option<FoundJob> {
         let job = self.local.as_ref();
         let job = job.filter(|job| is_starting || !job.is_all_here())?;
-        let later = discovery::find(Some(job.launcher_pid()?)).ok()?;
+        let later = discovery::find(Some(job.launcher_pid()?)).ok();
+        // A launcher without ranks may itself be a rank of another job.
+        let later = later.filter(|it| it.launcher_pid() == job.launcher_pid())?;
         let has_grown = later.ranks.len() > job.ranks.len();
         (has_grown || (is_starting && later.ranks != job.ranks)).then_some(later)
     }

@@ -122,7 +122,7 @@ pub fn of(name: &str) -> Properties {
     static BY_NAME: LazyLock<ByName> = LazyLock::new(|| every_form().collect());
     match BY_NAME.get(plain(name)) {
         Some(&found) => found,
-        // Redaction must know every call that takes a file, listed or not.
+        // Any call on a file may wait for the file system, listed or not.
         None if name.starts_with("MPI_File_") => Properties {
             scope: Scope::File,
             flags: table::FILE_IO,
