@@ -64,7 +64,7 @@ class Crate:
         self.code: dict[Module, str] = {}
         for file in sorted(root.rglob("*.rs")):
             parts = file.relative_to(root).with_suffix("").parts
-            if not {"tests", "every_field"} & set(parts) and parts != ("main",):
+            if "tests" not in parts and parts != ("main",):
                 self.code[parts[:-1] if parts[-1] in ("mod", "lib") else parts] = (
                     code_of(file)
                 )

@@ -9,8 +9,7 @@ use anyhow::Context;
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
-use crate::formats::DiagnosisFormat;
-use crate::formats::github;
+use crate::formats::{DiagnosisFormat, github};
 use crate::secrets;
 use crate::status::UsageError;
 use file::Destination;
@@ -173,6 +172,6 @@ mod tests {
         }
         assert!(refusal::<Format>().ends_with("with .txt, .json"));
         assert!(refusal::<SampleFormat>().ends_with("with .txt, .json, .dot"));
-        assert!(refusal::<DiagnosisFormat>().contains(".json, .xml, .html, .dot, .md"));
+        assert!(refusal::<DiagnosisFormat>().ends_with(".json, .xml, .html, .dot, .md"));
     }
 }

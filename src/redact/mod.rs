@@ -1,7 +1,7 @@
 //! Takes out of a report whatever tells where, by whom and on what data a job was run.
 //!
 //! Only snapshots and commands are rewritten; every sentence is then worded afresh from them. A new
-//! text field, however deep, fails the tests in `saved::every_field` unless it is dropped or listed as safe.
+//! text field, however deep, fails `saved::tests::every_field` unless it is dropped or listed as safe.
 
 mod aliases;
 mod communicators;

@@ -1,7 +1,5 @@
 //! Reports that were saved as JSON, in each of the forms that the commands write.
 
-#[cfg(test)]
-mod every_field;
 mod limits;
 pub mod movement;
 mod read;

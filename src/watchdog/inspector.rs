@@ -56,7 +56,10 @@ impl Inspector {
     /// Whether the last inspection found ranks that had only just started. It says so once.
     pub fn take_late_ranks(&mut self) -> bool {
         let later = self.session.local().filter(|it| it.ranks != self.job.ranks);
-        later.map(|it| self.job.clone_from(it)).is_some()
+        if let Some(later) = later {
+            self.job.clone_from(later);
+        }
+        later.is_some()
     }
 
     /// Whether the whole job has been paused, as by Ctrl-Z. One paused rank is a fault.

@@ -7,7 +7,8 @@ use std::time::Duration;
 use crate::formats::Options;
 use crate::job::HostArgs;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
+#[cfg_attr(test, derive(Default))]
 pub(crate) struct Settings {
     /// The program, then its arguments.
     pub command: Vec<OsString>,

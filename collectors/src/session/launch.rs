@@ -52,12 +52,12 @@ pub(super) fn add_if_starting(
         }
     }
     snapshot.launch = Some(launch);
-    adopt_setting(&mut snapshot.context, sampled.context);
+    adopt_context(&mut snapshot.context, sampled.context);
     Ok(())
 }
 
 /// Takes from the launcher's side what no rank has told.
-fn adopt_setting(context: &mut JobContext, launchers: JobContext) {
+fn adopt_context(context: &mut JobContext, launchers: JobContext) {
     context.sampled_at = context.sampled_at.take().or(launchers.sampled_at);
     context.started_at = context.started_at.take().or(launchers.started_at);
     if context.machines.is_empty() {

@@ -4,8 +4,7 @@ use std::fs;
 use std::io::sink;
 
 use fastrand::Rng;
-use mpiwhy::formats::Options;
-use mpiwhy::formats::{DiagnosisFormat, Subject};
+use mpiwhy::formats::{DiagnosisFormat, Options, Subject};
 use mpiwhy::report::Report;
 use mpiwhy::status::UsageError;
 use snapshot::Snapshot;

@@ -1,12 +1,13 @@
 //! Reading and comparing reports of sketched jobs.
 
+mod every_field;
+
 use serde_json::{Value, json};
 
 use super::movement::{Aspect, compare};
 use super::read::parse;
 use crate::formats::json::Report as Json;
-use crate::formats::{DiagnosisFormat, Subject};
-use crate::formats::{Options, text::page::colourless};
+use crate::formats::{DiagnosisFormat, Options, Subject, text::page::colourless};
 use crate::report::Report;
 use testkit::sketch::sketch;
 
