@@ -1,10 +1,12 @@
 //! Where each family of builds keeps its fields. A number is an offset in bytes unless its name
-//! says otherwise. To support another family, add a file to `layouts/` and to [`FAMILIES`].
+//! says otherwise. To support another family, add a file to `layouts/` and to [`FAMILIES`]. Builds
+//! that differ from their family in a few values are among its `variants`, which list only those.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
+use toml::{Table, Value};
 
 use crate::mpi::layouts::{offsets, parse};
 
@@ -13,15 +15,48 @@ const FAMILIES: [&str; 2] = [
     include_str!("layouts/5.0.toml"),
 ];
 
-pub static LAYOUTS: LazyLock<[Layout; FAMILIES.len()]> = LazyLock::new(|| FAMILIES.map(parse));
+/// The first that fits applies, so each family comes after its variants.
+pub static LAYOUTS: LazyLock<Vec<Layout>> =
+    LazyLock::new(|| FAMILIES.into_iter().flat_map(with_variants).collect());
+
+fn with_variants(text: &str) -> impl Iterator<Item = Layout> {
+    #[derive(Deserialize)]
+    struct Family {
+        #[serde(default)]
+        variants: Vec<Table>,
+        #[serde(flatten)]
+        common: Table,
+    }
+    let Family { variants, common } = parse(text);
+    variants
+        .into_iter()
+        .chain([Table::new()])
+        .map(move |changes| {
+            let mut table = common.clone();
+            overwrite(&mut table, changes);
+            table.try_into().expect("the tests parse each file")
+        })
+}
+
+fn overwrite(table: &mut Table, changes: Table) {
+    for (key, new) in changes {
+        match (&mut table[&key], new) {
+            (Value::Table(inner), Value::Table(changes)) => overwrite(inner, changes),
+            (old, new) => *old = new,
+        }
+    }
+}
 
 #[derive(Deserialize)]
 pub struct Layout {
     pub version_prefix: String,
-    /// Nonblocking collectives count their tags down from here, on each communicator.
+    /// Nonblocking collectives count their tags down from here, on each communicator. Late releases
+    /// start a little lower and give the tags between to `MPI_Dist_graph_create`, whose tags in
+    /// earlier releases are within this range too. So the earliest release's value serves all.
     pub first_nonblocking_tag: i32,
     pub last_nonblocking_tag: i32,
-    /// What the target's own class descriptors must say for the rest to be trusted.
+    /// What the target's own class descriptors must say for the rest to be trusted. Those that
+    /// vary with the networks and GPUs that a build supports are left out, and read where needed.
     pub class_sizes: BTreeMap<String, u64>,
     pub list: List,
     pub pointer_array: PointerArray,
@@ -56,8 +91,8 @@ offsets! {
     FreeList { allocated, per_chunk, item_size, alignment, item_class, chunks, chunk_header }
     /// `ompi_group_t`.
     Group { count, processes }
-    /// `ompi_proc_t`.
-    Process { job, rank }
+    /// `ompi_proc_t`, which starts with an `opal_proc_t` and ends with `padding` bytes.
+    Process { job, rank, padding }
     /// `ompi_win_t`.
     Window { name, group, module }
     /// `ompi_file_t`.

@@ -36,6 +36,10 @@ impl Class {
 
 /// The layout whose version and class sizes are the target's.
 pub fn layout_of(target: &Target<'_>, version: &str) -> Option<&'static Layout> {
+    // Fields still moved in the previews of a family's first release.
+    if version.contains(".0a") || version.contains(".0rc") {
+        return None;
+    }
     let size_in_target = |name: &str| {
         let class = target.address_of(&format!("{name}_class"))?;
         Class(class).size(target.memory).ok()

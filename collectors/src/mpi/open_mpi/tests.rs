@@ -119,6 +119,7 @@ impl Process {
         for (name, &size) in &layout.class_sizes {
             process.class(name, size, Address(0));
         }
+        process.class("ompi_proc_t", 128, process.places["opal_proc_t_class"]);
         process.text(
             "ompi_version_string",
             &format!("{}9", layout.version_prefix),
@@ -135,7 +136,7 @@ impl Process {
 
     fn add_world(&mut self, layout: &Layout) -> Address {
         let group = self.object("", "ompi_group_t");
-        let members = [0, 1].map(|_| self.object("", "ompi_proc_t"));
+        let members = ["process 0", "process 1"].map(|name| self.object(name, "ompi_proc_t"));
         let members = self.array(&members);
         self.set_int(group + layout.group.count, 2);
         self.set(group + layout.group.processes, members);
@@ -198,13 +199,16 @@ impl Process {
         self.set(world + layout.communicator.pml, queues.0);
     }
 
-    fn try_reading(&self) -> Result<Reading, Missing> {
-        let reader = open(&Target {
+    fn target(&self) -> Target<'_> {
+        Target {
             world_size: 4,
             memory: self,
             symbols: self,
-        })
-        .unwrap()?;
+        }
+    }
+
+    fn try_reading(&self) -> Result<Reading, Missing> {
+        let reader = open(&self.target()).unwrap()?;
         let sync = self.places["sync"];
         let frame = FrameView {
             symbol: Some("ompi_request_default_wait_all"),
@@ -282,6 +286,86 @@ fn an_unknown_version_or_size_gives_no_communicators() {
     assert_gap("unknown way", 0, |process, _| {
         process.set(process.places["ompi_communicator_t_class"] + 56, 376);
     });
+}
+
+/// The layout for a build of `version` whose classes are its family's, but for `sizes`.
+fn layout_for(version: &str, sizes: &[(&str, u64)]) -> Option<&'static Layout> {
+    let family = LAYOUTS
+        .iter()
+        .rfind(|it| it.version_prefix[..1] == version[..1]);
+    let mut process = Process::new(family.unwrap());
+    for &(class, size) in sizes {
+        process.set(process.places[&format!("{class}_class")] + 56, size);
+    }
+    layout_of(&process.target(), version)
+}
+
+#[test]
+fn the_communicators_size_tells_where_its_later_fields_are() {
+    let fields = |version, size| {
+        let at = &layout_for(version, &[("ompi_communicator_t", size)])?.communicator;
+        Some((at.my_rank, at.local_group, at.pml))
+    };
+    assert_eq!(fields("5.0.3", 368), Some((220, 248, 312)));
+    assert_eq!(fields("5.0.3", 344), Some((220, 248, 312)));
+    assert_eq!(fields("5.0.8amzn1", 384), Some((220, 264, 328)));
+    assert_eq!(fields("5.0.8", 352), Some((220, 256, 320)));
+    assert_eq!(fields("4.1.7rc1", 352), Some((228, 248, 328)));
+    assert_eq!(fields("5.0.3", 360), None);
+    assert_eq!(fields("4.1.6", 368), None);
+    assert_eq!(fields("4.0.5", 344), None);
+    assert_eq!(fields("5.0.0rc2", 368), None);
+    assert_eq!(fields("5.0.0a1", 368), None);
+}
+
+#[test]
+fn a_size_that_a_larger_lock_explains_is_refused() {
+    let sizes = [("ompi_communicator_t", 368 + 16), ("ompi_win_t", 288 + 16)];
+    assert!(layout_for("5.0.3", &sizes).is_none());
+}
+
+#[test]
+fn a_process_may_have_any_number_of_endpoints() {
+    for version in ["4.1.6", "5.0.8"] {
+        for size in [96, 112, 128] {
+            assert!(layout_for(version, &[("ompi_proc_t", size)]).is_some());
+        }
+        assert!(layout_for(version, &[("opal_proc_t", 80)]).is_none());
+    }
+}
+
+#[test]
+fn an_endpoint_is_found_in_any_slot_but_not_in_the_padding() {
+    for (layout, slots) in itertools::iproduct!(LAYOUTS.iter(), 1..=5) {
+        let mut process = Process::new(layout);
+        let end = layout.ucx.endpoints + 8 * slots;
+        let class = process.places["ompi_proc_t_class"];
+        process.set(class + 56, end + layout.process.padding);
+        let peer = process.places["process 1"];
+        process.set(peer + end - 8, 0xe1);
+        process.set(peer + end, 0xe0);
+        let objects = Objects::new(&process, layout);
+        let globals = Globals::find(&process.target()).unwrap();
+        let comms = Communicators::copy(&objects, &globals).unwrap();
+        let found = ucx::endpoints(&objects, &comms, CommId(0)).unwrap();
+        assert_eq!(found, HashMap::from([(Address(0xe1), 1)]));
+    }
+}
+
+#[test]
+fn a_release_with_offsets_of_its_own_is_preferred_to_its_family() {
+    let low_pair = |version| layout_for(version, &[]).unwrap().han.low_pair;
+    assert_eq!(["4.1.0", "4.1.1", "4.1.10"].map(low_pair), [8, 16, 16]);
+}
+
+#[test]
+fn the_first_nonblocking_tag_of_each_release_is_known() {
+    for (version, last_blocking, firsts) in [("4.1.9", -26, [-27, -29]), ("5.0.9", -31, [-33, -34])]
+    {
+        let layout = layout_for(version, &[]).unwrap();
+        assert!(firsts.iter().all(|&tag| layout.is_nonblocking_tag(tag)));
+        assert!(!layout.is_nonblocking_tag(last_blocking));
+    }
 }
 
 #[test]

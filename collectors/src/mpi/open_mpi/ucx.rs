@@ -249,17 +249,19 @@ impl<'a> Decoder<'a> {
 }
 
 /// A process keeps an endpoint for each layer that talks to it, in an order that the build decides.
-fn endpoints(
+/// The padding after them is never cleared, and may hold a stale pointer to another's endpoint.
+pub fn endpoints(
     objects: &Objects<'_>,
     comms: &Communicators,
     comm: CommId,
 ) -> Result<HashMap<Address, i32>, Missing> {
-    let at = objects.layout.ucx.endpoints;
+    let (at, padding) = (objects.layout.ucx.endpoints, objects.layout.process.padding);
     let mut ranks = HashMap::new();
     for (rank, process) in (0..).zip(comms.remote_processes(objects, comm)?) {
         // An odd entry is the name of a process that was never contacted.
         let size = (process.0 & 1 == 0).then(|| objects.size_as(process, "ompi_proc_t"));
-        let words = objects.words(process + at, size.flatten().unwrap_or(0).saturating_sub(at));
+        let bytes = (size.flatten().unwrap_or(0)).saturating_sub(at + padding);
+        let words = objects.words(process + at, bytes);
         ranks.extend(words.filter(|it| !it.is_null()).map(|it| (it, rank)));
     }
     Ok(ranks)
