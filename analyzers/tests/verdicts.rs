@@ -355,6 +355,43 @@ fn a_cycle_through_an_unknown_peer_gets_no_cause() {
 }
 
 #[test]
+fn with_too_little_read_only_ranks_that_stand_out_are_blamed() {
+    for (job, culprits) in [
+        // The waits that were read end at a few.
+        ("0-2: Barrier | 3: Recv ?", "3"),
+        ("0-2: Recv from 3 | 3: Recv ?", "3"),
+        ("0,3: Waitall ? | 1-2: Allreduce", "0,3"),
+        ("0: Recv from 1 | 1: Recv ?", "1"),
+        // They end in the crowd.
+        ("0,2-3: Barrier ? | 1: Allreduce", "1"),
+        ("0: Recv from 1 | 1-3: Barrier ?", "0"),
+        ("0: Recv from ? | 1-3: Barrier ?", "0"),
+        ("0-2: Recv from ?; unsettled | 3: Barrier", "3"),
+        // None was read.
+        ("0-2: Barrier ? | 3-5: Bcast ? | 6: Recv ?", "6"),
+    ] {
+        check(job, &format!("Stalled [{culprits}] unreadable"));
+    }
+    check("0-3: Recv from ? | 4: computing", "Stalled [4] outside_mpi");
+}
+
+#[test]
+fn with_too_little_read_and_no_rank_standing_out_none_is_blamed() {
+    for job in [
+        "0-3: Allreduce ?",
+        "0-3: Recv from ?; unsettled",
+        "0-1: Barrier ? | 2-3: Bcast ?",
+        "0: Recv ? | 1: Send ?",
+        "0-1: Recv from +2 | 2-3: Barrier ?",
+        "0-1,3-5: Allreduce ? | 2: Allreduce",
+        "0: Recv from 1 | 1-3: Recv ?",
+        "0-2: Barrier ? | 3-4: Bcast ? | 5-6: Recv ?",
+    ] {
+        check(job, "Stalled [] unreadable");
+    }
+}
+
+#[test]
 fn long_chains_and_wide_collectives_need_no_deep_recursion() {
     check(
         "0-19999: Send to +1",

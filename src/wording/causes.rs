@@ -1,8 +1,9 @@
 //! Each likely cause in words, with its usual fix. A new cause needs an arm in `advice`.
 
 use analyzers::Cause;
-use snapshot::Rank;
+use snapshot::{Rank, RankSet};
 
+use super::grammar::capitalized;
 use super::messages::head_to_head;
 use super::network::LIBRARY_FIX;
 use super::sentences::Sentences;
@@ -76,15 +77,29 @@ impl Sentences<'_> {
                 CRASH_FIX,
             ),
             Cause::Unreadable(ranks) if let Some(advice) = self.unread_lock(ranks) => advice,
-            Cause::Unreadable(ranks) => (
-                format!(
-                    "unknown, as we could not read what the calls wait for: {}.",
-                    self.roster(ranks)
-                ),
-                "Compare the call sites above, starting with the smallest group.",
-            ),
+            Cause::Unreadable(ranks) => self.unreadable(ranks),
             Cause::Launch { in_init, awaited } => self.launch(in_init, awaited),
             Cause::UnprovedCycle(why) => self.unproved(*why),
+        }
+    }
+
+    fn unreadable(&self, ranks: &RankSet) -> Advice {
+        let (culprits, roster) = (&self.diagnosis.culprits, self.roster(ranks));
+        let unknown = format!("unknown, as we could not read what the calls wait for: {roster}.");
+        let compare = "Compare the call sites above, starting with the smallest group.";
+        if culprits.is_empty() {
+            let fix = "Compare the call sites above, or start the job with `mpiwhy run`, which \
+                       records what each call waits for.";
+            (unknown + " No rank stands out.", fix)
+        } else if culprits == ranks {
+            (unknown, compare)
+        } else {
+            let stand = self.names.subject(culprits, "stands", "stand");
+            let odd = capitalized(&stand);
+            (
+                format!("{unknown} {odd} out only by being in another call."),
+                compare,
+            )
         }
     }
 

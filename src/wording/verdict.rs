@@ -68,7 +68,15 @@ impl Sentences<'_> {
         let (culprits, victims) = (&self.diagnosis.culprits, &self.diagnosis.victims);
         let caveat = "Nothing moved while we watched, but the job may only be slow.";
         let Some(first) = culprits.first() else {
-            return format!("no rank is waiting in MPI. {caveat}");
+            return match &self.diagnosis.causes[..] {
+                causes if causes.iter().any(|it| matches!(it, Cause::Unreadable(_))) => {
+                    let wait = self.names.subject(victims, "waits", "wait");
+                    format!(
+                        "{wait}, and too little could be read to tell who is to blame. {caveat}"
+                    )
+                }
+                _ => format!("no rank is waiting in MPI. {caveat}"),
+            };
         };
         let (named, are) = (self.listed(culprits), agree(culprits, "is", "are"));
         let causes = &self.diagnosis.causes;
@@ -100,7 +108,10 @@ impl Sentences<'_> {
             [Cause::Polling(_)] => "poll and get no answer".into(),
             [Cause::Ended(_)] => "have ended".into(),
             [Cause::Stopped(_)] => "are stopped by a signal".into(),
-            [Cause::Unreadable(_)] => "are in MPI calls that could not be read".into(),
+            [Cause::Unreadable(ranks)] if ranks == culprits => {
+                "are in MPI calls that could not be read".into()
+            }
+            [Cause::Unreadable(_)] => "are in other calls than the rest".into(),
             _ => "are where the waits end".into(),
         };
         let is_outside = |group: &Group| {

@@ -71,7 +71,8 @@ pub enum Cause {
     Ended(RankSet),
     Stopped(RankSet),
     Unseen(RankSet),
-    /// The ranks are in calls of which too little could be read.
+    /// The ranks are in calls of which too little could be read. They need not be the culprits,
+    /// and there may be none.
     Unreadable(RankSet),
     /// The job has not finished starting. `awaited` have not reached `MPI_Init`.
     Launch {

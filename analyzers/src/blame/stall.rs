@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use petgraph::graph::NodeIndex;
 use petgraph::visit::{Dfs, EdgeFiltered, Visitable};
-use snapshot::{Condition, Peer, Rank, RankSet, RankState, Role, Snapshot, Thread};
+use snapshot::{Condition, Peer, Rank, RankSet, RankState, Role, Snapshot, Thread, calls};
 
 use super::causes::Cause;
 use super::context::{Context, Cycles};
@@ -55,29 +55,43 @@ pub fn of_stall(cx: &Context) -> Blame {
         waiting: cx.ranks_of(waiters.iter().copied()),
         ..Blame::default()
     };
-    let last = follow_waits(cx, waiters, &mut blame);
+    let (last, on_vague_cycles) = follow_waits(cx, waiters, &mut blame);
     let unread = threads(false, &|it| {
         let is_explained =
             callback(cx.facts.snapshot, it).is_some() || polls(it) || has_crashed(it);
         is_in_a_call(it) && !is_explained
     });
-    blame_last_ranks(cx.facts, last, &cx.ranks_of(unread.into_iter()), &mut blame);
+    let unread = cx.ranks_of(unread.into_iter());
+    blame_last_ranks(cx.facts, last.clone(), &unread, &mut blame);
+    if blame.culprits.is_empty() {
+        let suspects = last.union(&on_vague_cycles);
+        let unread = unread.union(&on_vague_cycles);
+        blame_odd_ones_out(cx.facts.snapshot, suspects, unread, &mut blame);
+    }
     blame
 }
 
 /// Blames the cycles, transfers and collectives that the waits end in. Returns the ranks that the
-/// other waits end at.
-fn follow_waits(cx: &Context, waiters: Vec<NodeIndex>, blame: &mut Blame) -> RankSet {
+/// other waits end at, and those on cycles that need not exist.
+fn follow_waits(cx: &Context, waiters: Vec<NodeIndex>, blame: &mut Blame) -> (RankSet, RankSet) {
     let graph = &cx.proof.graph;
     let leads = &EdgeFiltered::from_fn(graph, |edge| *edge.weight() != Link::Incidental);
     let mut search = Dfs::from_parts(waiters, leads.visit_map());
     while search.next(leads).is_some() {}
     let awaited = search.discovered;
     let (mut last, mut ranks) = (RankSet::new(), RankSet::new());
-    let mut example = None;
+    let (mut on_vague_cycles, mut example) = (RankSet::new(), None);
     for end in ends(graph, |n| awaited[n.index()], |l| l != Link::Incidental) {
         match end {
-            End::Cycles(edges) => blame_unproved_cycles(cx, cx.cycles(edges), blame),
+            End::Cycles(edges) => {
+                let cycles = cx.cycles(edges);
+                if has_unknown_peer(cx, &cycles) {
+                    on_vague_cycles.insert_all(&cycles.ranks);
+                } else {
+                    blame.add_cycles(cx, &cycles);
+                    blame.add_cause(Cause::UnprovedCycle(why_unproved(cx, &cycles)));
+                }
+            }
             End::Leaf(node) => match cx.party(node) {
                 Party::Rank(rank) | Party::Thread(rank, _) => _ = last.insert(*rank),
                 Party::Unseen(ranks) => last.insert_all(ranks),
@@ -96,22 +110,16 @@ fn follow_waits(cx: &Context, waiters: Vec<NodeIndex>, blame: &mut Blame) -> Ran
     if let Some(example) = example {
         blame.add_ranks(ranks, |ranks| Cause::UnfinishedTransfer { ranks, example });
     }
-    last
+    (last, on_vague_cycles)
 }
 
-fn blame_unproved_cycles(cx: &Context, cycles: Cycles, blame: &mut Blame) {
-    // An unknown peer stands for every member, so such a cycle need not exist.
-    let has_unknown_peer = cx.threads_on(&cycles).any(|(state, thread)| {
+/// An unknown peer stands for every member, so a cycle through one need not exist.
+fn has_unknown_peer(cx: &Context, cycles: &Cycles) -> bool {
+    cx.threads_on(cycles).any(|(state, thread)| {
         let awaited = Awaited::by(state, thread);
         let mut envelopes = awaited.requests().filter_map(|it| it.operation.envelope());
         envelopes.any(|envelope| envelope.peer == Peer::Unknown)
-    });
-    if has_unknown_peer {
-        blame.add_ranks(cycles.ranks, Cause::Unreadable);
-    } else {
-        blame.add_cycles(cx, &cycles);
-        blame.add_cause(Cause::UnprovedCycle(why_unproved(cx, &cycles)));
-    }
+    })
 }
 
 /// A call that could not be read may wait for anyone, most likely for a rank outside MPI. `unread`
@@ -145,21 +153,47 @@ fn blame_last_ranks(facts: Facts, mut last: RankSet, unread: &RankSet, blame: &m
     blame.add_ranks(outside.difference(&facts.seen), Cause::Unseen);
     blame.add_ranks(running.difference(&polling), Cause::OutsideMpi);
     blame.add_ranks(polling, Cause::Polling);
-    if blame.culprits.is_empty() {
-        let suspects = if last.is_empty() { unread } else { &last };
-        blame.add_ranks(odd_ones_out(snapshot, suspects), Cause::Unreadable);
-    }
 }
 
-/// Leaves out the ranks in the call that most of `ranks` are in, unless all are in it.
-fn odd_ones_out(snapshot: &Snapshot, ranks: &RankSet) -> RankSet {
-    let call_of = |rank: Rank| {
+/// With nothing else to go on, blames the ranks that stand out from the largest groups, if any do.
+/// Too little was read of the calls of `unread`, and the waits that were read end at `suspects`.
+fn blame_odd_ones_out(snapshot: &Snapshot, suspects: RankSet, unread: RankSet, blame: &mut Blame) {
+    let suspects = if suspects.is_empty() {
+        &unread
+    } else {
+        &suspects
+    };
+    if suspects.is_empty() {
+        return;
+    }
+    let name_of = |rank: Rank| {
         let mut threads = snapshot.rank(rank)?.threads.iter();
         threads.find_map(|thread| Some(thread.activity.call()?.name.as_str()))
     };
-    let mut counts = ranks.iter().map(call_of).counts().into_iter();
-    match counts.find(|&(_, count)| 2 * count > ranks.len() && count < ranks.len()) {
-        Some((usual, _)) => ranks.iter().filter(|&r| call_of(r) != usual).collect(),
-        None => ranks.clone(),
+    let group_of = |rank| (name_of(rank), unread.contains(rank));
+    let sizes = blame.waiting.iter().map(group_of).counts().into_iter();
+    let largest = sizes.max_set_by_key(|&((name, is_unread), size)| {
+        // Of equal groups, those that most likely just wait for the others count as the larger.
+        let is_collective = name.is_some_and(|it| calls::of(it).collective_scope().is_some());
+        (size, !is_unread || (is_collective && size > 1))
+    });
+    let usual = || largest.iter().map(|&(group, _)| group);
+
+    let odd_suspects = suspects
+        .iter()
+        .filter(|&rank| !usual().contains(&group_of(rank)));
+    let mut odd: RankSet = odd_suspects.collect();
+    if odd.is_empty() {
+        let in_other_call = |&rank: &Rank| usual().all(|(name, _)| name != name_of(rank));
+        odd = blame.waiting.iter().filter(in_other_call).collect();
     }
+    if 2 * odd.len() <= blame.waiting.len() {
+        blame.culprits = odd;
+    }
+    let cited = blame.culprits.intersection(&unread);
+    blame.add_cause(Cause::Unreadable(if cited.is_empty() {
+        unread
+    } else {
+        cited
+    }));
 }

@@ -299,3 +299,23 @@ fn a_host_that_does_not_answer_is_the_answer() {
         assert!(text.contains(phrase), "{text}");
     }
 }
+
+#[test]
+fn a_stall_without_culprits_says_that_too_little_was_read() {
+    let text = unwrapped_diagnosis(sketch("0-3: Allreduce ?"));
+    let summary = "ranks 0-3 wait, and too little could be read to tell who is to blame.";
+    assert!(text.contains(summary), "{text}");
+    assert!(text.contains("No rank stands out."), "{text}");
+}
+
+#[test]
+fn a_culprit_whose_call_was_read_is_not_called_unread() {
+    let text = unwrapped_diagnosis(sketch("0-2: Barrier ?\n3-4: Allreduce"));
+    for part in [
+        "ranks 3 and 4 are in other calls than the rest",
+        "the calls wait for: ranks 0-2 are in MPI_Barrier",
+        "Ranks 3-4 stand out only by being in another call.",
+    ] {
+        assert!(text.contains(part), "{text}");
+    }
+}

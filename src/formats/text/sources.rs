@@ -1,4 +1,4 @@
-//! The source around the culprits' calls.
+//! The source around the culprits' calls or, if there are none, around those that wait.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -20,9 +20,13 @@ const LINES_AROUND: u32 = 2;
 pub fn sources(report: &Report, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     let names = Names::new(&report.snapshot, options.full);
     let wants_all = options.full || report.shown.is_some();
+    let wanted = match report.diagnosis.culprits.is_empty() {
+        true => Standing::Victim,
+        false => Standing::Culprit,
+    };
     let groups = report.diagnosis.groups.iter();
     let mut sites = HashMap::<_, RankSet>::new();
-    for group in groups.filter(|it| wants_all || it.standing == Standing::Culprit) {
+    for group in groups.filter(|it| wants_all || it.standing == wanted) {
         let place = group.path.last();
         if let Some(site) = place.and_then(|it| it.file.as_deref().zip(it.line)) {
             sites.entry(site).or_default().insert_all(&group.ranks);
