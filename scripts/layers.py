@@ -17,6 +17,7 @@ LAYERS = {
     "analyzers/src": ["facts", "proof", "blame", "views"],
     "collectors/src": [
         "arch memory name_patterns binary image",
+        "sandbox",
         "unwind arguments variables mpi python",
         "process permission system_wait context",
         "hosts route launchers slurm discovery",

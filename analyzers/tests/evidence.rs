@@ -145,3 +145,23 @@ fn a_send_to_a_rank_that_freed_the_communicator_binds_if_nothing_holds_its_buffe
     assert_stalled(&job("computing"));
     assert_stalled(&job("Finalize; host far"));
 }
+
+#[test]
+fn rest_makes_up_for_unread_requests_only_if_no_rank_can_go_on() {
+    let pair = "0: Recv from 1; untallied; resting | 1: Recv from 0; untallied; resting";
+    assert_proved(pair);
+    assert_proved(&format!("{pair} | 2: Barrier; resting"));
+    assert_stalled("0: Recv from 1; resting | 1: Recv from 0; incomplete");
+    assert_stalled("0: Recv from 1; resting | 1: Recv from 0; resting; host far");
+    // Its next call may free the buffers that an unread send waits for.
+    assert_stalled(&format!("{pair} | 2: Barrier; resting; multiple; worker"));
+    assert_stalled(&format!("{pair} | 2: Barrier; resting; unsettled"));
+}
+
+#[test]
+fn rest_bends_no_other_rule() {
+    assert_proved("0-1: Send to +1; resting");
+    assert_stalled("0-1: Send to +1; resting; unannounced");
+    assert_stalled("0: Send to 1; resting | 1: Recv from 0; resting");
+    assert_stalled("0-1: Allreduce; resting");
+}

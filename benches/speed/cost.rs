@@ -7,6 +7,8 @@ use snapshot::Observation;
 
 use testkit::{Job, Outcome, assert_mentions, mpiwhy_path};
 
+pub const INTERVAL_MS: f64 = 1e3;
+
 pub struct Cost {
     pub milliseconds: f64,
     pub peak_mib: f64,
@@ -51,6 +53,6 @@ impl Cost {
 pub fn attach(job: &Job) -> Cost {
     let words = ["attach", "--interval", "1s", "--format", "json"];
     let mut cost = Cost::of(&words, job, &["\"deadlock\""]);
-    cost.milliseconds -= 1e3;
+    cost.milliseconds -= INTERVAL_MS;
     cost
 }

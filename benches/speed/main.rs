@@ -4,6 +4,7 @@ mod bare;
 mod cost;
 mod debug_info;
 mod growth;
+mod no_table;
 mod open_mpi;
 
 use std::process::ExitCode;
@@ -43,8 +44,9 @@ impl Ratio {
 type Part = fn() -> Vec<Ratio>;
 
 fn main() -> ExitCode {
-    let parts: [(&str, Part); 3] = [
+    let parts: [(&str, Part); 4] = [
         ("open-mpi", open_mpi::measure),
+        ("no-table", no_table::measure),
         ("growth", growth::measure),
         ("debug-info", debug_info::measure),
     ];

@@ -1,8 +1,9 @@
 //! Everything that touches a live process: discovery, ptrace, unwinding, symbols, and one reader
 //! for each MPI.
 //!
-//! Nothing here writes to a target, runs code in it or loads a library that it names. Target
-//! memory and binaries are untrusted: every walk is bounded, and no input causes a panic.
+//! Nothing here writes to a target, runs code in it or loads a library that it names. A target's
+//! code runs only in a sandbox. Target memory and binaries are untrusted: every walk is bounded,
+//! and no input causes a panic.
 
 mod arch;
 mod arguments;
@@ -21,6 +22,7 @@ mod python;
 pub mod remote;
 pub mod route;
 pub mod sampling;
+mod sandbox;
 pub mod session;
 pub mod slurm;
 mod system_wait;

@@ -53,6 +53,11 @@ pub trait MemoryCopy: Memory + Send {
     /// What is read from now on may be of a later moment.
     fn note_release(&mut self);
 
+    /// Reads what need not be kept.
+    fn read_now(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+        self.read(address, buffer)
+    }
+
     /// Only what was copied before the release.
     fn as_held(&self) -> Box<dyn Memory + '_>;
 }
@@ -60,6 +65,11 @@ pub trait MemoryCopy: Memory + Send {
 pub(crate) trait Symbols {
     /// Where a symbol is, looking in the executable first, since copy relocations move data there.
     fn address_of(&self, name: &str) -> Option<Address>;
+
+    /// The same, past a recorder that defines the symbol too.
+    fn in_library(&self, name: &str) -> Option<Address> {
+        self.address_of(name)
+    }
 }
 
 impl dyn Memory + '_ {

@@ -21,6 +21,10 @@ pub struct MpiState {
     /// acknowledgements, which no request shows, and messages to ranks that are ready for them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub congested: bool,
+    /// Its library had nothing to do at a moment when all ranks of its host were held. A copy of
+    /// the rank ran its waiting loops from there, and neither got on nor touched anything shared.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_rest: bool,
     /// Messages that have arrived and match no receive, oldest first for each source.
     pub unexpected: Option<Vec<Message>>,
     /// Message counts by peer. A peer that is not listed has counts of zero, or counts that

@@ -89,7 +89,8 @@ walk! {
     MpiState {
         Self {
             phase: _, thread_level: _, requests, requests_complete: _, unexpected, tallies,
-            tallied, collectives_entered, history, congested: _, handles_errors: _, may_revoke: _,
+            tallied, collectives_entered, history, congested: _, at_rest: _, handles_errors: _,
+            may_revoke: _,
         } => [requests, unexpected, tallies, tallied, collectives_entered, history]
     }
     (Tid, Wait) { (thread, wait) => [thread, wait] }

@@ -12,7 +12,7 @@ use snapshot::Pid;
 use tempfile::TempDir;
 
 use super::sandbox::{self, Turn};
-use super::{Mpi, Outcome, PATIENCE, Program, Report, Tries, family, mpiwhy_path};
+use super::{Mpi, Outcome, PATIENCE, Program, Report, Tries, family, fixture, mpiwhy_path};
 use super::{assert_reproducible, has_namespaces, is_alive, limited, wait_for, wait_until};
 
 /// Where sessions and shared memory go, so that they vanish with the job's folder.
@@ -126,6 +126,7 @@ impl Launch {
             child: command.spawn().unwrap(),
             folder,
             private_pids: self.private_pids,
+            wrapper: Vec::new(),
             _scratch: scratch,
             _programs: self.programs,
             _turn: turn,
@@ -138,6 +139,8 @@ pub struct Job {
     child: Child,
     folder: PathBuf,
     private_pids: bool,
+    /// The words that its attaches are run behind.
+    wrapper: Vec<String>,
     _scratch: TempDir,
     _programs: Vec<Program>,
     _turn: Option<Rc<Turn>>,
@@ -239,11 +242,39 @@ impl Job {
     ) -> Report {
         assert!(!self.private_pids, "use Job::inside");
         let report = self.wait_for(|| {
-            let report = Report::attach(self.pid())?;
+            let report = self.attach()?;
             tries.take(report, |it| it.snapshot.launch.is_none() && ready(it))
         });
         assert_reproducible(&report.json);
         report
+    }
+
+    /// Attaches once. Fails if there is no job yet.
+    #[track_caller]
+    pub fn attach(&self) -> Result<Report, String> {
+        Report::attach_behind(&self.wrapper, self.pid(), &[])
+    }
+
+    /// Has the system refuse its attaches `seccomp`, and so a sandbox, or `perf_event_open`.
+    #[must_use]
+    pub fn refusing(mut self, what: &str) -> Self {
+        let program = self.folder.join("refuse");
+        let mut compiler = limited("cc");
+        Outcome::of(
+            compiler
+                .arg(fixture("sandbox/refuse.c"))
+                .arg("-o")
+                .arg(&program),
+        )
+        .success();
+        self.wrapper
+            .extend([program.display().to_string(), what.to_owned()]);
+        self
+    }
+
+    /// The words that run a command as its attaches are run.
+    pub fn wrapper(&self) -> &[String] {
+        &self.wrapper
     }
 
     /// Attaches until a deadlock is proved with each of these sets of ranks in the call given.

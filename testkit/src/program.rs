@@ -29,6 +29,12 @@ impl Mpi {
         self.build_with(name, &["-g", "-O2"])
     }
 
+    /// The same, with a version of the library that no table fits.
+    pub fn build_without_table(self, name: impl AsRef<Path>) -> Program {
+        let disguise = fixture("arguments/unknown_build.c");
+        self.build_with(name, &["-g", "-O2", disguise.to_str().unwrap()])
+    }
+
     /// A [`fixture`] that needs no compiler. Launch it behind its interpreter.
     pub fn script(self, name: impl AsRef<Path>) -> Program {
         Program {

@@ -51,9 +51,20 @@ impl Report {
 
     #[track_caller]
     pub fn attach_with(target: Pid, options: &[&str]) -> Result<Self, String> {
+        Self::attach_behind(&[], target, options)
+    }
+
+    /// Runs `WRAPPER… mpiwhy attach`.
+    #[track_caller]
+    pub fn attach_behind(
+        wrapper: &[String],
+        target: Pid,
+        options: &[&str],
+    ) -> Result<Self, String> {
         let folder = tempfile::tempdir().unwrap();
         let (json, text) = (folder.path().join("r.json"), folder.path().join("r.txt"));
-        let mut command = limited(mpiwhy_path());
+        let mut command = limited("env");
+        command.args(wrapper).arg(mpiwhy_path());
         command.args(["attach", &target.to_string()]).args(options);
         let outcome = Outcome::of(command.arg("-o").arg(&json).arg("-o").arg(&text));
         if outcome.status == Some(125) {

@@ -1,4 +1,4 @@
-//! What the arguments of blocked calls tell, on builds that no table fits.
+//! What the arguments of blocked calls tell, on builds that no table fits, without a sandbox.
 
 use snapshot::{CommId, Operation, Peer, Rank, Tag, Wait};
 
@@ -20,7 +20,11 @@ fn hang(mpi: Mpi, source: &str, flags: &str, arguments: &[&str], calls: [&str; 4
     let mut flags: Vec<_> = flags.split(' ').collect();
     flags.push(disguise.to_str().unwrap());
     let program = mpi.build_with(format!("arguments/{source}"), &flags);
-    let job = program.launch(4).args(arguments).start();
+    let job = program
+        .launch(4)
+        .args(arguments)
+        .start()
+        .refusing("seccomp");
     let calls: Vec<_> = ["0", "1", "2", "3"].into_iter().zip(calls).collect();
     let report =
         job.attach_to_deadlock_until(|it| it.shows(&calls) && it.verdict.kind != "progressing");

@@ -44,14 +44,10 @@ fn unread(mpi: Mpi, settings: &[(&str, &str)]) -> Vec<String> {
         .collect()
 }
 
-on_mpis!(everything_is_read, included: Included, open_mpi_4: OpenMpi4, open_mpi_5: OpenMpi5);
+on_mpis!(everything_is_read, included: Included, open_mpi_4: OpenMpi4, open_mpi_5: OpenMpi5,
+    intel: Intel);
 fn everything_is_read(mpi: Mpi) {
     assert_eq!(unread(mpi, &[]), [""; 0]);
-}
-
-on_mpis!(an_mpi_without_tables_gives_calls_and_no_wrong_fact, intel: Intel);
-fn an_mpi_without_tables_gives_calls_and_no_wrong_fact(mpi: Mpi) {
-    assert!(unread(mpi, &[]).contains(&"unreceived messages".to_owned()));
 }
 
 #[test]

@@ -89,12 +89,15 @@ fn each_collective_shows_its_communicator(mpi: Mpi) {
     assert_eq!(report.verdict.kind, "deadlock", "{}", report.text);
 }
 
-on_mpis!(requests_in_ofi_are_a_gap_and_prove_nothing, mpich_5: Mpich5);
-fn requests_in_ofi_are_a_gap_and_prove_nothing(mpi: Mpi) {
+on_mpis!(without_a_sandbox_requests_in_ofi_are_a_gap_and_prove_nothing, mpich_5: Mpich5);
+fn without_a_sandbox_requests_in_ofi_are_a_gap_and_prove_nothing(mpi: Mpi) {
     let launch = mpi.build("cases/periodic_boundary.c").launch(4);
     let launch = launch.env("FI_PROVIDER", "tcp").env("FI_TCP_IFACE", "lo");
     let launch = launch.env("MPIR_CVAR_CH4_NETMOD", "ofi");
-    let job = launch.env(NO_SHARED_MEMORY, "1").start();
+    let job = launch
+        .env(NO_SHARED_MEMORY, "1")
+        .start()
+        .refusing("seccomp");
     let report = job.attach_until(|report| {
         report.shows(&[("0,3", "MPI_Waitall"), ("1-2", "MPI_Allreduce")])
             && report.verdict.kind != "progressing"

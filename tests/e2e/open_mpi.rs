@@ -117,7 +117,7 @@ pub fn facts(report: &Report, rank: u32) -> Facts<'_> {
 pub fn await_calls(job: &Job, expected: &[&str]) -> Report {
     let mut tries = Tries::with_deadlock();
     job.wait_for(|| {
-        let report = Report::attach(job.pid())?;
+        let report = job.attach()?;
         let ranks = (0..).take(expected.len());
         let calls: Vec<_> = ranks.map(|rank| facts(&report, rank).calls()).collect();
         let taken = tries.take(report, |it| {

@@ -6,13 +6,16 @@ use testkit::*;
 
 const TIME_LIMIT: Duration = Duration::from_secs(3600);
 
+const SELF_CHECK: &str = "harmless/self_check.c";
+
 fn attaches_wanted(usually: usize) -> usize {
     std::env::var("MPIWHY_SOAK").map_or(usually, |count| count.parse().unwrap())
 }
 
 fn attach_briefly(job: &Job, niceness: &str) -> Outcome {
-    let mut command = limited("nice");
-    command.args([
+    let mut command = limited("env");
+    command.args(job.wrapper()).args([
+        "nice",
         "-n",
         niceness,
         mpiwhy_path(),
@@ -46,8 +49,14 @@ fn overload() -> Job {
 
 /// Each attach must give a verdict that lets the job live, and the job's result must be right.
 fn soak(mpi: Mpi, attaches: usize) {
-    let launch = mpi.build("harmless/self_check.c").launch(3);
-    let mut job = launch.with_time_limit(TIME_LIMIT).start();
+    soak_job(mpi, start(&mpi.build(SELF_CHECK)), attaches);
+}
+
+fn start(program: &Program) -> Job {
+    program.launch(3).with_time_limit(TIME_LIMIT).start()
+}
+
+fn soak_job(mpi: Mpi, mut job: Job, attaches: usize) {
     job.wait_for_output("running", 3);
     let attach = |count: usize, machine: &str, niceness: &str| {
         let outcomes = (0..count).map(|_| attach_briefly(&job, niceness));
@@ -79,6 +88,14 @@ on_mpis!(a_thousand_attaches, #[ignore] included: Included,
     #[ignore] mpich_4: Mpich4, #[ignore] mpich_5: Mpich5);
 fn a_thousand_attaches(mpi: Mpi) {
     soak(mpi, attaches_wanted(200));
+}
+
+on_mpis!(without_a_table, #[ignore] open_mpi_4: OpenMpi4, #[ignore] mpich_5: Mpich5,
+    #[ignore] intel: Intel);
+fn without_a_table(mpi: Mpi) {
+    let (program, half) = (mpi.build_without_table(SELF_CHECK), attaches_wanted(40) / 2);
+    soak_job(mpi, start(&program), half);
+    soak_job(mpi, start(&program).refusing("perf_event_open"), half);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use snapshot::{GapKind, Rank, Role, Wait};
+use snapshot::{Rank, Role, Wait};
 
 use crate::open_mpi::{await_calls, facts};
 use testkit::*;
@@ -24,10 +24,12 @@ pub const OFI: Settings = &[
     ("FI_TCP_IFACE", "lo"),
 ];
 
+pub fn with(launch: Launch, settings: Settings) -> Launch {
+    (settings.iter()).fold(launch, |launch, (name, value)| launch.env(name, value))
+}
+
 fn start(mpi: Mpi, settings: Settings, file: &str, size: u32) -> Job {
-    let launch = mpi.build(file).launch(size);
-    let with = |launch: Launch, (name, value): &(&str, &str)| launch.env(name, value);
-    settings.iter().fold(launch, with).start()
+    with(mpi.build(file).launch(size), settings).start()
 }
 
 #[track_caller]
@@ -105,14 +107,13 @@ fn healthy_jobs_are_not_accused(mpi: Mpi) {
     }
 }
 
-on_open_mpi!(cm_shows_communicators_and_pending_requests);
-fn cm_shows_communicators_and_pending_requests(mpi: Mpi) {
+on_open_mpi!(cm_shows_peers_tags_and_unreceived_messages);
+fn cm_shows_peers_tags_and_unreceived_messages(mpi: Mpi) {
     let job = start(mpi, OFI, "open_mpi/transports.c", 5);
     let report = await_calls(
         &job,
         &[
-            "MPI_Waitall receive Unknown tag Unknown 12B on world \
-             AND Unknown send Unknown tag 11 8B on world",
+            "MPI_Waitall receive 4 tag Any on world AND Unknown send 2 tag 11 8B on world",
             "MPI_Send Standard send 0 tag 21 1048576B on reversed [0-4]",
             "MPI_Probe probe 3 tag 30 on reversed [0-4]",
             "MPI_Recv receive 4 tag 40 8B on reversed [0-4]",
@@ -120,11 +121,16 @@ fn cm_shows_communicators_and_pending_requests(mpi: Mpi) {
         ],
     );
     assert_transport(&report, "cm with ofi");
-    assert_eq!(facts(&report, 0).pending().len(), 3);
-    assert!(!report.mpi(0).requests_complete && report.mpi(0).unexpected.is_none());
-    let mut gaps = report.snapshot.gaps.iter();
-    let gap = gaps.find(|gap| gap.kind() == GapKind::MpiState).unwrap();
-    assert_mentions(gap.remedy().unwrap(), &["mpiwhy run"]);
+    let unexpected = |rank| facts(&report, rank).unexpected();
+    assert_eq!(
+        unexpected(0),
+        [
+            "1 tag 20 20B on world",
+            "1 tag 21 1048576B on reversed [0-4]"
+        ]
+    );
+    assert_eq!(unexpected(2), ["0 tag 11 8B on world"]);
+    assert_eq!(report.snapshot.gaps, []);
 }
 
 on_mpis!(polls_show_what_they_ask_for_and_collectives_their_root, open_mpi_5: OpenMpi5,

@@ -1,13 +1,12 @@
 //! Decides whether a job is deadlocked.
 
 use petgraph::graph::NodeIndex;
-use snapshot::Snapshot;
 
 use super::collectives::{self, CollectiveWait};
 use super::doubts::Doubts;
 use super::graph::{self, Graph, Party};
 use super::waits;
-use crate::facts::{Facts, Index};
+use crate::facts::Facts;
 
 pub struct Proof {
     pub graph: Graph,
@@ -15,6 +14,7 @@ pub struct Proof {
     pub collectives: Vec<CollectiveWait>,
     /// Some rank can never go on.
     pub is_deadlock: bool,
+    pub blocks_every_rank: bool,
     blocked: Vec<bool>,
 }
 
@@ -29,11 +29,12 @@ impl Proof {
         let ranks = graph.node_indices().filter(is_rank);
         let stuck = ranks.filter(|rank| blocked[rank.index()]).count();
         // Any rank that runs can revoke a communicator, and nothing shows a revocation on its way.
-        let is_safe_from_revocation = || {
-            stuck == facts.snapshot.job.size as usize && doubts.between_hosts(&facts.seen).is_none()
-        };
+        let blocks_every_rank = stuck == facts.snapshot.job.size as usize;
+        let is_safe_from_revocation =
+            || blocks_every_rank && doubts.between_hosts(&facts.seen).is_none();
         Self {
             is_deadlock: stuck > 0 && (!facts.may_revoke() || is_safe_from_revocation()),
+            blocks_every_rank,
             graph,
             collectives,
             blocked,
@@ -44,10 +45,4 @@ impl Proof {
     pub fn is_blocked(&self, node: NodeIndex) -> bool {
         self.blocked[node.index()]
     }
-}
-
-/// For a snapshot in which nothing is left to restate.
-pub fn is_deadlocked(snapshot: &Snapshot) -> bool {
-    let index = &Index::new(snapshot);
-    Proof::new(Facts { snapshot, index }).is_deadlock
 }

@@ -9,6 +9,7 @@ mod doubts;
 mod graph;
 mod hidden_members;
 mod recorded;
+mod rest;
 mod waits;
 
 pub use collectives::CollectiveWait;
@@ -17,3 +18,4 @@ pub use doubts::{Doubts, WhyUnproved};
 pub use graph::{Graph, Link, Party};
 pub use recorded::restate::restate;
 pub use recorded::worst_case::is_deadlocked_at_worst;
+pub use rest::index_of;

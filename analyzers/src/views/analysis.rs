@@ -8,7 +8,7 @@ use snapshot::{RankSet, Snapshot};
 use super::traffic::{self, Traffic};
 use crate::blame::{Describer, Strays, VerdictKind};
 use crate::facts::{Facts, Index, states_of};
-use crate::proof::{Proof, is_deadlocked_at_worst, restate};
+use crate::proof::{Proof, index_of, is_deadlocked_at_worst, restate};
 
 /// It borrows nothing, so that it can be kept beside its snapshot. Each method must be given that
 /// same snapshot. What only some views need is worked out when the first of them asks.
@@ -24,7 +24,7 @@ impl Analysis {
     pub fn of(snapshot: &Snapshot) -> Self {
         let restated = restate(snapshot);
         Self {
-            index: Index::new(restated.as_ref().unwrap_or(snapshot)),
+            index: index_of(restated.as_ref().unwrap_or(snapshot)),
             restated,
             proof: OnceLock::new(),
             strays: OnceLock::new(),

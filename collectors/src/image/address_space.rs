@@ -143,14 +143,29 @@ impl AddressSpace {
     }
 }
 
-impl Symbols for AddressSpace {
-    fn address_of(&self, name: &str) -> Option<Address> {
+impl AddressSpace {
+    fn mpi_definitions(&self, name: &str) -> impl Iterator<Item = (&'static Binary, Address)> {
         let indices = self.mpi_mappings.get_or_init(|| {
             let executable = self.indices(|it| it.is_executable).take(1);
             let libraries = self.indices(|it| binary::owner_by_name(&it.path) == Owner::Mpi);
             executable.chain(libraries).collect()
         });
-        (indices.iter()).find_map(|&index| Some(self.definition_in(index, name)?.1))
+        (indices.iter()).filter_map(move |&index| self.definition_in(index, name))
+    }
+}
+
+impl Symbols for AddressSpace {
+    fn address_of(&self, name: &str) -> Option<Address> {
+        Some(self.mpi_definitions(name).next()?.1)
+    }
+
+    fn in_library(&self, name: &str) -> Option<Address> {
+        let records = |it: &Binary| {
+            ledger::SYMBOLS
+                .iter()
+                .any(|name| it.definition(name).is_some())
+        };
+        Some(self.mpi_definitions(name).find(|it| !records(it.0))?.1)
     }
 }
 

@@ -3,6 +3,7 @@
 //! They learn of a process only through [`Image`], so they cannot tell whether it is live.
 
 mod address_space;
+mod regions;
 mod threads;
 
 use std::ops::Range;
@@ -10,9 +11,11 @@ use std::path::PathBuf;
 
 use snapshot::Tid;
 
+use crate::arch::Context;
 use crate::binary::{FileKey, Source};
 use crate::memory::{Address, MemoryCopy};
 pub(crate) use address_space::AddressSpace;
+pub(crate) use regions::{Region, Sharing};
 pub(crate) use threads::{Asleep, Thread, ThreadState};
 
 /// The path of the mapping that the kernel provides.
@@ -26,6 +29,9 @@ pub(crate) trait Image: Send + Sync {
     /// In address order. `None` once the process is gone.
     fn mappings(&self) -> Option<Vec<Mapping>>;
 
+    /// All of its memory, code or not, in address order.
+    fn regions(&self) -> Vec<Region>;
+
     /// The very file that is mapped, never one that has since taken its name or its inode.
     fn open(&self, mapping: &Mapping) -> Option<(&'static [u8], Source)>;
 
@@ -37,6 +43,12 @@ pub(crate) trait Image: Send + Sync {
 
     /// The system call that a thread waits in. It is asked while the process is held.
     fn waiting_in(&self, thread: &Thread) -> Option<Asleep>;
+
+    /// What it takes to run a stopped thread on. It is asked while the process is held.
+    fn context_of(&self, thread: &Thread) -> Option<Context>;
+
+    /// Some address within a thread's control block, which can be had without stopping it.
+    fn in_control_block(&self, thread: Tid) -> Option<Address>;
 
     /// Whether a thread that was not stopped still sleeps where it was found.
     fn is_still_asleep(&self, thread: &Thread) -> bool;

@@ -2,7 +2,9 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
-use snapshot::{Communicator, Operation, RankSet, Request, RequestId, ThreadLevel};
+use snapshot::{
+    Communicator, Envelope, Operation, Peer, RankSet, Request, RequestId, Tag, ThreadLevel,
+};
 
 /// In the standard's order.
 pub const THREAD_LEVELS: [ThreadLevel; 4] = [
@@ -32,4 +34,33 @@ pub fn communicator(context: u64, local: &RankSet, remote: Option<&RankSet>) -> 
 pub fn add_request(requests: &mut Vec<Request>, operation: Operation) -> RequestId {
     requests.push(Request::new(operation));
     RequestId(requests.len() as u32 - 1)
+}
+
+pub fn is_whole(envelope: &Envelope) -> bool {
+    envelope.comm.is_some() && envelope.peer != Peer::Unknown && envelope.tag != Tag::Unknown
+}
+
+pub fn fill_in(envelope: &mut Envelope, from: &Envelope) {
+    envelope.comm = envelope.comm.or(from.comm);
+    envelope.bytes = envelope.bytes.or(from.bytes);
+    if envelope.peer == Peer::Unknown {
+        envelope.peer = from.peer;
+    }
+    if envelope.tag == Tag::Unknown {
+        envelope.tag = from.tag;
+    }
+}
+
+/// Whether the two agree in the fields of matching that both know.
+pub fn may_be(one: &Envelope, other: &Envelope) -> bool {
+    let (mut one, mut other) = (*one, *other);
+    fill_in(&mut one, &other);
+    fill_in(&mut other, &one);
+    (one.comm, one.peer, one.tag) == (other.comm, other.peer, other.tag)
+}
+
+/// Each of these components of Open MPI names its windows after itself and a context.
+pub fn is_made_up_window_name(name: &str) -> bool {
+    let component = name.split_once(" window ").map(|(first, _)| first);
+    matches!(component, Some("rdma" | "pt2pt" | "ucx" | "portals4"))
 }

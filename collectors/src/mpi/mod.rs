@@ -1,6 +1,8 @@
 //! Readers of MPI state, one for each place where it can be kept.
 
-mod common;
+mod abi;
+pub(crate) mod common;
+pub(crate) mod copy;
 mod generic;
 mod layouts;
 mod ledger;

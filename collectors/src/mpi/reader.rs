@@ -10,7 +10,7 @@ use snapshot::{
     Call, Collective, CommId, Communicator, Library, Message, MpiState, Rank, RequestId, Tid, Wait,
 };
 
-use crate::arch::addresses_taken;
+use crate::arch::{Context, addresses_taken};
 use crate::memory::{Address, Memory, Symbols, Unreadable};
 use crate::name_patterns;
 
@@ -80,6 +80,8 @@ pub struct ThreadView<'a> {
     /// which in Fortran is a binding. Empty outside MPI.
     pub frames: Vec<FrameView<'a>>,
     pub arguments: Arguments,
+    /// Only a thread that was stopped has one.
+    pub context: Option<&'a Context>,
 }
 
 impl ThreadView<'_> {

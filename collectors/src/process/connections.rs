@@ -1,6 +1,7 @@
 //! A process's TCP connections.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use procfs::net::{TcpNetEntry, TcpState};
 use procfs::process::{FDTarget, Process};
@@ -17,7 +18,7 @@ fn is_to_another_host(entry: &TcpNetEntry) -> bool {
     peer != entry.local_address.ip() && !peer.to_canonical().is_loopback()
 }
 
-fn sockets(process: &Process) -> HashSet<u64> {
+pub(super) fn sockets(process: &Process) -> HashSet<u64> {
     let descriptors = process.fd().into_iter().flatten().flatten();
     descriptors
         .filter_map(|descriptor| match descriptor.target {
@@ -25,6 +26,10 @@ fn sockets(process: &Process) -> HashSet<u64> {
             _ => None,
         })
         .collect()
+}
+
+pub(super) fn namespace(pid: Pid) -> Option<PathBuf> {
+    std::fs::read_link(format!("/proc/{pid}/ns/net")).ok()
 }
 
 /// How many other hosts the process is connected to.
@@ -50,9 +55,8 @@ pub(crate) fn backlogs(ranks: impl Iterator<Item = (Rank, Pid)>) -> Vec<Backlog>
     let mut by_namespace: HashMap<_, Vec<TcpNetEntry>> = HashMap::new();
     let mut backlogs = Vec::new();
     for (rank, process) in ranks.filter_map(|(rank, pid)| Some((rank, Process::new(pid.0).ok()?))) {
-        let namespace = std::fs::read_link(format!("/proc/{}/ns/net", process.pid)).ok();
         let behind = by_namespace
-            .entry(namespace)
+            .entry(namespace(Pid(process.pid)))
             .or_insert_with(|| connections(&process).filter(is_behind).collect());
         if behind.is_empty() {
             continue;

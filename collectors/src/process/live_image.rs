@@ -1,6 +1,5 @@
 //! The image of a running process, from `/proc` and its memory.
 
-use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -9,13 +8,11 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use snapshot::{Pid, Tid};
 
-use super::task;
-use crate::arch::{Registers, Syscall};
-use crate::binary::{self, FileKey, Source};
-use crate::image::{Asleep, Image, Mapping, Thread, ThreadState, VDSO};
+use super::{maps, task};
+use crate::arch::{Context, Registers, Syscall};
+use crate::binary::{self, Source};
+use crate::image::{Asleep, Image, Mapping, Region, Thread, ThreadState};
 use crate::memory::{Address, MemoryCopy};
-
-const DELETED: &[u8] = b" (deleted)";
 
 /// Starts a copy of the memory that a live thread sees.
 pub type OpenMemory = fn(Tid) -> Box<dyn MemoryCopy>;
@@ -70,14 +67,13 @@ impl Image for LiveImage {
             let maps = task::read_proc(format!("/proc/{thread}/maps")).ok()?;
             let link = std::fs::read_link(format!("/proc/{thread}/exe")).ok()?;
             self.read_through(thread);
-            let (executable, _) = split_deleted(link.as_os_str().as_bytes());
-            let lines = maps.split(|&byte| byte == b'\n');
-            Some(
-                lines
-                    .filter_map(|it| parse_mapping(it, &executable))
-                    .collect(),
-            )
+            let (executable, _) = maps::split_deleted(link.as_os_str().as_bytes());
+            Some(maps::code(&maps, &executable))
         })
+    }
+
+    fn regions(&self) -> Vec<Region> {
+        maps::regions(&task::read_proc(self.in_proc("maps")).unwrap_or_default())
     }
 
     fn open(&self, mapping: &Mapping) -> Option<(&'static [u8], Source)> {
@@ -125,6 +121,22 @@ impl Image for LiveImage {
         })
     }
 
+    fn context_of(&self, thread: &Thread) -> Option<Context> {
+        let is_stopped = matches!(thread.state, ThreadState::Stopped(_));
+        is_stopped.then(|| Context::of_held(thread.tid).ok())?
+    }
+
+    /// The C library keeps a thread's list of robust mutexes there.
+    #[allow(unsafe_code)]
+    fn in_control_block(&self, thread: Tid) -> Option<Address> {
+        let (mut head, mut length) = (0u64, 0usize);
+        let (to_head, to_length) = (&raw mut head, &raw mut length);
+        // SAFETY: the kernel writes one word through each pointer, and both outlive the call.
+        let result =
+            unsafe { libc::syscall(libc::SYS_get_robust_list, thread.0, to_head, to_length) };
+        (result == 0 && head != 0).then_some(Address(head))
+    }
+
     fn is_still_asleep(&self, thread: &Thread) -> bool {
         task::asleep(self.pid, thread.tid).is_ok_and(|now| now == thread.asleep)
     }
@@ -132,36 +144,6 @@ impl Image for LiveImage {
     fn blocked_signals(&self, thread: Tid) -> Option<u64> {
         Some(task::status(self.pid, thread)?.sigblk)
     }
-}
-
-/// Reads a line of `maps` if it is code. `procfs` would allocate for each of the others too,
-/// and a rank has a mapping for every rank on its host.
-fn parse_mapping(line: &[u8], executable: &Path) -> Option<Mapping> {
-    let mut fields = line.splitn(6, |&byte| byte == b' ');
-    let mut next = || str::from_utf8(fields.next()?).ok();
-    let range = next()?;
-    next()?.contains('x').then_some(())?;
-    let (offset, device, inode) = (next()?, next()?, next()?);
-    let (path, is_deleted) = split_deleted(fields.next()?.trim_ascii_start());
-    let hex = |text: &str| u64::from_str_radix(text, 16).ok();
-    let ((start, end), (major, minor)) = (range.split_once('-')?, device.split_once(':')?);
-    (path.is_absolute() || path == Path::new(VDSO)).then_some(Mapping {
-        range: Address(hex(start)?)..Address(hex(end)?),
-        offset: hex(offset)?,
-        key: FileKey {
-            device: (hex(major)? as i32, hex(minor)? as i32),
-            inode: inode.parse().ok()?,
-        },
-        is_executable: path == executable,
-        path,
-        is_deleted,
-    })
-}
-
-fn split_deleted(path: &[u8]) -> (PathBuf, bool) {
-    let bare = path.strip_suffix(DELETED);
-    let path = OsStr::from_bytes(bare.unwrap_or(path));
-    (path.into(), bare.is_some())
 }
 
 /// On an overlay file system, `maps` and `stat` may give one file different numbers.

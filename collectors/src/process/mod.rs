@@ -4,10 +4,12 @@ pub(crate) mod connections;
 pub(crate) mod exit_status;
 pub(crate) mod hold;
 mod live_image;
+mod maps;
 mod other_tracers;
 mod pages;
 mod readiness;
 mod return_watch;
+pub(crate) mod sockets;
 pub(crate) mod task;
 pub(crate) mod without_stopping;
 

@@ -57,6 +57,13 @@ impl MemoryCopy for Pages {
         Box::new(AsHeld(self))
     }
 
+    fn read_now(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+        let length = buffer.len();
+        (read(self.thread, address, buffer) == length)
+            .then_some(())
+            .ok_or(Unreadable(address))
+    }
+
     fn keep(&self, address: Address, length: u64) {
         let last = address.0.saturating_add(length.saturating_sub(1)) / PAGE;
         let mut copies = self.copies.borrow_mut();
@@ -73,6 +80,18 @@ impl MemoryCopy for Pages {
             }
         }
     }
+}
+
+/// How many bytes could be read.
+fn read(thread: Tid, address: Address, buffer: &mut [u8]) -> usize {
+    let (base, len) = (address.0 as usize, buffer.len());
+    let thread = nix::unistd::Pid::from_raw(thread.0);
+    process_vm_readv(
+        thread,
+        &mut [IoSliceMut::new(buffer)],
+        &[RemoteIoVec { base, len }],
+    )
+    .unwrap_or(0)
 }
 
 impl Copies {
@@ -92,13 +111,8 @@ impl Copies {
         let room = MOST_PAGES.saturating_sub(self.places.len());
         let len = count.min(room) * PAGE as usize;
         self.bytes.resize(start + len, 0);
-        let base = (first_page * PAGE) as usize;
-        let read = process_vm_readv(
-            nix::unistd::Pid::from_raw(thread.0),
-            &mut [IoSliceMut::new(&mut self.bytes[start..])],
-            &[RemoteIoVec { base, len }],
-        );
-        let pages_read = read.unwrap_or(0) / PAGE as usize;
+        let first = Address(first_page * PAGE);
+        let pages_read = read(thread, first, &mut self.bytes[start..]) / PAGE as usize;
         self.bytes.truncate(start + pages_read * PAGE as usize);
         let places = (0..pages_read).map(|index| Some(start + index * PAGE as usize));
         let failed = (pages_read < count).then_some(None);

@@ -13,7 +13,7 @@ use snapshot::{
 use super::proof::Baseline;
 use super::rank_process::RankProcess;
 use super::roles::role_of;
-use super::sample::{Absence, Outcome, RankSample, ThreadSample};
+use super::sample::{Absence, Outcome, RankSample, Rest, ThreadSample};
 use super::stacks::StackTable;
 use crate::binary::Lines;
 use crate::memory::MemoryCopy;
@@ -168,10 +168,11 @@ impl Assembler<'_> {
         let views = (reading.iter_mut()).flat_map(|it| it.communicators.drain(..));
         let ids = views.map(|it| self.builder.communicator(it)).collect_vec();
         let renumber = |id: CommId| ids.get(id.0 as usize).copied().unwrap_or(CommId(u32::MAX));
+        let memory = sample.memory.as_deref();
         let mut threads = sample
             .threads
             .iter()
-            .map(|thread| self.thread(process, thread, sample.memory.as_deref()))
+            .map(|thread| self.thread(process, thread, memory))
             .collect_vec();
         for thread in &mut threads {
             if let Activity::Mpi(call) = &mut thread.activity {
@@ -184,6 +185,7 @@ impl Assembler<'_> {
         let mut mpi = reading.map(|reading| reading.state);
         if let Some(state) = &mut mpi {
             state.renumber_communicators(renumber);
+            state.at_rest = sample.rest == Rest::Shown;
             state.handles_errors = process.error_handling.handles_errors;
             state.may_revoke = process.error_handling.may_revoke;
             if let Some(history) = state.history.as_mut().filter(|_| process.wants_proof) {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use snapshot::Missing;
 
 use super::rank_process::RankProcess;
-use crate::arch::Syscall;
+use crate::arch::{Context, Syscall};
 use crate::image::{Asleep, Thread, ThreadState};
 use crate::memory::{Address, MemoryCopy};
 use crate::mpi::Copied;
@@ -20,6 +20,8 @@ pub(super) struct Capture {
     pub was_paused: bool,
     /// For each thread, the system call that it waits in.
     pub syscalls: Vec<Option<Asleep>>,
+    /// For each thread, what a copy of the rank needs to run it on.
+    pub contexts: Vec<Option<Context>>,
     pub memory: Box<dyn MemoryCopy>,
     pub mpi: Option<Result<Box<dyn Copied>, Missing>>,
     pub underlying: Option<Box<dyn Copied>>,
@@ -50,11 +52,16 @@ pub(super) fn capture(process: &RankProcess, threads: Vec<Thread>, was_paused: b
     for &page in process.variable_pages.iter().flatten() {
         memory.keep(page, 1);
     }
+    super::copies::keep_pages(process, &threads, &*memory);
+    let may_be_copied = process.reader.is_some() && (process.wants_proof || !process.has_ledger());
+    let context_of = |thread| may_be_copied.then(|| process.image.context_of(thread))?;
+    let contexts = threads.iter().map(context_of).collect();
     memory.note_release();
     Capture {
         threads,
         was_paused,
         syscalls,
+        contexts,
         memory,
         mpi,
         underlying,

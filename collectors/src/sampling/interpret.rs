@@ -3,14 +3,15 @@
 #[cfg(test)]
 mod tests;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
+use snapshot::calls::Kind;
 use snapshot::{Condition, Missing};
 
 use super::callbacks::may_run_a_callback;
 use super::capture::Capture;
 use super::mpi_calls::CallReader;
 use super::rank_process::RankProcess;
-use super::sample::{Absence, Outcome, RankSample, ThreadSample};
+use super::sample::{Absence, Outcome, RankSample, Rest, ThreadSample};
 use super::stack_call::StackCall;
 use crate::arguments::Chain;
 use crate::image::{Thread, ThreadState};
@@ -50,13 +51,16 @@ pub(super) fn interpret(process: &mut RankProcess, capture: Capture) -> Outcome 
     let tells_callbacks =
         process.has_ledger() && (reading.as_ref()).is_some_and(|it| it.state.history.is_none());
     for (thread, captured) in threads.iter_mut().zip(&capture.threads) {
-        if (why_loose(captured).is_some() || (!tells_callbacks && may_run_a_callback(thread)))
-            && let Some(call) = &mut thread.call
-        {
+        thread.may_be_busy =
+            why_loose(captured).is_some() || (!tells_callbacks && may_run_a_callback(thread));
+        if let Some(call) = thread.call.as_mut().filter(|_| thread.may_be_busy) {
             call.activity = CallActivity::Working;
         }
     }
     observe_system_waits(&capture, &mut threads);
+    let mut blocked = threads.iter().filter_map(ThreadSample::blocking_call);
+    let is_up = blocked.any(|it| it.call.properties().kind != Kind::Init);
+    process.is_past_init |= is_up && missing.contains(&Missing::UnknownLibrary);
     Ok(RankSample {
         pid: process.pid,
         condition: match capture.was_paused {
@@ -67,7 +71,10 @@ pub(super) fn interpret(process: &mut RankProcess, capture: Capture) -> Outcome 
         reading,
         underlying,
         missing,
-        memory: process.variable_pages.is_some().then_some(capture.memory),
+        memory: Some(capture.memory),
+        has_idle_sockets: false,
+        rest: Rest::No,
+        has_late_pages: false,
     })
 }
 
@@ -84,7 +91,7 @@ fn why_loose(thread: &Thread) -> Option<Missing> {
 fn unwind_all(process: &RankProcess, capture: &Capture) -> Result<Vec<ThreadSample>, Absence> {
     let space = process.space.as_ref().ok_or(Absence::Ended)?;
     let memory = &*capture.memory;
-    let sample = |(thread, own_tid): (&Thread, _)| {
+    let sample = |(thread, own_tid, context): (&Thread, _, &Option<_>)| {
         let walk = match thread.state {
             ThreadState::Stopped(registers) => Some(unwind(registers, space, memory)),
             // Its stack is read only now, and is worth nothing if it has gone on meanwhile.
@@ -108,11 +115,16 @@ fn unwind_all(process: &RankProcess, capture: &Capture) -> Result<Vec<ThreadSamp
             system: None,
             syscall: None,
             is_uninterruptible: matches!(thread.state, ThreadState::Uninterruptible(_)),
+            may_be_busy: false,
+            is_at_rest: false,
+            context: context.clone(),
             usage: None,
         }
     };
     let numbers = process.image.own_numbers(&capture.threads);
-    Ok(capture.threads.iter().zip(numbers).map(sample).collect())
+    Ok(izip!(&capture.threads, numbers, &capture.contexts)
+        .map(sample)
+        .collect())
 }
 
 /// Leaves alone a thread whose wait an interpreter's reader has already named.

@@ -4,6 +4,7 @@ mod announcements;
 mod assemble;
 mod callbacks;
 mod capture;
+mod copies;
 mod error_handling;
 mod interpret;
 mod monitor;
@@ -29,6 +30,7 @@ use snapshot::{Missing, Snapshot};
 use crate::discovery::FoundJob;
 pub use monitor::{Coverage, Monitor};
 use proof::Baseline;
+use sample::Outcome;
 pub use sampler::inspect_through;
 use sampler::{SampleMode, Sampler};
 use watch::last_sample;
@@ -78,11 +80,17 @@ pub enum InspectError {
 pub fn inspect(job: &FoundJob, plan: Plan) -> Result<Snapshot, InspectError> {
     let Some(interval) = plan.watch else {
         let mut sampler = Sampler::new(job, plan, SampleMode::Hold);
-        let only = sampler.sample()?;
+        let mut only = sampler.sample()?;
+        // Only now is it known which pages a hold must keep for the ranks' copies.
+        if only.iter().flatten().any(|it| it.has_late_pages) {
+            only = sampler.sample()?;
+        }
         return Ok(sampler.snapshot(job, only, None, SampleMode::Hold));
     };
-    let inspection = Inspection::begin(job, plan)?;
-    std::thread::sleep(interval);
+    let mut inspection = Inspection::begin(job, plan)?;
+    let opened = Instant::now();
+    inspection.open_window();
+    std::thread::sleep(interval.saturating_sub(opened.elapsed()));
     inspection.finish(job)
 }
 
@@ -90,18 +98,21 @@ pub fn inspect(job: &FoundJob, plan: Plan) -> Result<Snapshot, InspectError> {
 pub(crate) struct Inspection {
     sampler: Sampler,
     baseline: Baseline,
+    /// The baseline's sample, until copies have been rehearsed on it.
+    sampled: Vec<Outcome>,
     start: Instant,
 }
 
 impl Inspection {
     pub fn begin(job: &FoundJob, plan: Plan) -> Result<Self, InspectError> {
         let mut sampler = Sampler::new(job, plan, SampleMode::Hold);
-        let first = sampler.sample()?;
+        let first = sampler.sample_without_copies()?;
         let start = Instant::now();
-        let baseline = Baseline::establish(&mut sampler, first)?;
+        let (baseline, sampled) = Baseline::establish(&mut sampler, first)?;
         Ok(Self {
             sampler,
             baseline,
+            sampled,
             start,
         })
     }
@@ -110,6 +121,8 @@ impl Inspection {
     /// does it show anything that a rank here ran and received nothing.
     pub fn open_window(&mut self) {
         self.baseline.restart_usage();
+        self.sampler
+            .rehearse(&mut std::mem::take(&mut self.sampled));
     }
 
     pub fn finish(mut self, job: &FoundJob) -> Result<Snapshot, InspectError> {

@@ -1,6 +1,5 @@
 //! Shows a rank's threads to its MPI reader, which says what each one's call waits for.
 
-use itertools::Itertools;
 use snapshot::Missing;
 
 use super::sample::ThreadSample;
@@ -23,7 +22,7 @@ impl CallReader<'_> {
         copied: &dyn Copied,
         threads: &mut [ThreadSample],
     ) -> Result<Reading, Missing> {
-        let mut reading = self.describe(copied, threads, |call| Some(call.len()))?;
+        let mut reading = self.describe(copied, threads, false)?;
         for call in reading.calls.drain(..) {
             let thread = threads.iter_mut().find(|it| it.number() == call.tid);
             if let Some(thread) = thread.filter(|it| !it.is_surely_outside_mpi()) {
@@ -39,9 +38,7 @@ impl CallReader<'_> {
         copied: &dyn Copied,
         threads: &mut [ThreadSample],
     ) -> Option<Reading> {
-        let mut reading = self
-            .describe(copied, threads, super::underlying::depth)
-            .ok()?;
+        let mut reading = self.describe(copied, threads, true).ok()?;
         for call in reading.calls.drain(..) {
             let thread = threads.iter_mut().find(|it| it.number() == call.tid)?;
             thread.underlying = Some(call);
@@ -49,13 +46,23 @@ impl CallReader<'_> {
         Some(reading)
     }
 
-    /// `depth` tells how many of a call's frames are for this reader to see.
     fn describe(
         &self,
         copied: &dyn Copied,
         threads: &[ThreadSample],
-        depth: fn(&[MachineFrame]) -> Option<usize>,
+        is_beneath: bool,
     ) -> Result<Reading, Missing> {
+        let reading = copied.describe(self.memory, &self.views(threads, is_beneath));
+        reading.check_is_within(self.world_size)?;
+        Ok(reading)
+    }
+
+    /// A reader that `is_beneath` a recorder sees only the frames beneath that.
+    pub fn views<'a>(&self, threads: &'a [ThreadSample], is_beneath: bool) -> Vec<ThreadView<'a>> {
+        let depth = |call: &[MachineFrame]| match is_beneath {
+            true => super::underlying::depth(call),
+            false => Some(call.len()),
+        };
         let views = threads.iter().map(|thread| {
             let frames = thread.frames();
             let call = thread.stack_call.as_ref();
@@ -70,11 +77,10 @@ impl CallReader<'_> {
                 call: call.map(|(name, _)| name),
                 frames: in_call.map(|index| view(frames, index)).collect(),
                 arguments: arguments.unwrap_or_default(),
+                context: thread.context.as_ref(),
             }
         });
-        let reading = copied.describe(self.memory, &views.collect_vec());
-        reading.check_is_within(self.world_size)?;
-        Ok(reading)
+        views.collect()
     }
 }
 

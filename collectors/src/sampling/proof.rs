@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use itertools::Itertools;
 use snapshot::{Condition, Doubt, Motion, Operation, Pid, Tid, Wait};
 
 use super::polling::Polls;
-use super::sample::{Outcome, RankSample, ThreadSample};
+use super::sample::{Outcome, RankSample, Rest, ThreadSample};
 use super::stack_call::CallSite;
 use crate::mpi::CallActivity;
 use crate::process::ReturnWatch;
@@ -118,8 +119,11 @@ impl Baseline {
             return Motion::Moved;
         }
         let same_counters = call.identity.is_some() && call.identity == call_then.identity;
-        let same_call = same_counters || (returned == Some(false) && sites.is_some());
-        if !same_call || call.call.name != call_then.call.name {
+        // That it stayed shows that nothing was on its way to it, and so does its host's rest.
+        let has_no_counters = call.identity.is_none() && call_then.identity.is_none();
+        let is_at_rest = now.is_at_rest && has_no_counters;
+        let is_waiting_in_vain = (returned == Some(false) || is_at_rest) && sites.is_some();
+        if !(same_counters || is_waiting_in_vain) || call.call.name != call_then.call.name {
             return Motion::Unproved(Doubt::MayBeAnotherCall);
         }
         match call.activity {
@@ -158,10 +162,21 @@ impl Baseline {
             })
         };
         let mut recorded = ranks.iter().flatten();
+        // Where all are at rest, what is read after the hold is as it was then.
+        let is_frozen = ranks.iter().flatten().all(|it| it.rest == Rest::Shown);
+        let may_rest = |rank: &RankSample| {
+            (rank.rest == Rest::Perhaps || (rank.has_late_pages && !is_frozen))
+                && rank
+                    .threads
+                    .iter()
+                    .all(|it| self.motion(it) != Motion::Moved)
+        };
         starved
             .chain(self.doubted(ranks, Doubt::Working))
             .any(|(rank, _)| is_stuck(rank))
-            || recorded.any(|rank| is_stuck(rank) && rank.threads.iter().any(works_beneath))
+            || recorded.any(|rank| {
+                is_stuck(rank) && (may_rest(rank) || rank.threads.iter().any(works_beneath))
+            })
     }
 
     /// Whether the threads that had not run in this sample have run by now.
@@ -176,17 +191,19 @@ impl Baseline {
     }
 }
 
-/// Watches the return address of each blocking call that nothing else tells from the next.
-pub(super) fn watch_returns(ranks: &[Outcome]) -> Watches {
+/// Watches the return address of each blocking call that nothing else tells from the next. Also
+/// tells whether the system refused a watch.
+pub(super) fn watch_returns(ranks: &[Outcome]) -> (Watches, bool) {
     let threads = ranks.iter().flatten().flat_map(|rank| &rank.threads);
-    threads
+    let (watches, refusals): (_, Vec<_>) = threads
         .filter(|it| it.blocking_call().is_some_and(|it| it.identity.is_none()))
         .filter_map(|thread| {
             let site = thread.call_site()?;
-            let watch = ReturnWatch::set(thread.tid, site.return_address).ok()?;
-            Some((thread.tid, (site, watch)))
+            let watch = ReturnWatch::set(thread.tid, site.return_address);
+            Some(watch.map(|watch| (thread.tid, (site, watch))))
         })
-        .collect()
+        .partition_result();
+    (watches, !refusals.is_empty())
 }
 
 /// Only for a library that counts no messages.

@@ -16,6 +16,15 @@ use crate::python::Interpreter;
 const MOST_WORKERS: usize = 8;
 const RANKS_FOR_A_WORKER: usize = 4;
 
+/// What a hold must keep for a rank's copy.
+#[derive(Default)]
+pub(super) struct CopyPages {
+    /// In address order.
+    pub pages: Vec<Address>,
+    /// They include those that questions touch.
+    pub serve_questions: bool,
+}
+
 pub(super) struct RankProcess {
     pub rank: Rank,
     pub pid: Pid,
@@ -35,6 +44,9 @@ pub(super) struct RankProcess {
     pub meter: Meter,
     /// What a hold must copy for its variables. `None` if they are not wanted.
     pub variable_pages: Option<Vec<Address>>,
+    pub copy: CopyPages,
+    /// Its library, which has no table, has been seen to be up.
+    pub is_past_init: bool,
     /// The rank and world size that the MPI library itself holds.
     identity: Option<(Rank, u32)>,
 }
@@ -54,14 +66,16 @@ impl RankProcess {
             python: None,
             meter: Meter::default(),
             variable_pages: None,
+            copy: CopyPages::default(),
+            is_past_init: false,
             identity: None,
         }
     }
 
     /// Does all that needs no hold. Until MPI is initialized, libraries are still being loaded.
-    fn prepare(&mut self, wants_mpi_state: bool, size: u32) {
+    pub fn prepare(&mut self, wants_mpi_state: bool, size: u32) {
         // The recorder opens its ledger only after the library has come up.
-        if self.identity.is_some()
+        if (self.identity.is_some() || self.is_past_init)
             && (self.has_ledger() || !self.space.as_ref().is_some_and(expects_ledger))
         {
             return;
@@ -126,22 +140,20 @@ impl RankProcess {
     }
 }
 
-/// How many threads pay off. Most of the work is the kernel's, in listing each rank's mappings.
-pub(super) fn workers_for(processes: &[RankProcess]) -> usize {
-    let unread = processes.iter().filter(|it| it.space.is_none()).count();
+/// How many threads pay off for so many ranks.
+pub(super) fn workers_for(ranks: usize) -> usize {
     let processors = thread::available_parallelism().map_or(1, usize::from);
-    (unread / RANKS_FOR_A_WORKER).clamp(1, processors.min(MOST_WORKERS))
+    (ranks / RANKS_FOR_A_WORKER).clamp(1, processors.min(MOST_WORKERS))
 }
 
-pub(super) fn prepare_all(
-    processes: &mut [RankProcess],
+pub(super) fn in_parallel<T>(
+    items: impl Iterator<Item = T> + Send,
     workers: usize,
-    wants_mpi_state: bool,
-    size: u32,
+    work: impl Fn(T) + Sync,
 ) {
-    let queue = Mutex::new(processes.iter_mut());
+    let queue = Mutex::new(items);
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let work = || std::iter::from_fn(next).for_each(|it| it.prepare(wants_mpi_state, size));
+    let work = || std::iter::from_fn(next).for_each(&work);
     thread::scope(|scope| {
         for _ in 1..workers {
             // A thread that cannot be started leaves its share to the others.

@@ -3,6 +3,7 @@
 use snapshot::{Condition, Missing, Owner, Pid, SystemWait, Tid};
 
 use super::stack_call::{CallSite, StackCall};
+use crate::arch::Context;
 use crate::image::Asleep;
 use crate::memory::{Memory, MemoryCopy};
 use crate::mpi::{CallReading, Reading};
@@ -28,8 +29,58 @@ pub(super) struct RankSample {
     /// The same of the library beneath a recorder.
     pub underlying: Option<Reading>,
     pub missing: Vec<Missing>,
-    /// Kept only if variables are wanted.
+    /// Kept only as long as a copy of the rank, or its variables, may need it.
     pub memory: Option<Box<dyn MemoryCopy>>,
+    /// Its sockets were seen to hold nothing, and to have nothing waiting for them.
+    pub has_idle_sockets: bool,
+    pub rest: Rest,
+    /// Its copy was asked for the first time, so the hold had not kept what the answers rest on.
+    pub has_late_pages: bool,
+}
+
+/// Whether a rank's MPI library had nothing to do, as its copy showed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Rest {
+    No,
+    /// Another sample may show it.
+    Perhaps,
+    Shown,
+}
+
+impl RankSample {
+    pub fn is_recorded(&self) -> bool {
+        (self.reading.as_ref()).is_some_and(|it| it.state.history.is_some())
+    }
+
+    /// That of the MPI library itself, whether or not there is a recorder above it.
+    pub fn library_reading(&self) -> Option<&Reading> {
+        if self.is_recorded() {
+            &self.underlying
+        } else {
+            &self.reading
+        }
+        .as_ref()
+    }
+
+    /// The same, with its calls.
+    pub fn library_state(
+        &mut self,
+    ) -> (Option<&mut Reading>, impl Iterator<Item = &mut CallReading>) {
+        let is_recorded = self.is_recorded();
+        let reading = if is_recorded {
+            &mut self.underlying
+        } else {
+            &mut self.reading
+        };
+        let calls = self
+            .threads
+            .iter_mut()
+            .filter_map(move |it| match is_recorded {
+                true => it.underlying.as_mut(),
+                false => it.call.as_mut(),
+            });
+        (reading.as_mut(), calls)
+    }
 }
 
 #[derive(Clone)]
@@ -50,6 +101,11 @@ pub(super) struct ThreadSample {
     /// The system call that `system` was told from.
     pub syscall: Option<Asleep>,
     pub is_uninterruptible: bool,
+    /// It may be running the program's code inside its call, or it was not kept still.
+    pub may_be_busy: bool,
+    /// All ranks of its host were at rest, or outside MPI.
+    pub is_at_rest: bool,
+    pub context: Option<Context>,
     /// Only a live process tells it.
     pub usage: Option<Usage>,
 }

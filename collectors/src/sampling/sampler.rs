@@ -7,9 +7,10 @@ use snapshot::{Job, Observation, Snapshot};
 
 use super::assemble::assemble;
 use super::capture::{Capture, capture};
+use super::copies::{self, Copies};
 use super::interpret::interpret;
 use super::proof::Baseline;
-use super::rank_process::{self, RankProcess};
+use super::rank_process::{self, RankProcess, in_parallel, workers_for};
 use super::sample::{Absence, Outcome};
 use super::{InspectError, Plan, variables};
 use crate::binary::Lines;
@@ -18,6 +19,7 @@ use crate::discovery::FoundJob;
 use crate::image::Thread;
 use crate::permission::explain_refusal;
 use crate::process::hold::{HeldProcess, hold};
+use crate::process::sockets::Sockets;
 use crate::process::task::{self, Usage};
 use crate::process::{LiveImage, OpenMemory, Pages, without_stopping};
 use crate::variables::VariableReader;
@@ -50,6 +52,7 @@ pub(super) struct Sampler {
     pub observation: Observation,
     context: ContextReader,
     variables: VariableReader,
+    pub copies: Copies,
 }
 
 impl Sampler {
@@ -75,6 +78,7 @@ impl Sampler {
             images,
             observation: Observation::default(),
             variables: VariableReader::default(),
+            copies: Copies::default(),
             context: ContextReader::read(job.launcher.as_ref(), pids),
         }
     }
@@ -114,6 +118,12 @@ impl Sampler {
 
     /// One outcome for each process, in their order.
     pub fn sample(&mut self) -> Result<Vec<Outcome>, InspectError> {
+        let mut outcomes = self.sample_without_copies()?;
+        self.run_copies(0..outcomes.len(), &mut outcomes);
+        Ok(outcomes)
+    }
+
+    pub fn sample_without_copies(&mut self) -> Result<Vec<Outcome>, InspectError> {
         let outcomes = self.sample_once()?;
         let mut has_missed = false;
         for (process, outcome) in self.processes.iter_mut().zip(&outcomes) {
@@ -129,10 +139,18 @@ impl Sampler {
     fn sample_once(&mut self) -> Result<Vec<Outcome>, InspectError> {
         // A healthy job that is only looked at keeps its processors.
         let workers = match self.mode {
-            SampleMode::Hold => rank_process::workers_for(&self.processes),
+            // Most of the work is the kernel's, in listing each rank's mappings.
+            SampleMode::Hold => workers_for(
+                self.processes
+                    .iter()
+                    .filter(|it| it.space.is_none())
+                    .count(),
+            ),
             SampleMode::Look => 1,
         };
-        rank_process::prepare_all(&mut self.processes, workers, self.plan.mpi_state, self.size);
+        in_parallel(self.processes.iter_mut(), workers, |it| {
+            it.prepare(self.plan.mpi_state, self.size)
+        });
         self.size = rank_process::confirm_ranks(&mut self.processes, self.size);
         // Before the hold, which wakes every sleeper.
         let stats = self.processes.iter_mut().map(|process| {
@@ -169,11 +187,42 @@ impl Sampler {
         let (processes, images) = (&self.processes, &self.images);
         let job = processes.iter().map(|process| process.pid).collect_vec();
         let pids = chosen.iter().map(|&index| job[index]).collect_vec();
+        let reads_sockets = self.plan.watch.is_some() && self.copies.are_used();
+        let (sockets, mut traffic) = (reads_sockets.then(|| Sockets::of(&pids)), None);
         let (captures, held) = hold(&job, &pids, |at, held| {
+            if at == 0 {
+                traffic = sockets.as_ref().map(Sockets::traffic);
+            }
             capture_live(&processes[chosen[at]], &images[chosen[at]], held)
         })?;
         self.observation.held_us = self.observation.held_us.max(held.as_micros() as u64);
-        Ok(self.interpret(chosen, captures))
+        let mut outcomes = self.interpret(chosen, captures);
+        for sample in outcomes.iter_mut().flatten() {
+            sample.has_idle_sockets = traffic
+                .as_ref()
+                .is_some_and(|it| it.has_none_of(sample.pid));
+        }
+        Ok(outcomes)
+    }
+
+    /// Completes the samples of the processes at these ascending indices.
+    pub fn run_copies(&mut self, chosen: impl Iterator<Item = usize>, outcomes: &mut [Outcome]) {
+        let is_all = outcomes.iter().flatten().count() == self.processes.len();
+        let mut chosen = chosen.peekable();
+        let processes = self.processes.iter_mut().enumerate();
+        let processes = processes.filter(|it| chosen.next_if_eq(&it.0).is_some());
+        let mut ranks = copies::alive(processes.map(|it| it.1), outcomes);
+        if self.mode == SampleMode::Hold {
+            self.copies.complete(&mut ranks, is_all);
+        }
+        copies::drop_memory(ranks);
+    }
+
+    /// See [`Copies::rehearse`].
+    pub fn rehearse(&mut self, outcomes: &mut [Outcome]) {
+        let mut ranks = copies::alive(self.processes.iter_mut(), outcomes);
+        self.copies.rehearse(&mut ranks);
+        copies::drop_memory(ranks);
     }
 
     fn interpret(&mut self, chosen: &[usize], captures: Vec<LiveCapture>) -> Vec<Outcome> {

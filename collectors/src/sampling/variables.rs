@@ -44,7 +44,7 @@ pub(super) fn note_pages(
     let (Ok(sample), Some(space)) = (outcome, &process.space) else {
         return false;
     };
-    let Some(memory) = &sample.memory else {
+    let (Some(memory), Some(_)) = (&sample.memory, &process.variable_pages) else {
         return false;
     };
     let log = PageLog {

@@ -22,14 +22,21 @@ const PAUSE: Duration = Duration::from_millis(5);
 
 impl Baseline {
     /// A watch speaks only for the time after it was set, so setting one calls for a new sample.
-    pub fn establish(sampler: &mut Sampler, first: Vec<Outcome>) -> Result<Self, InspectError> {
-        let watches = watch_returns(&first);
+    /// Also gives the sample that it was made of.
+    pub fn establish(
+        sampler: &mut Sampler,
+        first: Vec<Outcome>,
+    ) -> Result<(Self, Vec<Outcome>), InspectError> {
+        let (watches, lacks_one) = watch_returns(&first);
+        if lacks_one {
+            sampler.copies.do_without_breakpoints();
+        }
         let ranks = match watches.is_empty() {
             true => first,
-            false => sampler.sample()?,
+            false => sampler.sample_without_copies()?,
         };
         let polls = Polls::watch(&sampler.processes, &ranks);
-        Ok(Self::with_watches(&ranks, watches, polls))
+        Ok((Self::with_watches(&ranks, watches, polls), ranks))
     }
 }
 
@@ -50,6 +57,10 @@ pub(super) fn last_sample(
             }
         }
         last = sampler.sample()?;
+    }
+    if last.iter().flatten().any(|it| baseline.counters_moved(it)) {
+        let threads = last.iter_mut().flatten().flat_map(|it| &mut it.threads);
+        threads.for_each(|it| it.is_at_rest = false);
     }
     Ok(last)
 }
@@ -75,7 +86,8 @@ pub(super) fn catch_polls(
             break;
         }
         std::thread::sleep(PAUSE);
-        let outcomes = sampler.hold(&wanted)?;
+        let mut outcomes = sampler.hold(&wanted)?;
+        sampler.run_copies(wanted.iter().copied(), &mut outcomes);
         for (index, outcome) in std::mem::take(&mut wanted).into_iter().zip(outcomes) {
             match outcome {
                 Ok(rank) if rank.threads.iter().any(|it| polling_call(it).is_some()) => {

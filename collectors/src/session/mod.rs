@@ -158,8 +158,9 @@ impl Session {
         if let Some(interval) = plan.watch {
             // The proof needs a time during which every rank was watched.
             self.take(Step::Begin(plan), &mut parts)?;
+            let opened = std::time::Instant::now();
             self.take(Step::Open, &mut parts)?;
-            std::thread::sleep(interval);
+            std::thread::sleep(interval.saturating_sub(opened.elapsed()));
             last = Step::Finish;
         }
         let merged = self.take_last(last, parts)?;

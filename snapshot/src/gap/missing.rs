@@ -96,6 +96,20 @@ impl Missing {
         }
     }
 
+    /// Whether it is missing only because we do not know how this build lays out its queues.
+    pub fn is_for_want_of_a_table(&self) -> bool {
+        use Missing::*;
+        matches!(
+            self,
+            UnknownLibrary
+                | UnknownOpenMpi { .. }
+                | UnknownPml { .. }
+                | UnknownUcx { .. }
+                | MpichNetwork
+                | MpichInterfaces
+        )
+    }
+
     pub fn inconsistent(library: &str, part: &str) -> Self {
         Self::Inconsistent {
             library: library.into(),
@@ -219,9 +233,6 @@ table! {
         "the rank was still choosing its pml when the attach began", ATTACH_AGAIN;
     UnknownPml { name: Name; }: MpiState,
         "the message queues of Open MPI's {name} pml cannot be read", RECORD_CALLS;
-    CmPml: MpiState,
-        "under Open MPI's cm pml the network library keeps the unreceived messages, and the peers \
-         and tags of nonblocking requests", RECORD_CALLS;
     UnknownUcx { version: Name; }: MpiState,
         "this build of UCX ({version}) lays out its requests in an unknown way", RECORD_CALLS;
     UcxTooLarge { ; limit }: MpiState, "UCX has more than {limit} requests and messages";
@@ -235,6 +246,13 @@ table! {
     MpichOutOfBuffers: MpiState,
         "MPICH has run out of shared-memory buffers, and holds back messages and acknowledgements \
          to every rank until a receiver calls MPI";
+
+    NoSandbox { complaint: Quote; }: MpiState,
+        "no sandbox could be set up for a copy of the rank ({complaint})", RECORD_CALLS;
+    CopyCrashed: MpiState, "the MPI library failed in a copy of the rank", RECORD_CALLS;
+    CopyOverran: MpiState, "a copy of the rank ran out of time or memory", RECORD_CALLS;
+    CopyHidMessages: MpiState,
+        "the MPI library could not list the unreceived messages in a copy of the rank", RECORD_CALLS;
 
     NoRecorder: MpiState, "the recorder was not loaded, so there is no history and no strict mode",
         "set XDG_CACHE_HOME to a folder that all hosts share, or name them with --hosts";

@@ -107,7 +107,7 @@ impl Findings {
         let breakpoints = match self.hardware_breakpoints {
             true => "allowed",
             false => {
-                "forbidden, so on some MPIs a deadlock can only be called a stall; \
+                "forbidden, so some deadlocks are proved only once the whole host waits; \
                  set kernel.perf_event_paranoid to 2 or less"
             }
         };

@@ -174,6 +174,7 @@ impl Sketch {
                 "at" => current.stack = Some(self.stack(rank, rest, current.activity.call())),
                 "multiple" => mpi.thread_level = Some(ThreadLevel::Multiple),
                 "incomplete" => mpi.requests_complete = false,
+                "resting" => (mpi.at_rest, mpi.requests_complete) = (true, false),
                 "posted" => _ = self.post(rank, rest, &mut mpi),
                 "holds" => mpi.unexpected.get_or_insert_default().push(Message {
                     envelope: self.envelope(rank, rest),

@@ -42,6 +42,7 @@ pub fn without_recorders(snapshot: &Snapshot) -> Option<Snapshot> {
                 thread_level: recorded.thread_level,
                 handles_errors: recorded.handles_errors,
                 may_revoke: recorded.may_revoke,
+                at_rest: recorded.at_rest,
                 ..own.state()
             }),
             ..*state

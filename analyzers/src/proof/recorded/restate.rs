@@ -7,8 +7,8 @@ use snapshot::{Activity, Call, Certainty, CommId, RankState, Snapshot, Wait};
 
 use super::calls::{narrow_waits, release_unshown_waits};
 use super::library::{Library, without_recorders};
-use crate::facts::{Facts, Index, MessageCounts};
-use crate::proof::deadlock::is_deadlocked;
+use crate::facts::{Facts, MessageCounts};
+use crate::proof::rest::{index_of, is_deadlocked};
 
 /// `None` if no rank was recorded, so that the snapshot can be read as it is.
 pub fn restate(snapshot: &Snapshot) -> Option<Snapshot> {
@@ -28,7 +28,7 @@ pub fn restate(snapshot: &Snapshot) -> Option<Snapshot> {
         narrow_waits(&mut restated, &counts, None);
         return Some(restated);
     };
-    let index = &Index::new(snapshot);
+    let index = &index_of(snapshot);
     let library = Library::new(Facts { snapshot, index });
     for state in &mut restated.ranks {
         if let Some(mpi) = &mut state.mpi {

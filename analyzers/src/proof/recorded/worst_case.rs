@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use snapshot::{Activity, Certainty, Motion, Operation, Peer, RankState, Snapshot, Tag, Wait};
 
-use crate::proof::deadlock::is_deadlocked;
+use crate::proof::rest::is_deadlocked;
 
 /// A recorder does not see which requests of a Waitall or Sendrecv have completed. This assumes the
 /// worst, so it must only ever lead to a closer look.

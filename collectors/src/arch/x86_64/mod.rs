@@ -1,16 +1,24 @@
 mod code;
+mod context;
 mod flow;
 mod inevitable;
 mod registers;
 mod syscalls;
 
 pub(crate) use code::*;
+pub(crate) use context::{Context, LONE_SYSCALL, TRAMPOLINE, result_slot};
 pub(crate) use flow::{Flow, Origin, Place, Point, Pointer, Program, Value, has_no_frame_yet};
 pub(crate) use inevitable::inevitable_call;
 pub(crate) use registers::{CALLEE_SAVED, FRAME_POINTER, Registers};
 pub(crate) use syscalls::Syscall;
 
 pub(crate) const PAGE: u64 = 4096;
+
+/// A process gets no higher address unless it asks for one.
+pub(crate) const USER_SPACE_END: u64 = 0x7fff_ffff_f000;
+
+/// How seccomp names this architecture.
+pub(crate) const AUDIT_ARCH: u32 = 0xc000_003e;
 
 /// The size of a pointer, and of a slot on the stack.
 pub(crate) const WORD: u64 = 8;

@@ -4,7 +4,7 @@ use nix::sys::ptrace;
 use snapshot::Tid;
 
 /// What the kernel leaves as the result of a call that it will make again: ERESTARTSYS and its kin.
-const TO_BE_RESTARTED: std::ops::RangeInclusive<i64> = -516..=-512;
+pub(super) const TO_BE_RESTARTED: std::ops::RangeInclusive<i64> = -516..=-512;
 
 /// A system call's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +43,23 @@ impl Syscall {
 
     pub fn survives_a_stop(self) -> bool {
         RESUMED.iter().any(|&(number, _)| number == self.0)
+    }
+
+    /// Whether a thread in it does nothing until it is woken.
+    pub fn awaits_events(self) -> bool {
+        let is_nap = [libc::SYS_nanosleep, libc::SYS_clock_nanosleep].contains(&self.0);
+        let others = [
+            libc::SYS_epoll_wait,
+            libc::SYS_epoll_pwait,
+            libc::SYS_accept,
+            libc::SYS_accept4,
+            libc::SYS_rt_sigtimedwait,
+        ];
+        !is_nap && (self.survives_a_stop() || others.contains(&self.0))
+    }
+
+    pub fn reads(self) -> bool {
+        [libc::SYS_read, libc::SYS_recvfrom, libc::SYS_recvmsg].contains(&self.0)
     }
 
     pub fn name(self) -> String {

@@ -2,6 +2,7 @@
 
 use crate::memory::{Address, Memory};
 use crate::mpi::Target;
+use crate::mpi::abi::{Family, Wildcards};
 
 const MPICH_WORLD: u32 = 0x4400_0000;
 const STANDARD_WORLD: u64 = 0x101;
@@ -23,20 +24,12 @@ pub struct OpenMpi {
     size_in_datatype: Option<u64>,
 }
 
+/// A [`Family`], with what it takes to read its handles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Abi {
-    /// Intel MPI, Cray MPICH and MVAPICH have it too.
     Mpich,
-    /// That of MPI 5.0.
     Standard,
     OpenMpi(OpenMpi),
-}
-
-/// The values that stand for no rank or tag in particular.
-pub struct Wildcards {
-    pub any_source: i32,
-    pub any_tag: i32,
-    pub no_process: i32,
 }
 
 impl Evidence {
@@ -96,16 +89,12 @@ impl Abi {
     }
 
     pub fn wildcards(self) -> Wildcards {
-        let (any_source, any_tag, no_process) = match self {
-            Self::Mpich => (-2, -1, -1),
-            Self::Standard => (-1, -2, -3),
-            Self::OpenMpi(_) => (-1, -1, -2),
+        let family = match self {
+            Self::Mpich => Family::Mpich,
+            Self::Standard => Family::Standard,
+            Self::OpenMpi(_) => Family::OpenMpi,
         };
-        Wildcards {
-            any_source,
-            any_tag,
-            no_process,
-        }
+        family.wildcards()
     }
 
     pub fn size_of(self, datatype: u64, memory: &dyn Memory) -> Option<u64> {

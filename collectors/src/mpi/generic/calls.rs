@@ -3,7 +3,7 @@
 use snapshot::calls::{self, Kind, Scope};
 use snapshot::{
     Call, Certainty, Collective, CommId, Communicator, Envelope, Operation, Peer, Rank, RankSet,
-    Request, RequestId, SendMode, Tag, Wait,
+    Request, RequestId, SendMode, Wait,
 };
 
 use super::abi::{Abi, Evidence};
@@ -86,26 +86,19 @@ impl Interpreter<'_> {
         comm: Option<CommId>,
         transfer: Transfer,
     ) -> Option<Envelope> {
-        let wildcards = abi.map(Abi::wildcards);
-        let peer = match (transfer.peer, &wildcards) {
-            (Some(peer), Some(known)) if peer == known.no_process => return None,
-            (Some(peer), Some(known)) if peer == known.any_source => Peer::Any,
-            (peer, _) => self.rank(comm, peer).map_or(Peer::Unknown, Peer::Rank),
+        let peer = |number| {
+            self.rank(comm, Some(number))
+                .map_or(Peer::Unknown, Peer::Rank)
         };
-        let tag = match (transfer.tag, &wildcards) {
-            (Some(tag @ 0..), _) => Tag::Value(tag),
-            (Some(tag), Some(known)) if tag == known.any_tag => Tag::Any,
-            _ => Tag::Unknown,
-        };
+        let envelope = transfer.envelope(abi.map(Abi::wildcards), peer)?;
         let bytes = || {
             let size = abi?.size_of(transfer.datatype?, self.memory)?;
             size.checked_mul(transfer.count?)
         };
         Some(Envelope {
             comm,
-            peer,
-            tag,
             bytes: bytes(),
+            ..envelope
         })
     }
 }

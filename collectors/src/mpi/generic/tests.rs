@@ -29,6 +29,7 @@ fn read(symbols: &'static [&'static str], call: &str, arguments: Arguments) -> O
         world_size: 4,
     };
     let thread = ThreadView {
+        context: None,
         tid: Tid(1),
         call: Some(call),
         frames: Vec::new(),

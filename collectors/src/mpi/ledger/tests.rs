@@ -58,6 +58,7 @@ fn view(tid: i32, stack: std::ops::Range<u64>) -> ThreadView<'static> {
         saved_registers: Vec::new(),
     };
     ThreadView {
+        context: None,
         arguments: Default::default(),
         tid: Tid(tid),
         call: None,

@@ -13,7 +13,7 @@ use super::requests::{COUNTER, COUNTER_POINTER, Pending, Work, bytes_of};
 use super::threads;
 use super::traffic::{comm_of_collective, comm_of_own_transfer, is_blocking_step};
 use crate::memory::Address;
-use crate::mpi::common::{add_request, fingerprint};
+use crate::mpi::common::{add_request, fill_in, fingerprint, is_whole, may_be};
 use crate::mpi::{CallReading, ThreadView, Transfer};
 
 /// Longer arrays of requests are taken as unknown.
@@ -312,27 +312,4 @@ impl Waits<'_> {
         };
         self.ids().filter(is_step).map(|(id, _)| id).collect()
     }
-}
-
-fn is_whole(envelope: &Envelope) -> bool {
-    envelope.comm.is_some() && envelope.peer != Peer::Unknown && envelope.tag != Tag::Unknown
-}
-
-fn fill_in(envelope: &mut Envelope, from: &Envelope) {
-    envelope.comm = envelope.comm.or(from.comm);
-    envelope.bytes = envelope.bytes.or(from.bytes);
-    if envelope.peer == Peer::Unknown {
-        envelope.peer = from.peer;
-    }
-    if envelope.tag == Tag::Unknown {
-        envelope.tag = from.tag;
-    }
-}
-
-/// Whether the two agree in the fields of matching that both know.
-fn may_be(one: &Envelope, other: &Envelope) -> bool {
-    let (mut one, mut other) = (*one, *other);
-    fill_in(&mut one, &other);
-    fill_in(&mut other, &one);
-    (one.comm, one.peer, one.tag) == (other.comm, other.peer, other.tag)
 }

@@ -11,7 +11,7 @@ use super::objects::{Objects, inconsistent};
 use crate::arch::WORD;
 use crate::memory::Address;
 use crate::mpi::Missing;
-use crate::mpi::common::communicator;
+use crate::mpi::common::{communicator, is_made_up_window_name};
 
 const INTER: u32 = 0x1;
 const NAME_IS_SET: u32 = 0x2;
@@ -163,7 +163,7 @@ impl Communicators {
             let group = memory.pointer(window + at.group)?;
             if let Some(id) = self.duplicate_in(objects, module, WINDOW_MODULE_BYTES, group) {
                 let name = objects.name(window + at.name)?;
-                let name = name.filter(|name| !is_made_up(name));
+                let name = name.filter(|name| !is_made_up_window_name(name));
                 let name = name.unwrap_or("a window".into());
                 self.assign(id, Scope::Window, window, name);
             }
@@ -297,12 +297,6 @@ impl Communicators {
             groups,
         })
     }
-}
-
-/// Each of these components names its windows after itself and a context.
-fn is_made_up(name: &str) -> bool {
-    let component = name.split_once(" window ").map(|(first, _)| first);
-    matches!(component, Some("rdma" | "pt2pt" | "ucx" | "portals4"))
 }
 
 /// The hidden communicators, within and between hosts, on which han runs `whole`'s collectives.

@@ -73,7 +73,6 @@ pub struct Layout {
     pub pml: Pml,
     pub ob1: Ob1,
     pub ucx: Ucx,
-    pub cm: Cm,
 }
 
 impl Layout {
@@ -110,8 +109,6 @@ offsets! {
     /// `worker` in `mca_pml_ucx_module_t`, `callback_data` in `ompi_request_t`, `current_request`
     /// in `mca_pml_ucx_persistent_request_t` and `endpoints` in `ompi_proc_t`.
     Ucx { worker, callback_data, current_request, endpoints }
-    /// `mca_pml_cm_request_t`. `bytes` is in its convertor.
-    Cm { kind, comm, bytes }
     /// `mca_pml_ob1_comm_t`.
     Ob1Communicator { size, receive_sequence, wild_receives, peers, peer_count }
     /// `mca_pml_ob1_comm_proc_t`.

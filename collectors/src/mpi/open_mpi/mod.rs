@@ -2,7 +2,6 @@
 
 mod arguments;
 mod awaited;
-mod cm;
 mod communicators;
 mod layout;
 mod ob1;
@@ -161,7 +160,6 @@ impl OpenMpi {
         let name = pml::selected(&objects, globals).unwrap_or("unnamed".into());
         copy.queues = Some(match (name.as_str(), &globals.ucx) {
             ("ob1", _) => Box::new(ob1::Ob1::copy(&objects, globals, comms)?),
-            ("cm", _) => Box::new(cm::Cm::copy(&objects, globals)?),
             ("ucx", Some(Ok(ucx))) => Box::new(ucx.copy(&objects)?),
             ("ucx", Some(Err(missing))) => return Err(missing.clone()),
             ("ucx", None) => return Err(Missing::PmlNotChosen),

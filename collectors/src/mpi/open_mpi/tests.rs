@@ -216,6 +216,7 @@ impl Process {
             saved_registers: Vec::new(),
         };
         let thread = ThreadView {
+            context: None,
             arguments: Default::default(),
             tid: Tid(1),
             call: Some("MPI_Waitall"),

@@ -80,6 +80,18 @@ impl Image for MadeUp {
         thread.asleep
     }
 
+    fn regions(&self) -> Vec<crate::image::Region> {
+        Vec::new()
+    }
+
+    fn context_of(&self, _: &Thread) -> Option<crate::arch::Context> {
+        None
+    }
+
+    fn in_control_block(&self, _: Tid) -> Option<Address> {
+        None
+    }
+
     fn is_still_asleep(&self, _: &Thread) -> bool {
         true
     }
