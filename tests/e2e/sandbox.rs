@@ -322,22 +322,24 @@ fn a_copy_of_a_rank_with_4_gib_takes_under_64_mib() {
     );
 }
 
-#[test]
-fn a_copy_cannot_keep_mpiwhy_busy_by_replacing_its_code() {
+/// The attach must end in time, and still have read the other rank.
+#[track_caller]
+fn assert_withstands(mischief: &str) {
     let Some(build) = Build::new() else { return };
-    let job = build.start("usurp");
+    let job = build.start(mischief);
     let report = watch(&job).report;
     assert!(report.mpi(1).unexpected.is_some(), "{}", report.text);
     assert_untouched(job);
 }
 
 #[test]
+fn a_copy_cannot_keep_mpiwhy_busy_by_replacing_its_code() {
+    assert_withstands("usurp");
+}
+
+#[test]
 fn a_copy_cannot_keep_mpiwhy_busy_with_false_objects() {
-    let Some(build) = Build::new() else { return };
-    let job = build.start("decoys");
-    let report = watch(&job).report;
-    assert!(report.mpi(1).unexpected.is_some(), "{}", report.text);
-    assert_untouched(job);
+    assert_withstands("decoys");
 }
 
 #[test]

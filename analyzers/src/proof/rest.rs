@@ -26,7 +26,7 @@ pub fn index_of(snapshot: &Snapshot) -> Index {
     index
 }
 
-/// The same.
+/// For a snapshot in which nothing is left to restate.
 pub fn is_deadlocked(snapshot: &Snapshot) -> bool {
     let index = &index_of(snapshot);
     Proof::new(Facts { snapshot, index }).is_deadlock

@@ -168,11 +168,10 @@ impl Assembler<'_> {
         let views = (reading.iter_mut()).flat_map(|it| it.communicators.drain(..));
         let ids = views.map(|it| self.builder.communicator(it)).collect_vec();
         let renumber = |id: CommId| ids.get(id.0 as usize).copied().unwrap_or(CommId(u32::MAX));
-        let memory = sample.memory.as_deref();
         let mut threads = sample
             .threads
             .iter()
-            .map(|thread| self.thread(process, thread, memory))
+            .map(|thread| self.thread(process, thread, sample.memory.as_deref()))
             .collect_vec();
         for thread in &mut threads {
             if let Activity::Mpi(call) = &mut thread.activity {
