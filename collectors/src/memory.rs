@@ -58,6 +58,11 @@ pub trait MemoryCopy: Memory + Send {
         self.read(address, buffer)
     }
 
+    /// Whether the process has yet to touch the page at `address`.
+    fn is_untouched(&self, _address: Address) -> bool {
+        false
+    }
+
     /// Only what was copied before the release.
     fn as_held(&self) -> Box<dyn Memory + '_>;
 }

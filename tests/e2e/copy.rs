@@ -77,6 +77,26 @@ fn the_two_readers_agree(mpi: Mpi) {
     assert_eq!(copied.verdict.culprits, tabled.verdict.culprits);
 }
 
+on_mpis!(a_copy_allocates_none_of_the_jobs_shared_memory, intel: Intel);
+fn a_copy_allocates_none_of_the_jobs_shared_memory(mpi: Mpi) {
+    let job = mpi.build("copy/requests.c").start(5);
+    let calls = ["Waitall", "Barrier", "Ssend", "Sendrecv", "Waitany"];
+    let shared_kib = || {
+        let pids = collectors::discovery::find(Some(job.pid())).unwrap().ranks;
+        let status = |pid| procfs::process::Process::new(pid)?.status();
+        let sizes = pids.iter().map(|it| status(it.pid.0).unwrap().rssshmem);
+        sizes.collect::<Option<Vec<_>>>().unwrap()
+    };
+    let before = job.wait_for(|| {
+        let before = collectors::discovery::find(Some(job.pid())).map(|_| shared_kib());
+        let stacks = mpiwhy(&["stacks", &job.pid().to_string()]).stdout;
+        let is_hung = calls.iter().all(|call| stacks.contains(call));
+        (before.ok().filter(|it| is_hung && *it == shared_kib())).ok_or(stacks)
+    });
+    job.await_deadlock(&[("0", "MPI_Waitall")]);
+    assert_eq!(shared_kib(), before);
+}
+
 on_mpis!(a_library_that_takes_locks_is_read, intel: Intel, open_mpi_5: OpenMpi5,
     #[ignore] mpich_5: Mpich5);
 fn a_library_that_takes_locks_is_read(mpi: Mpi) {

@@ -2,7 +2,9 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::IoSliceMut;
+use std::os::unix::fs::FileExt;
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use snapshot::Tid;
@@ -62,6 +64,14 @@ impl MemoryCopy for Pages {
         (read(self.thread, address, buffer) == length)
             .then_some(())
             .ok_or(Unreadable(address))
+    }
+
+    fn is_untouched(&self, address: Address) -> bool {
+        const PRESENT_OR_SWAPPED: u64 = 0b11 << 62;
+        let mut entry = [0; 8];
+        let table = File::open(format!("/proc/{}/pagemap", self.thread));
+        let read = table.and_then(|it| it.read_exact_at(&mut entry, address.0 / PAGE * 8));
+        read.is_ok() && u64::from_ne_bytes(entry) & PRESENT_OR_SWAPPED == 0
     }
 
     fn keep(&self, address: Address, length: u64) {

@@ -17,6 +17,8 @@ pub enum Origin {
     Constant,
     Private,
     Shared,
+    /// Shared memory that the rank has not touched. To read it would allocate it, so it is zeroes.
+    Untouched,
     /// The rank has no such page, or it is a device's.
     Blank,
 }
@@ -88,13 +90,18 @@ impl<'a> Pages<'a> {
         if let Some(&place) = self.places.get(&address) {
             return Some(extent(place));
         }
-        let (origin, extent) = (self.origin(address)?, extent(self.given.len()));
+        let (mut origin, extent) = (self.origin(address)?, extent(self.given.len()));
         (!self.is_full()).then_some(())?;
         let bytes = &mut process.memory[extent.clone()];
         if origin == Origin::Blank {
             bytes.fill(0);
         } else if self.rank.as_held().read(address, bytes).is_err() {
-            self.rank.read_now(address, bytes).ok()?;
+            if origin == Origin::Shared && self.is_untouched(address) {
+                origin = Origin::Untouched;
+                bytes.fill(0);
+            } else {
+                self.rank.read_now(address, bytes).ok()?;
+            }
             self.has_late_page |= origin != Origin::Constant;
         }
         self.places.insert(address, self.given.len());
@@ -105,6 +112,12 @@ impl<'a> Pages<'a> {
         });
         process.map(address, extent.start as u64);
         Some(extent)
+    }
+
+    /// Memory that the rank cannot write to is a file's, which may hold anything.
+    fn is_untouched(&self, address: Address) -> bool {
+        Region::at(self.regions, address).is_some_and(|it| it.is_writable)
+            && self.rank.is_untouched(address)
     }
 
     /// Each page that has been given, with its place in the process's memory.
@@ -120,8 +133,9 @@ impl<'a> Pages<'a> {
     }
 
     pub fn has_changed_shared_memory(&self, process: &Process) -> bool {
-        self.changeable()
-            .any(|(origin, first, at)| origin == Origin::Shared && *first != process.memory[at])
+        let mut shared =
+            (self.changeable()).filter(|it| matches!(it.0, Origin::Shared | Origin::Untouched));
+        shared.any(|(_, first, at)| *first != process.memory[at])
     }
 
     /// Of the pages that can change, in their order.
