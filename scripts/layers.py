@@ -16,7 +16,7 @@ Module = tuple[str, ...]
 LAYERS = {
     "analyzers/src": ["facts", "proof", "blame", "views"],
     "collectors/src": [
-        "arch memory name_patterns binary image",
+        "arch memory name_patterns worlds binary image",
         "sandbox",
         "unwind arguments variables mpi python",
         "process permission system_wait context",

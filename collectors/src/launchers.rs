@@ -25,6 +25,8 @@ pub struct Convention {
     size: &'static str,
     /// Variables that together tell one job from another.
     job: &'static [&'static str],
+    /// A variable that only spawned ranks have.
+    parent: Option<&'static str>,
     /// Below this size, the variables are no sign of an MPI job.
     least_size: u32,
     /// What users launch with. Each counts as a job even before it has a rank.
@@ -64,6 +66,7 @@ const INCLUDED: Convention = Convention {
     rank: ledger::launch::RANK_VARIABLE,
     size: ledger::launch::SIZE_VARIABLE,
     job: &["MPIWHY_JOB"],
+    parent: None,
     least_size: 1,
     commands: "",
     daemons: &[],
@@ -79,6 +82,7 @@ const HYDRA: Convention = Convention {
     rank: "PMI_RANK",
     size: "PMI_SIZE",
     job: &["PMI_JOBID"],
+    parent: Some("PMI_SPAWNED"),
     commands: "mpirun* mpiexec*",
     daemons: &["hydra_pmi_proxy", "hydra_bstrap_proxy"],
     parents: "mpiexec* mpirun* hydra_* slurmstepd*",
@@ -98,6 +102,7 @@ pub const LAUNCHERS: &[Convention] = &[
         rank: "OMPI_COMM_WORLD_RANK",
         size: "OMPI_COMM_WORLD_SIZE",
         job: &["PMIX_NAMESPACE", "OMPI_MCA_orte_hnp_uri"],
+        parent: Some("OMPI_PARENT_PORT"),
         commands: "mpirun* mpiexec* orterun prterun oshrun",
         daemons: &["orted", "prted"],
         parents: "mpiexec* mpirun* orte* prte* oshrun*",
@@ -156,6 +161,8 @@ pub(crate) struct Claim {
     pub rank: Rank,
     pub size: u32,
     pub job: Vec<String>,
+    /// Present if the rank was spawned.
+    pub parent: Option<String>,
 }
 
 /// A claim, or none, for each of [`LAUNCHERS`].
@@ -178,7 +185,7 @@ pub(crate) fn claims(environment: &[u8]) -> Claims {
 
 impl Convention {
     fn variables(&self) -> impl Iterator<Item = &'static str> {
-        self.job.iter().copied().chain([self.rank, self.size])
+        (self.job.iter().copied().chain(self.parent)).chain([self.rank, self.size])
     }
 
     fn claim(&self, variables: &HashMap<&str, &str>) -> Option<Claim> {
@@ -187,10 +194,12 @@ impl Convention {
         let size = number(self.size).filter(|&size| size >= self.least_size)?;
         let size = Some(size.max(rank.checked_add(1)?)).filter(|&it| it <= MOST_RANKS)?;
         let job = self.job.iter().filter_map(|name| variables.get(name));
+        let parent = self.parent.and_then(|name| variables.get(name));
         Some(Claim {
             rank: Rank(rank),
             size,
             job: job.map(ToString::to_string).collect(),
+            parent: parent.filter(|&&it| it != "0").map(ToString::to_string),
         })
     }
 

@@ -28,3 +28,4 @@ pub mod slurm;
 mod system_wait;
 mod unwind;
 mod variables;
+pub mod worlds;

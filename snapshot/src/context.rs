@@ -4,10 +4,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Rank, RankSet, Vitals, is_default};
+use crate::{Rank, RankSet, Vitals, is_default, python_program};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -66,7 +67,28 @@ pub struct Excerpt {
     pub lines: Vec<String>,
 }
 
+impl Program {
+    /// The executable or Python script, without its folder.
+    pub fn name(&self) -> Option<String> {
+        let file_name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
+        let (executable, arguments) = self.command.split_first()?;
+        let executable = file_name(executable);
+        let script = (executable.starts_with("python"))
+            .then(|| python_program(arguments.iter().map(String::as_str)));
+        Some(script.flatten().map_or(executable, |it| file_name(&it)))
+    }
+}
+
 impl JobContext {
+    /// Each program's name with its ranks, whatever their arguments, in the order of the ranks.
+    pub fn ranks_by_program(&self) -> Vec<(String, RankSet)> {
+        let mut all = IndexMap::<String, RankSet>::new();
+        for (name, program) in self.programs.iter().filter_map(|it| Some((it.name()?, it))) {
+            all.entry(name).or_default().insert_all(&program.ranks);
+        }
+        all.into_iter().collect()
+    }
+
     pub fn vitals_of(&self, rank: Rank) -> Option<&Vitals> {
         let place = self.vitals.binary_search_by_key(&rank, |it| it.rank);
         self.vitals.get(place.ok()?)

@@ -21,7 +21,7 @@ macro_rules! integer_ids {
 }
 
 integer_ids! {
-    /// A rank in `MPI_COMM_WORLD`.
+    /// A rank in `MPI_COMM_WORLD`. Spawned processes are numbered on from those.
     Rank(u32);
     /// A process, as the collector's PID namespace numbers it.
     Pid(i32);

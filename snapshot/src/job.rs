@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CommId, Communicator, Frame, FrameId, Gap, MpiState, Pid, Rank, Stack, StackId, Thread,
+    CommId, Communicator, Frame, FrameId, Gap, MpiState, Pid, Rank, RankSet, Stack, StackId,
+    Thread, is_default,
 };
 
 /// The last sample of a job, with what watching it showed.
@@ -44,8 +45,12 @@ pub struct Backlog {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Job {
-    /// The size of `MPI_COMM_WORLD`.
+    /// The size of `MPI_COMM_WORLD`, and of all spawned worlds.
     pub size: u32,
+    /// The ranks of each world that `MPI_Comm_spawn` started, in order. They follow those of the
+    /// world that was launched.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spawned: Vec<RankSet>,
     /// The executable or Python script of the lowest rank.
     pub program: Option<String>,
     pub launcher: Option<Launcher>,
@@ -107,6 +112,34 @@ pub enum Condition {
     Killed {
         signal: i32,
     },
+}
+
+impl Job {
+    /// Which world a rank is in: 0 for the launched one, and from 1 for those in `spawned`.
+    pub fn world_of(&self, rank: Rank) -> usize {
+        (self.spawned).partition_point(|world| world.first() <= Some(rank))
+    }
+
+    /// The ranks of a world, by the number that [`Self::world_of`] gives it.
+    pub fn world(&self, number: usize) -> RankSet {
+        match number.checked_sub(1) {
+            Some(index) => self.spawned.get(index).cloned().unwrap_or_default(),
+            None => {
+                let end = self.spawned.first().and_then(RankSet::first);
+                RankSet::world(end.map_or(self.size, |it| it.0.min(self.size)))
+            }
+        }
+    }
+
+    /// Not if only one is left, be it a spawned one.
+    pub fn has_several_worlds(&self) -> bool {
+        self.spans_worlds(&RankSet::world(self.size))
+    }
+
+    pub fn spans_worlds(&self, ranks: &RankSet) -> bool {
+        let world = |rank: Option<Rank>| rank.map(|it| self.world_of(it));
+        world(ranks.first()) != world(ranks.last())
+    }
 }
 
 impl RankState {

@@ -2,7 +2,7 @@
 //!
 //! Collectors write these types and analyzers read them. Three rules hold throughout:
 //!
-//! - Every rank is a rank of `MPI_COMM_WORLD`.
+//! - Every rank is a rank of `MPI_COMM_WORLD`. Spawned processes are numbered on from those.
 //! - Unknown differs from empty: what could not be read is `None` or `Unknown`, with a [`Gap`].
 //! - Frames, stacks and communicators are stored once and named by index.
 
@@ -13,6 +13,7 @@ pub mod calls;
 mod context;
 mod document;
 mod gap;
+mod halves;
 mod history;
 mod ids;
 mod job;
@@ -20,6 +21,7 @@ mod launch;
 mod merge;
 mod mpi;
 mod mpi_state;
+mod python_command;
 mod rank_set;
 mod remembered;
 mod renumber;
@@ -45,7 +47,9 @@ pub use mpi::{
     SendMode, Tag, Tally, ThreadLevel, Wait,
 };
 pub use mpi_state::MpiState;
+pub use python_command::python_program;
 pub use rank_set::{ParseRankSetError, RankSet};
+pub use renumber::Rotation;
 pub use stack::{Frame, Owner, Stack};
 pub use system::{Access, Channel, Circumstance, Lock, Process, SystemWait};
 pub use thread::{Activity, Doubt, Motion, Role, Thread};

@@ -21,6 +21,9 @@ pub struct Communicator {
     /// It also holds processes of another job, about which nothing is known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_outsiders: bool,
+    /// The libraries of two worlds each showed a half of it, and the two seem to belong together.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_inferred: bool,
     /// The call that made it, on its lowest member.
     #[serde(default, skip_serializing_if = "is_default")]
     pub created_at: Option<StackId>,
@@ -168,6 +171,9 @@ pub enum Peer {
     Any,
     /// A process of another job.
     Outsider,
+    /// The same, by its place among its group's outsiders. See [`Snapshot::join_halves`](crate::Snapshot::join_halves).
+    #[schemars(skip)]
+    Foreign(u32),
     /// Some member of the communicator.
     Unknown,
     #[serde(untagged)]

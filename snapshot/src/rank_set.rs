@@ -24,12 +24,25 @@ impl RankSet {
 
     /// Every rank of a job of `size` ranks.
     pub fn world(size: u32) -> Self {
-        Self(
-            size.checked_sub(1)
-                .map(|last| 0..=last)
-                .into_iter()
-                .collect(),
-        )
+        Self::span(Rank(0), size)
+    }
+
+    /// So many consecutive ranks.
+    pub fn span(first: Rank, count: u32) -> Self {
+        let last = count.checked_sub(1).map(|it| it.saturating_add(first.0));
+        Self(last.map(|last| first.0..=last).into_iter().collect())
+    }
+
+    /// With each rank moved up, and round from the end of a job of `size` to its start.
+    pub fn rotated(&self, by: u32, size: u32) -> Self {
+        let turn = size - by;
+        let halves = self.ranges().flat_map(|range| {
+            let (first, last) = range.into_inner();
+            let low = (first < turn).then(|| first + by..=last.min(turn - 1) + by);
+            let high = (last >= turn).then(|| first.max(turn) - turn..=last - turn);
+            low.into_iter().chain(high)
+        });
+        Self(halves.collect())
     }
 
     pub fn insert(&mut self, rank: Rank) -> bool {
@@ -235,6 +248,13 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_set_rotates_as_its_ranks_do(ranks in prop::collection::vec(0..20u32, 0..20), by in 0..20u32) {
+            let set: RankSet = ranks.iter().copied().map(Rank).collect();
+            let moved: RankSet = ranks.iter().map(|it| Rank((it + by) % 20)).collect();
+            prop_assert_eq!(set.rotated(by, 20), moved);
+        }
 
         #[test]
         fn text_round_trips(ranks in prop::collection::vec(0u32..64, 0..48)) {

@@ -1,7 +1,47 @@
 //! Rewrites the indices in a rank's state, as when it moves to another snapshot's tables.
 
 use crate::walk::{Reference, Walk};
-use crate::{Call, CommId, History, MpiState, StackId, Wait};
+use crate::{Call, CommId, Communicator, History, MpiState, Rank, StackId, Wait};
+
+/// Moves every rank up, and round from the end of a job to its start.
+#[derive(Clone, Copy)]
+pub struct Rotation {
+    /// Less than `size`.
+    pub by: u32,
+    pub size: u32,
+}
+
+impl Rotation {
+    pub fn rank(self, rank: Rank) -> Rank {
+        Rank((rank.0 % self.size + self.by) % self.size)
+    }
+
+    pub fn state(self, state: &mut MpiState) {
+        self.all_in(state);
+    }
+
+    pub fn call(self, call: &mut Call) {
+        self.all_in(call);
+    }
+
+    pub fn communicator(self, comm: &mut Communicator) {
+        comm.members = comm.members.rotated(self.by, self.size);
+        if let Some(group) = &mut comm.first_group {
+            *group = group.rotated(self.by, self.size);
+            if group.first() != comm.members.first() {
+                *group = comm.members.difference(group);
+            }
+        }
+    }
+
+    fn all_in(self, facts: &mut impl Walk) {
+        facts.walk(&mut |reference| match reference {
+            Reference::Rank(rank) => *rank = self.rank(*rank),
+            Reference::Ranks(ranks) => *ranks = ranks.rotated(self.by, self.size),
+            _ => {}
+        });
+    }
+}
 
 impl MpiState {
     /// Rewrites every stack index.

@@ -17,7 +17,7 @@ pub(crate) enum Reference<'a> {
     Epoch(u32),
     /// A partner: a peer, a root or a target.
     Rank(&'a mut Rank),
-    Ranks(&'a RankSet),
+    Ranks(&'a mut RankSet),
     Thread(&'a mut Tid),
 }
 
@@ -108,7 +108,7 @@ walk! {
     Envelope { Self { comm, peer, tag: _, bytes: _ } => [comm, peer] }
     Peer {
         Self::Rank(rank) => [rank],
-        Self::Any | Self::Outsider | Self::Unknown => [],
+        Self::Any | Self::Outsider | Self::Foreign(_) | Self::Unknown => [],
     }
     Message { Self { envelope, internal: _, eager: _ } => [envelope] }
     Tally { Self { comm, peer, sent: _, arrived: _ } => [comm, peer] }

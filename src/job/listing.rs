@@ -7,7 +7,7 @@ use collectors::permission::user_name;
 use collectors::slurm;
 use itertools::Itertools;
 use serde::Serialize;
-use snapshot::{Launcher, Pid};
+use snapshot::{Launcher, Pid, RankSet};
 
 use crate::escape::escape;
 use crate::formats::json::write_json;
@@ -30,9 +30,17 @@ struct Entry {
     launcher: Option<Launcher>,
     user: String,
     program: Option<String>,
+    /// Of the ranks on this host.
+    programs: Vec<ProgramEntry>,
     size: u32,
     /// The ranks on this host.
     processes: Vec<FoundRank>,
+}
+
+#[derive(Serialize)]
+struct ProgramEntry {
+    program: String,
+    ranks: RankSet,
 }
 
 #[derive(Serialize)]
@@ -111,7 +119,7 @@ pub fn targets(jobs: &[FoundJob]) -> Vec<Option<Pid>> {
 }
 
 fn entries(jobs: &[FoundJob]) -> Vec<Entry> {
-    // After MPI_Comm_spawn, one launcher has several jobs.
+    // A daemon may launch several jobs.
     let jobs_by_launcher = jobs.iter().filter_map(FoundJob::launcher_pid).counts();
     jobs.iter()
         .map(|job| Entry {
@@ -124,6 +132,12 @@ fn entries(jobs: &[FoundJob]) -> Vec<Entry> {
             }),
             user: user_name(job.owner),
             program: job.program.as_deref().map(mask),
+            programs: (job.programs().into_iter())
+                .map(|(program, ranks)| ProgramEntry {
+                    program: mask(&program),
+                    ranks,
+                })
+                .collect(),
             size: job.size,
             processes: job.ranks.clone(),
         })
@@ -137,12 +151,14 @@ impl Entry {
             here if here == self.size as usize => here.to_string(),
             here => format!("{here} of {}", self.size),
         };
+        let each = (self.programs.iter()).map(|it| format!("{} [{}]", it.program, it.ranks));
+        let several = (self.programs.len() > 1).then(|| each.format(", ").to_string());
         [
             self.target.map_or("-".to_owned(), |pid| pid.to_string()),
             text(Some(&self.user)),
             text(self.launcher.as_ref().map(|it| it.name.as_str())),
             ranks,
-            text(self.program.as_deref()),
+            text(several.as_deref().or(self.program.as_deref())),
         ]
     }
 }
@@ -182,6 +198,7 @@ mod tests {
 
     fn job(launcher: Option<i32>, size: u32, first_pid: i32, program: &str) -> FoundJob {
         FoundJob {
+            spawned: Default::default(),
             launcher: launcher.map(|pid| Launcher {
                 pid: Pid(pid),
                 name: "mpirun".into(),

@@ -24,7 +24,13 @@ pub use aliases::Redactor;
 pub use prose::gist;
 
 /// The names of communicators that are not the program's.
-const OURS: [&str; 4] = ["MPI_COMM_WORLD", "MPI_COMM_SELF", "a window", "a file"];
+const OURS: [&str; 5] = [
+    "MPI_COMM_WORLD",
+    "MPI_COMM_PARENT",
+    "MPI_COMM_SELF",
+    "a window",
+    "a file",
+];
 
 #[derive(clap::Args)]
 pub struct RedactArgs {

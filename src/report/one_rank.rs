@@ -56,7 +56,7 @@ pub fn peer_and_tag(envelope: &Envelope) -> (String, String) {
     let peer = match envelope.peer {
         Peer::Rank(rank) => rank.to_string(),
         Peer::Any => "ANY".into(),
-        Peer::Outsider | Peer::Unknown => "?".into(),
+        Peer::Outsider | Peer::Foreign(_) | Peer::Unknown => "?".into(),
     };
     let tag = match envelope.tag {
         Tag::Value(tag) => tag.to_string(),

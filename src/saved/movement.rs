@@ -297,7 +297,7 @@ impl Side<'_> {
             let peer = match envelope.peer {
                 Peer::Rank(rank) => format!("rank {rank}"),
                 Peer::Any => "any rank".into(),
-                Peer::Outsider | Peer::Unknown => "an unknown rank".into(),
+                Peer::Outsider | Peer::Foreign(_) | Peer::Unknown => "an unknown rank".into(),
             };
             Some(match envelope.tag {
                 Tag::Value(tag) => format!("{words} {peer}, tag {tag}"),

@@ -78,6 +78,15 @@ impl Sentences<'_> {
             ),
             Cause::Unreadable(ranks) if let Some(advice) = self.unread_lock(ranks) => advice,
             Cause::Unreadable(ranks) => self.unreadable(ranks),
+            Cause::Outsiders(ranks) => (
+                format!(
+                    "{} for a parent, a spawned worker or a connected process that was not found. \
+                     It may be ending or have ended, or belong to another job.",
+                    names.subject(ranks, "waits", "wait")
+                ),
+                "See whether the other side reached MPI_Finalize or failed before it did its part. \
+                 If `mpiwhy jobs` lists it, attach to it too.",
+            ),
             Cause::Launch { in_init, awaited } => self.launch(in_init, awaited),
             Cause::UnprovedCycle(why) => self.unproved(*why),
         }
@@ -117,8 +126,9 @@ impl Sentences<'_> {
             ),
         };
         let explanation = format!(
-            "--strict exposed this, by making rank {rank}'s {} wait until {until}. The job may \
+            "--strict exposed this, by making {}'s {} wait until {until}. The job may \
              pass without it, but is still wrong: MPI allows that wait, and it can happen {when}.",
+            self.names.rank(rank),
             self.names.name(call)
         );
         (explanation, fix)
@@ -137,6 +147,7 @@ fn labels(cause: &Cause, is_first: bool) -> [&'static str; 2] {
         | Cause::Ended(_)
         | Cause::Stopped(_)
         | Cause::Unseen(_)
+        | Cause::Outsiders(_)
         | Cause::Launch { .. }
         | Cause::Unreadable(_)
         | Cause::UnfinishedTransfer { .. }

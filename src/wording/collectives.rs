@@ -99,9 +99,10 @@ impl Sentences<'_> {
         let (behind, sequence) = (op.absent.first()?, op.sequence?);
         let entered = self.entered(behind, op.comm?).filter(|&n| n < sequence)?;
         Some(format!(
-            " On {}, {} ahead, at collective {sequence}; rank {behind} has entered {} there.",
+            " On {}, {} ahead, at collective {sequence}; {} has entered {} there.",
             self.names.communicator(op.comm),
             self.names.subject(&op.present, "is", "are"),
+            self.names.rank(behind),
             count(entered as usize, "collective")
         ))
     }
@@ -193,7 +194,9 @@ impl Sentences<'_> {
         let side = |(ranks, call): &(RankSet, PastCollective)| {
             let detail = match divergence.disagreement {
                 Disagreement::Kind | Disagreement::Forgotten => None,
-                Disagreement::Root => call.root.map(|root| format!("root {root}")),
+                Disagreement::Root => call
+                    .root
+                    .map(|it| format!("root {}", self.names.set(&it.into()))),
                 Disagreement::Operation => call.operation.as_deref().map(|it| self.names.name(it)),
                 Disagreement::Size => call.bytes.map(bytes),
             };

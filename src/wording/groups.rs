@@ -139,17 +139,24 @@ impl Sentences<'_> {
         let mut clauses = vec![opening.into_iter().flatten().join(" ")];
         for (root, by) in op.roots.iter().take(COLLECTIVES) {
             clauses.push(match op.roots.len() {
-                1 => format!("the root is rank {root}"),
-                _ => format!("{} root {root}", names.subject(by, "names", "name")),
+                1 => format!("the root is {}", names.rank(*root)),
+                _ => format!(
+                    "{} root {}",
+                    names.subject(by, "names", "name"),
+                    names.set(&(*root).into())
+                ),
             });
         }
         let (is_absent, are_absent) = match self.diagnosis.absences[id].may_be_ahead {
             true => ("is not in it", "are not in it"),
             false => ("has not joined", "have not joined"),
         };
+        let comm = op.comm.and_then(|id| names.snapshot.communicator(id));
+        let has_outsiders = comm.is_some_and(|it| it.has_outsiders);
         let members = [
             (!op.absent.is_empty()).then(|| names.subject(&op.absent, is_absent, are_absent)),
             lag(op),
+            has_outsiders.then(|| "it has other members, which were not found".into()),
             (!op.ahead.is_empty()).then(|| names.subject(&op.ahead, "is ahead", "are ahead")),
         ];
         if members.iter().all(Option::is_none) {

@@ -25,7 +25,7 @@ impl Sentences<'_> {
         };
         let states = names.snapshot.ranks.iter().filter(is_wanted);
         let sections = states.map(move |state| Section {
-            heading: format!("Last calls of rank {}", state.rank),
+            heading: format!("Last calls of {}", names.rank(state.rank)),
             lines: List {
                 shown: names.last_calls(state, names.limit(CALLS), names.full),
                 omitted: None,
@@ -42,7 +42,7 @@ impl Names<'_> {
         let runs = history.flat_map(|it| &it.calls).dedup_with_count();
         let describe = |&(times, call): &(usize, &PastCall)| {
             let peer = call.peer.filter(|&peer| peer != Peer::Unknown);
-            let details = [peer.map(traffic::peer), call.tag.map(traffic::tag)];
+            let details = [peer.map(|it| self.peer(it)), call.tag.map(traffic::tag)];
             let details = details.into_iter().flatten().join(", ");
             let comm = call.comm.filter(|_| with_comm);
             format!(

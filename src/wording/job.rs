@@ -13,6 +13,7 @@ use crate::report::Provenance;
 
 const HOSTS: usize = 4;
 const PROGRAMS: usize = 3;
+const NAMED_PROGRAMS: usize = 8;
 const MODULES: usize = 40;
 const COMMAND_LENGTH: usize = 300;
 
@@ -20,7 +21,6 @@ impl Names<'_> {
     /// `4 ranks of solver on MPICH 4.2; held for 2.0 ms.`
     pub fn about(self) -> String {
         let (job, seen) = (&self.snapshot.job, self.snapshot.job.observation);
-        let program = prefixed(" of ", job.program.as_ref().map(|it| file_name(it).into()));
         let library = prefixed(" on ", job.library.as_ref().map(library_name));
         let (held, watched) = (seen.held_us as f64 / 1e3, seen.watched_ms as f64 / 1e3);
         let how = match seen.samples {
@@ -29,7 +29,34 @@ impl Names<'_> {
             n => format!("; watched for {watched:.1} s, held {n} times for at most {held:.1} ms"),
         };
         let size = count(job.size as usize, "rank");
-        escape(&format!("{size}{program}{library}{how}."))
+        let (program, notes) = (self.programs(), self.numbering());
+        escape(&format!("{size}{program}{library}{how}.{notes}"))
+    }
+
+    /// ` of solver`, or ` of ocean (ranks 0-1) and ice (rank 2)`
+    fn programs(self) -> String {
+        let all = self.snapshot.context.ranks_by_program();
+        if all.len() < 2 {
+            let program = self.snapshot.job.program.as_ref();
+            return prefixed(" of ", program.map(|it| file_name(it).into()));
+        }
+        let limit = self.limit(NAMED_PROGRAMS);
+        let named = all.iter().take(limit);
+        let named = named.map(|(name, ranks)| format!("{name} ({})", self.ranks(ranks)));
+        let more = (all.len() > limit).then(|| count(all.len() - limit, "more program"));
+        let mut texts = named.chain(more);
+        let last = texts.next_back().unwrap_or_default();
+        format!(" of {} and {last}", texts.join(", "))
+    }
+
+    /// How to name a spawned rank to us.
+    fn numbering(self) -> String {
+        let job = &self.snapshot.job;
+        let spawned = RankSet::world(job.size).difference(&job.world(0));
+        match spawned.is_empty() {
+            true => String::new(),
+            false => format!(" In JSON and in options, spawned ranks are numbered {spawned}."),
+        }
     }
 
     /// What support asks for first, as far as it is known.

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use snapshot::calls::{self, DataFlow};
 use snapshot::{Message, Peer};
 
-use super::grammar::{bytes, prefixed};
+use super::grammar::{bytes, capitalized, prefixed};
 use super::sentences::Sentences;
 use super::shapes::Advice;
 
@@ -39,8 +39,8 @@ impl Sentences<'_> {
 
     pub(super) fn send_to_self(&self, send: &Pending) -> Advice {
         let explanation = format!(
-            "rank {} sends to itself, and waits for a receive that it has not posted: the message {}.",
-            send.rank,
+            "{} sends to itself, and waits for a receive that it has not posted: the message {}.",
+            self.names.rank(send.rank),
             self.names.message(send)
         );
         let fix = "Copy the data instead, use MPI_Sendrecv, or post the receive with MPI_Irecv first. \
@@ -57,9 +57,9 @@ impl Sentences<'_> {
                 let posted = self.names.call_site(need.posted_at);
                 let posted = posted.map_or(String::new(), |at| format!(" (posted at {at})"));
                 format!(
-                    "the message {} was never sent. Rank {} waits for it {}{posted}{}.",
+                    "the message {} was never sent. {} waits for it {}{posted}{}.",
                     self.names.message(need),
-                    need.rank,
+                    capitalized(&self.names.rank(need.rank)),
                     self.whereabouts(need.rank),
                     self.peer_whereabouts(need)
                 )
@@ -96,9 +96,10 @@ impl Sentences<'_> {
             None => return None,
         };
         let explanation = format!(
-            "the message {} was never sent. Rank {source} sent data with {call} instead, which \
+            "the message {} was never sent. {} sent data with {call} instead, which \
              no receive can take, and is now {}.",
             self.names.message(need),
+            capitalized(&self.names.rank(source)),
             self.whereabouts(source)
         );
         let fix = "If that is the data that they want, the receivers must make the same collective \
@@ -117,7 +118,9 @@ impl Sentences<'_> {
 
     fn peer_whereabouts(&self, pending: &Pending) -> String {
         match pending.envelope.peer {
-            Peer::Rank(peer) => format!("; rank {peer} is {}", self.whereabouts(peer)),
+            Peer::Rank(peer) => {
+                format!("; {} is {}", self.names.rank(peer), self.whereabouts(peer))
+            }
             _ => String::new(),
         }
     }

@@ -26,6 +26,7 @@ mod traffic;
 mod unproved;
 mod verdict;
 mod windows;
+mod worlds;
 
 pub use gaps::PARTLY_READ;
 pub use groups::GroupHeading;

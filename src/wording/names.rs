@@ -2,13 +2,15 @@
 
 use analyzers::Place;
 use itertools::Itertools;
-use snapshot::{CommId, RankSet, Snapshot, StackId};
+use snapshot::{CommId, Rank, RankSet, Snapshot, StackId};
 
-use super::grammar::{agree, file_name};
+use super::grammar::{agree, file_name, prefixed};
+use super::worlds::{Share, shares};
 use crate::escape::escape;
 
 /// How many runs of consecutive ranks a set shows.
 const RANGES: usize = 8;
+const WORLDS: usize = 3;
 /// C++ templates make names that fill a screen.
 const NAME_LENGTH: usize = 60;
 
@@ -30,8 +32,37 @@ impl<'a> Names<'a> {
         if self.full { usize::MAX } else { usual }
     }
 
-    /// `0,2-3`
+    /// `0,2-3`, or `0, spawned 1-2`
     pub fn set(self, ranks: &RankSet) -> String {
+        self.by_world(ranks, ", ", |own| self.numbers(own))
+    }
+
+    fn by_world(
+        self,
+        ranks: &RankSet,
+        last_joint: &str,
+        word: impl Fn(&RankSet) -> String,
+    ) -> String {
+        let job = &self.snapshot.job;
+        if ranks.last().is_none_or(|it| job.world_of(it) == 0) {
+            return word(ranks);
+        }
+        let (shares, limit) = (shares(job, ranks), self.limit(WORLDS));
+        let mut texts = shares.iter().take(limit).map(|share| match share {
+            Share::Launched(own) => word(own),
+            Share::Spawned(own, None) => format!("spawned {}", word(own)),
+            Share::Spawned(own, Some(world)) => format!("spawned {} of world {world}", word(own)),
+            Share::Whole(worlds) => format!("spawned worlds {}", self.numbers(worlds)),
+        });
+        if shares.len() > limit {
+            return format!("{},… ({} in all)", texts.join(", "), ranks.len());
+        }
+        let last = texts.next_back();
+        let others = Some(texts.join(", ")).filter(|it| !it.is_empty());
+        others.into_iter().chain(last).join(last_joint)
+    }
+
+    fn numbers(self, ranks: &RankSet) -> String {
         if self.full || ranks.ranges().nth(RANGES).is_none() {
             return ranks.to_string();
         }
@@ -51,9 +82,15 @@ impl<'a> Names<'a> {
         runs > 3 && (runs <= RANGES || self.full)
     }
 
-    /// `rank 0` or `ranks 0,2-3`
+    /// `rank 0`, `ranks 0,2-3` or `rank 0 and spawned ranks 1-2`
     pub fn ranks(self, ranks: &RankSet) -> String {
-        format!("{} {}", agree(ranks, "rank", "ranks"), self.set(ranks))
+        let word = |own: &RankSet| format!("{} {}", agree(own, "rank", "ranks"), self.numbers(own));
+        self.by_world(ranks, " and ", word)
+    }
+
+    /// `rank 0` or `spawned rank 1`
+    pub fn rank(self, rank: Rank) -> String {
+        self.ranks(&rank.into())
     }
 
     /// The ranks with a verb: `rank 0 waits` or `ranks 1-2 wait`.
@@ -102,6 +139,12 @@ impl<'a> Names<'a> {
             return "an unknown communicator".into();
         };
         let name = match comm.name.as_deref() {
+            Some("MPI_COMM_PARENT") => {
+                let job = &self.snapshot.job;
+                let world = comm.members.last().filter(|_| job.spawned.len() > 1);
+                let world = world.map(|it| job.world_of(it).to_string());
+                return format!("the parent communicator{}", prefixed(" of world ", world));
+            }
             Some(name @ ("MPI_COMM_WORLD" | "MPI_COMM_SELF")) => return name.into(),
             Some(name @ ("a window" | "a file")) => name.into(),
             Some(name) => format!("\"{}\"", self.name(name)),
@@ -113,6 +156,7 @@ impl<'a> Names<'a> {
         };
         let whole_job = comm.members.len() == self.snapshot.job.size as usize;
         let members = match (whole_job, &comm.name) {
+            _ if comm.has_outsiders => Some(self.ranks(&comm.members) + ", and others"),
             (true, Some(_)) => None,
             (true, None) => Some("all ranks".into()),
             (false, _) => Some(self.ranks(&comm.members)),

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use snapshot::{Rank, RankSet};
 
-use super::grammar::{bytes, count};
+use super::grammar::{bytes, capitalized, count};
 use super::sentences::Sentences;
 use super::shapes::Advice;
 
@@ -17,8 +17,12 @@ impl Sentences<'_> {
     pub(super) fn ends(&self, (one, other): (Rank, Rank)) -> String {
         let snapshot = self.names.snapshot;
         let describe = |rank| match snapshot.rank(rank) {
-            Some(state) => format!("rank {rank} on {}", self.names.name(&state.host)),
-            None => format!("rank {rank}"),
+            Some(state) => format!(
+                "{} on {}",
+                self.names.rank(rank),
+                self.names.name(&state.host)
+            ),
+            None => self.names.rank(rank),
         };
         match one == other {
             true => format!("to {}", describe(one)),
@@ -40,11 +44,17 @@ impl Sentences<'_> {
     pub(super) fn backlog_of(&self, ranks: &[Rank]) -> Option<String> {
         let mut backlogs = self.names.snapshot.backlogs.iter();
         let backlog = backlogs.find(|it| ranks.contains(&it.rank))?;
-        let (rank, destination) = (backlog.rank, self.names.name(&backlog.destination));
+        let (rank, destination) = (
+            self.names.rank(backlog.rank),
+            self.names.name(&backlog.destination),
+        );
         Some(match backlog.bytes {
-            0 => format!("Rank {rank} gets no answer to its TCP connection to {destination}"),
+            0 => format!(
+                "{} gets no answer to its TCP connection to {destination}",
+                capitalized(&rank)
+            ),
             size => format!(
-                "TCP has not delivered {} from rank {rank} to {destination}",
+                "TCP has not delivered {} from {rank} to {destination}",
                 bytes(size)
             ),
         })

@@ -80,7 +80,7 @@ impl Sentences<'_> {
     fn parties(&self, group: &Group, processes: &[Process]) -> Option<String> {
         let name = |process: &Process| match process.rank {
             Some(rank) if group.ranks == rank.into() => "this rank itself".into(),
-            Some(rank) => format!("rank {rank}"),
+            Some(rank) => self.names.rank(rank),
             None if group.ranks.len() > 1 => self.names.name(&process.name),
             None => format!("{} (PID {})", self.names.name(&process.name), process.pid),
         };

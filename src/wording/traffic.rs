@@ -11,7 +11,7 @@ impl Names<'_> {
     pub fn traffic(self, traffic: &Traffic) -> String {
         let example = &traffic.example;
         let peer = match (traffic.peers.len(), traffic.offset) {
-            (0 | 1, _) => peer(example.envelope.peer),
+            (0 | 1, _) => self.peer(example.envelope.peer),
             (_, Some(0)) => "itself".into(),
             (_, Some(offset)) if traffic.wraps => {
                 format!("rank{offset:+} (mod {})", self.snapshot.job.size)
@@ -39,7 +39,7 @@ impl Names<'_> {
     /// `from rank 3 to rank 0 with tag 499 on MPI_COMM_WORLD`
     pub fn message(self, pending: &Pending) -> String {
         let envelope = pending.envelope;
-        let (own, other) = (format!("rank {}", pending.rank), peer(envelope.peer));
+        let (own, other) = (self.rank(pending.rank), self.peer(envelope.peer));
         let (from, to) = match pending.direction {
             Direction::Send => (own, other),
             _ => (other, own),
@@ -50,7 +50,7 @@ impl Names<'_> {
 
     /// `rank 3 sent tag 504 instead; it lies unreceived`
     pub fn near_miss(self, miss: &NearMiss) -> String {
-        let (own, other) = (format!("rank {}", miss.rank), peer(miss.envelope.peer));
+        let (own, other) = (self.rank(miss.rank), self.peer(miss.envelope.peer));
         let (actor, verb, receiver, fate) = match miss.direction {
             Direction::Unreceived => (other, "sent", own, "; it lies unreceived"),
             Direction::Send => (own, "is sending", other, ""),
@@ -77,7 +77,7 @@ impl Names<'_> {
             let miss = self.near_miss(miss);
             return Some(match traffic.ranks.len() {
                 1 => miss,
-                _ => format!("in rank {}'s case, {miss}", traffic.example.rank),
+                _ => format!("in {}'s case, {miss}", self.rank(traffic.example.rank)),
             });
         }
         let remark = match (traffic.example.state, traffic.example.direction) {
@@ -90,14 +90,14 @@ impl Names<'_> {
         };
         Some(remark.into())
     }
-}
 
-pub fn peer(peer: Peer) -> String {
-    match peer {
-        Peer::Rank(rank) => format!("rank {rank}"),
-        Peer::Any => "any rank".into(),
-        Peer::Outsider => "another job".into(),
-        Peer::Unknown => "an unknown rank".into(),
+    pub(super) fn peer(self, peer: Peer) -> String {
+        match peer {
+            Peer::Rank(rank) => self.rank(rank),
+            Peer::Any => "any rank".into(),
+            Peer::Outsider | Peer::Foreign(_) => "a process that was not found".into(),
+            Peer::Unknown => "an unknown rank".into(),
+        }
     }
 }
 

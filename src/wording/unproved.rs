@@ -13,18 +13,27 @@ impl Sentences<'_> {
         let (reason, next) = match why {
             WhyUnproved::Unsettled(rank, doubt) => {
                 let (state, next) = unsettled(doubt);
-                (format!("rank {rank} {state}"), next)
+                (format!("{} {state}", self.names.rank(rank)), next)
             }
             WhyUnproved::UnreadRequest(rank) => (
-                format!("a request that could not be read may end the wait of rank {rank}"),
+                format!(
+                    "a request that could not be read may end the wait of {}",
+                    self.names.rank(rank)
+                ),
                 "See in the source which requests that call is given, and who should complete each.",
             ),
             WhyUnproved::Polling(rank) => (
-                format!("rank {rank} polls, and its loop may yet do something else"),
+                format!(
+                    "{} polls, and its loop may yet do something else",
+                    self.names.rank(rank)
+                ),
                 "Read that loop. If only this message can end it, this is a deadlock.",
             ),
             WhyUnproved::OtherThread(rank) => (
-                format!("another thread of rank {rank} could still call MPI"),
+                format!(
+                    "another thread of {} could still call MPI",
+                    self.names.rank(rank)
+                ),
                 "See that thread in the stacks. If it will not call MPI, this is a deadlock.",
             ),
             WhyUnproved::Undelivered(rank) => (
@@ -43,15 +52,26 @@ impl Sentences<'_> {
             ),
             WhyUnproved::Unannounced(rank) => (
                 format!(
-                    "a send of rank {rank} may be waiting for its transport, and not for a receive"
+                    "a send of {} may be waiting for its transport, and not for a receive",
+                    self.names.rank(rank)
                 ),
                 AGAIN,
             ),
             WhyUnproved::HiddenSteps(rank) => (
                 format!(
-                    "rank {rank} may still be moving data in its collective, where it cannot be seen"
+                    "{} may still be moving data in its collective, where it cannot be seen",
+                    self.names.rank(rank)
                 ),
                 "If no long transfer is under way, this is a deadlock. `mpiwhy run --strict` can prove it.",
+            ),
+            WhyUnproved::InferredCommunicator => (
+                "this MPI library does not name the ranks of other worlds, so we inferred them"
+                    .into(),
+                AGAIN,
+            ),
+            WhyUnproved::ThroughLauncher => (
+                "one of the calls may be waiting for the launcher, and not for a rank".into(),
+                AGAIN,
             ),
             WhyUnproved::Revocation => (
                 "the job is fault tolerant, and another rank may yet revoke the communicator"

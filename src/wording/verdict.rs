@@ -145,8 +145,10 @@ impl Sentences<'_> {
     /// As [`Names::ranks`], but with `and` between two.
     fn listed(&self, ranks: &RankSet) -> String {
         match ranks.iter().collect_tuple() {
-            Some((first, second)) => format!("ranks {first} and {second}"),
-            None => self.names.ranks(ranks),
+            Some((first, second)) if self.names.snapshot.job.world_of(second) == 0 => {
+                format!("ranks {first} and {second}")
+            }
+            _ => self.names.ranks(ranks),
         }
     }
 }

@@ -19,8 +19,11 @@ impl Sentences<'_> {
         };
         let lock = match wait.kind {
             EpochKind::Lock { target, exclusive } => match exclusive {
-                true => format!("an exclusive lock on rank {target}'s part of {window}"),
-                false => format!("a shared lock on rank {target}'s part of {window}"),
+                true => format!(
+                    "an exclusive lock on {}'s part of {window}",
+                    names.rank(target)
+                ),
+                false => format!("a shared lock on {}'s part of {window}", names.rank(target)),
             },
             EpochKind::LockAll => format!("a shared lock on all of {window}"),
             EpochKind::Access(_) => return epoch("target", "MPI_Win_post"),
@@ -48,7 +51,10 @@ impl Sentences<'_> {
             }
         };
         let (wanted, others) = (self.window_wait(wait), self.roster(&wait.awaited));
-        (format!("rank {rank} waits {wanted}, and {others}."), fix)
+        (
+            format!("{} waits {wanted}, and {others}.", self.names.rank(rank)),
+            fix,
+        )
     }
 
     /// For calls that could not be read, if the first of them takes a lock.

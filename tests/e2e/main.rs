@@ -46,6 +46,7 @@ mod sandbox;
 mod saved;
 mod scale;
 mod soak;
+mod spawn;
 mod stacks;
 mod system_waits;
 mod transports;

@@ -68,7 +68,7 @@ fn a_parent_stalls_only_together_with_its_workers(mpi: Mpi) {
     job.wait_for_output("worked", 2);
     assert!(!job.read("stderr").contains("STALLED"));
     fs::write(job.folder().join("rest"), "").unwrap();
-    ends_with(&mut job, 124, "stalled");
+    ends_with(&mut job, 123, "deadlock");
 }
 
 on_mpis!(unasked_a_stall_is_reported_and_the_job_goes_on, #[ignore] included: Included,

@@ -74,6 +74,8 @@ pub enum Cause {
     /// The ranks are in calls of which too little could be read. They need not be the culprits,
     /// and there may be none.
     Unreadable(RankSet),
+    /// These ranks wait for processes that are no part of the job, as far as it was found.
+    Outsiders(RankSet),
     /// The job has not finished starting. `awaited` have not reached `MPI_Init`.
     Launch {
         in_init: RankSet,
@@ -121,6 +123,7 @@ impl Cause {
             Self::Stopped(_) => "stopped",
             Self::Unseen(_) => "unseen",
             Self::Unreadable(_) => "unreadable",
+            Self::Outsiders(_) => "outsiders",
             Self::Launch { .. } => "launch",
             Self::UnprovedCycle(_) => "unproved_cycle",
         }

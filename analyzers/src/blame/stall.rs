@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use petgraph::graph::NodeIndex;
 use petgraph::visit::{Dfs, EdgeFiltered, Visitable};
-use snapshot::{Condition, Peer, Rank, RankSet, RankState, Role, Snapshot, Thread, calls};
+use snapshot::{CommId, Condition, Peer, Rank, RankSet, RankState, Role, Snapshot, Thread, calls};
 
 use super::causes::Cause;
 use super::context::{Context, Cycles};
@@ -11,7 +11,8 @@ use super::culprits::Blame;
 use super::cycles::{End, ends};
 use super::unproved::why_unproved;
 use crate::facts::{
-    Awaited, Facts, callback, has_crashed, is_in_a_call, polls, ranks_where, ranks_with, states_of,
+    Awaited, CallWait, CollectiveId, Facts, callback, has_crashed, has_finished, is_in_a_call,
+    polls, ranks_where, ranks_with, states_of,
 };
 use crate::proof::{Link, Party};
 
@@ -62,7 +63,20 @@ pub fn of_stall(cx: &Context) -> Blame {
         is_in_a_call(it) && !is_explained
     });
     let unread = cx.ranks_of(unread.into_iter());
-    blame_last_ranks(cx.facts, last.clone(), &unread, &mut blame);
+    let cut_off = ranks_where(cx.facts.snapshot, |it| awaits_outsiders(cx.facts, it));
+    blame_last_ranks(
+        cx.facts,
+        last.difference(&cut_off),
+        &unread.difference(&cut_off),
+        &mut blame,
+    );
+    if blame.culprits.is_empty() {
+        blame.add_ranks(cut_off, Cause::Outsiders);
+    }
+    if let Some(id) = stray_collective(cx.facts, &blame) {
+        blame.culprits = cx.facts.collectives[id].present.clone();
+        blame.causes = vec![Cause::MissingFromCollective(id)];
+    }
     if blame.culprits.is_empty() {
         let suspects = last.union(&on_vague_cycles);
         let unread = unread.union(&on_vague_cycles);
@@ -99,6 +113,7 @@ fn follow_waits(cx: &Context, waiters: Vec<NodeIndex>, blame: &mut Blame) -> (Ra
                     ranks.extend([a, b]);
                     example.get_or_insert((a.min(b), a.max(b)));
                 }
+                &Party::Collective(id) if awaits_other_worlds(cx.facts, id) => {}
                 &Party::Collective(id) => {
                     blame.culprits.insert_all(&cx.facts.collectives[id].present);
                     blame.add_cause(Cause::UnfinishedCollective(id));
@@ -111,6 +126,56 @@ fn follow_waits(cx: &Context, waiters: Vec<NodeIndex>, blame: &mut Blame) -> (Ra
         blame.add_ranks(ranks, |ranks| Cause::UnfinishedTransfer { ranks, example });
     }
     (last, on_vague_cycles)
+}
+
+/// A collective that only a few have entered, while the rest poll: they are idle workers of a pool,
+/// and a task has made the call.
+fn stray_collective(facts: Facts, blame: &Blame) -> Option<CollectiveId> {
+    let pollers = blame.causes.iter().find_map(|cause| match cause {
+        Cause::Polling(pollers) => Some(pollers),
+        _ => None,
+    })?;
+    let is_work = |cause: &Cause| matches!(cause, Cause::Polling(_) | Cause::OutsideMpi(_));
+    blame.causes.iter().all(is_work).then_some(())?;
+    facts.collectives.all.iter().position(|op| {
+        let (present, absent) = (op.present.len(), op.absent.len());
+        let idle = op.absent.intersection(pollers);
+        let is_stray = match idle.first().map(|it| facts.snapshot.job.world_of(it)) {
+            None => false,
+            Some(0) => present < absent && idle == op.absent,
+            // A spawned world is likely to be a pool, some of whose workers have other tasks.
+            Some(_) => present <= absent,
+        };
+        is_stray && op.comm.is_some() && !op.nonblocking
+    })
+}
+
+/// Whether a collective that all its known members have joined may lack others.
+fn awaits_other_worlds(facts: Facts, id: CollectiveId) -> bool {
+    let (op, snapshot) = (&facts.collectives[id], facts.snapshot);
+    let is_early = || snapshot.job.has_several_worlds() && !snapshot.ranks.iter().all(has_finished);
+    has_outsiders(facts, op.comm) || (op.is_finalize() && is_early())
+}
+
+fn has_outsiders(facts: Facts, comm: Option<CommId>) -> bool {
+    let comm = comm.and_then(|id| facts.snapshot.communicator(id));
+    comm.is_some_and(|it| it.has_outsiders)
+}
+
+fn awaits_outsiders(facts: Facts, state: &RankState) -> bool {
+    let has_them = |comm| has_outsiders(facts, comm);
+    let waits = |thread: &Thread| match facts.wait_of(state, thread) {
+        CallWait::Collective(id) => {
+            let op = &facts.collectives[id];
+            has_them(op.comm) && op.absent.is_empty()
+        }
+        CallWait::Requests(awaited) => {
+            let mut envelopes = awaited.requests().filter_map(|it| it.operation.envelope());
+            envelopes.any(|it| matches!(it.peer, Peer::Outsider | Peer::Any) && has_them(it.comm))
+        }
+        CallWait::Window(_) => false,
+    };
+    state.threads.iter().any(waits)
 }
 
 /// An unknown peer stands for every member, so a cycle through one need not exist.

@@ -46,7 +46,9 @@ fn of_thread((state, thread): (&RankState, &Thread)) -> Option<WhyUnproved> {
 fn of_request(cx: &Context, rank: Rank, request: &Request) -> Option<WhyUnproved> {
     let envelope = request.operation.envelope()?;
     match envelope.peer {
-        _ if cx.facts.matcher.state(rank, request) != MatchState::Unmatched => None,
+        _ if cx.facts.matcher.state(rank, request) != MatchState::Unmatched => {
+            cx.doubts.of_members(envelope.comm)
+        }
         Peer::Any => cx.doubts.on_communicator(Some(envelope.comm?)),
         _ => cx.doubts.of_request(rank, request),
     }

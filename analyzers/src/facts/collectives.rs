@@ -10,6 +10,7 @@ use super::ranks::states_of;
 use super::spread::Spread;
 use super::stacks::callback;
 use super::tables::{HashMap, HashSet, IndexMap, IndexSet};
+use super::worlds::Ties;
 
 /// Each operation lists its absent members, so beyond this many on one communicator they are
 /// told apart by name only. That keeps the work linear, and errs in the job's favour.
@@ -23,8 +24,9 @@ pub type CollectiveId = usize;
 pub struct CollectiveOp {
     /// `None` for a nonblocking collective of an unknown kind.
     pub name: Option<String>,
-    /// `None` for Init and Finalize, which involve the whole job.
+    /// `None` for Init and Finalize, which involve the whole of `world`.
     pub comm: Option<CommId>,
+    pub world: usize,
     /// Its place among the collectives on `comm`, from 1.
     pub sequence: Option<u64>,
     pub nonblocking: bool,
@@ -99,9 +101,10 @@ impl Collectives {
             found.all[id].roots.push((root, ranks));
         }
         let (counts, divergences) = (Counts::new(snapshot, at_place), Divergences::new(snapshot));
+        let ties = Ties::new(snapshot);
         let namesakes = found.keys.iter().counts_by(|key| (key.comm, &key.name));
         for (op, key) in found.all.iter_mut().zip(&found.keys) {
-            find_absent(op, snapshot, &counts);
+            find_absent(op, snapshot, &counts, &ties);
             let strayed = divergences.strayed(key, &op.ahead);
             if !strayed.is_empty() {
                 (op.ahead, op.lag) = (op.ahead.difference(&strayed), None);
@@ -147,6 +150,7 @@ impl Collectives {
             self.all.push(CollectiveOp {
                 name: key.name.as_deref().map(String::from),
                 comm: key.comm,
+                world: key.world,
                 sequence: key.sequence,
                 nonblocking: key.nonblocking,
                 ..CollectiveOp::default()
@@ -169,8 +173,8 @@ impl Collectives {
         keys.get_index_of(&self.comparable(key))
     }
 
-    pub fn of_call(&self, call: &Call) -> Option<CollectiveId> {
-        self.of_key(Key::of_call(call)?)
+    pub fn of_call(&self, call: &Call, world: usize) -> Option<CollectiveId> {
+        self.of_key(Key::of_call(call, world)?)
     }
 
     pub fn of_request(&self, request: &Request) -> Option<CollectiveId> {
@@ -195,12 +199,15 @@ impl std::ops::Index<CollectiveId> for Collectives {
     }
 }
 
-fn find_absent(op: &mut CollectiveOp, snapshot: &Snapshot, counts: &Counts) {
-    let missing = match op.comm.map(|id| snapshot.communicator(id)) {
-        None => RankSet::world(snapshot.job.size).difference(&op.present),
+fn find_absent(op: &mut CollectiveOp, snapshot: &Snapshot, counts: &Counts, ties: &Ties) {
+    let mut missing = match op.comm.map(|id| snapshot.communicator(id)) {
+        None => snapshot.job.world(op.world).difference(&op.present),
         Some(Some(comm)) => comm.members.difference(&op.present),
         Some(None) => RankSet::new(),
     };
+    if missing.is_empty() {
+        missing = ties.awaited_by(op.properties(), op.world);
+    }
     let place = op.comm.zip(op.sequence);
     if let Some(place) = place {
         for state in states_of(snapshot, &missing) {

@@ -1,6 +1,6 @@
 //! All the facts of one snapshot together.
 
-use snapshot::{Condition, Motion, Rank, RankSet, RankState, Snapshot, Thread};
+use snapshot::{Call, Condition, Motion, Rank, RankSet, RankState, Snapshot, Thread};
 
 use super::collectives::{CollectiveId, Collectives};
 use super::matching::Matcher;
@@ -60,8 +60,11 @@ impl std::ops::Deref for Facts<'_> {
 
 impl Facts<'_> {
     pub fn wait_of<'a>(self, state: &'a RankState, thread: &'a Thread) -> CallWait<'a> {
-        let call = thread.activity.call();
-        if let Some(id) = call.and_then(|it| self.collectives.of_call(it)) {
+        let (call, world) = (
+            thread.activity.call(),
+            self.snapshot.job.world_of(state.rank),
+        );
+        if let Some(id) = call.and_then(|it| self.collectives.of_call(it, world)) {
             CallWait::Collective(id)
         } else if let Some(wait) = call.and_then(|it| self.windows.wait(self.snapshot, state, it)) {
             CallWait::Window(wait)
@@ -82,7 +85,12 @@ impl Facts<'_> {
     /// Whether the rank's library is running, as it must be for a transfer to advance.
     pub fn is_inside_mpi(self, rank: Rank) -> bool {
         self.snapshot.rank(rank).is_some_and(|state| {
-            let drives = |it: &Thread| is_in_a_call(it) && callback(self.snapshot, it).is_none();
+            let sleeps = |call: &Call| call.properties().goes_through_launcher();
+            let drives = |it: &Thread| {
+                is_in_a_call(it)
+                    && !it.activity.call().is_some_and(sleeps)
+                    && callback(self.snapshot, it).is_none()
+            };
             state.condition == Condition::Alive && state.threads.iter().any(drives)
         })
     }

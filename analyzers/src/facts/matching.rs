@@ -213,7 +213,7 @@ impl Matcher {
         let hidden = match request.operation.envelope().map(|envelope| envelope.peer) {
             Some(Peer::Rank(peer)) => !self.fully_read.contains(peer),
             Some(Peer::Any | Peer::Unknown) => false,
-            Some(Peer::Outsider) | None => true,
+            Some(Peer::Outsider | Peer::Foreign(_)) | None => true,
         };
         let buffered = match request.operation {
             Operation::Send(_, SendMode::Buffered) => true,

@@ -17,18 +17,21 @@ pub struct Key<'a> {
     pub name: Option<Cow<'a, str>>,
     pub sequence: Option<u64>,
     pub nonblocking: bool,
+    /// Each world has an Init and a Finalize of its own.
+    pub world: usize,
 }
 
 impl<'a> Key<'a> {
-    pub fn of_call(call: &'a Call) -> Option<Self> {
-        let whole_job = |name| Self {
+    pub fn of_call(call: &'a Call, world: usize) -> Option<Self> {
+        let whole_world = |name| Self {
             name: Some(Cow::Borrowed(name)),
+            world,
             ..Self::default()
         };
         match (call.properties().kind, &call.wait) {
-            (Kind::Finalize, _) => Some(whole_job(&call.name)),
+            (Kind::Finalize, _) => Some(whole_world(&call.name)),
             // Ranks may start MPI by different calls.
-            (Kind::Init, _) => Some(whole_job("MPI_Init")),
+            (Kind::Init, _) => Some(whole_world("MPI_Init")),
             (_, Wait::Collective(part)) => Self::on_communicator(Some(&call.name), part, false),
             _ => None,
         }
@@ -47,6 +50,7 @@ impl<'a> Key<'a> {
             name: name.map(|name| calls::plain(name).into()),
             sequence: part.sequence,
             nonblocking: started,
+            world: 0,
         })
     }
 
@@ -74,11 +78,11 @@ pub struct Member<'a> {
 
 /// Every part that any rank has, in rank order.
 pub fn members(snapshot: &Snapshot) -> impl Iterator<Item = Member<'_>> {
-    snapshot.ranks.iter().flat_map(|state| {
+    snapshot.ranks.iter().flat_map(move |state| {
         let threads = state.threads.iter().filter(|t| t.role != Role::Helper);
         let blocking = threads.filter_map(move |thread| {
             let call = thread.activity.call()?;
-            let key = Key::of_call(call)?;
+            let key = Key::of_call(call, snapshot.job.world_of(state.rank))?;
             Some(Member {
                 state,
                 inferred: key.comm.is_some() && call.certainty == Certainty::Inferred,

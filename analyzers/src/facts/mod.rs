@@ -14,6 +14,7 @@ mod stacks;
 mod tables;
 mod threads;
 mod windows;
+mod worlds;
 
 pub use collectives::{CollectiveId, CollectiveOp, Collectives};
 pub use divergence::{Disagreement, Divergence};
@@ -32,3 +33,4 @@ pub use threads::{
     polls, telling_threads,
 };
 pub use windows::WindowWait;
+pub use worlds::has_finished;

@@ -27,7 +27,7 @@ impl Pattern {
     pub fn inbound(rank: Rank, envelope: &Envelope, internal: bool) -> Self {
         let peer = match envelope.peer {
             Peer::Rank(peer) => peer.0,
-            Peer::Outsider => OUTSIDER,
+            Peer::Outsider | Peer::Foreign(_) => OUTSIDER,
             Peer::Any | Peer::Unknown => OPEN,
         };
         let tag = match envelope.tag {

@@ -48,7 +48,7 @@ pub fn waits(facts: Facts, doubts: &Doubts) -> Vec<CollectiveWait> {
             wait.backlogged = entered.intersection(&facts.matcher.backlogged).first();
             wait.may_advance |= wait.backlogged.is_some();
         }
-        wait.doubt = wait.find_doubt(op, snapshot, doubts);
+        wait.doubt = (doubts.of_members(op.comm)).or_else(|| wait.find_doubt(op, snapshot, doubts));
     }
     waits
 }
@@ -130,6 +130,9 @@ impl CollectiveWait {
         snapshot: &Snapshot,
         doubts: &Doubts,
     ) -> Option<WhyUnproved> {
+        if op.properties().goes_through_launcher() {
+            return Some(WhyUnproved::ThroughLauncher);
+        }
         if self.must_wait || hides_internal_traffic(snapshot.rank(op.present.first()?)?) {
             return None;
         }

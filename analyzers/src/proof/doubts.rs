@@ -29,6 +29,10 @@ pub enum WhyUnproved {
     Unannounced(Rank),
     /// This rank may be exchanging data with the members that have joined its collective.
     HiddenSteps(Rank),
+    /// A wait is on a communicator that was put together from the halves that two worlds show.
+    InferredCommunicator,
+    /// A call waits for word from the launcher, which may be on its way.
+    ThroughLauncher,
     /// A rank that is not waiting, or is on another host, may revoke a communicator.
     Revocation,
     /// Something that was not read, or a rank outside the cycle, could end one of the waits.
@@ -65,6 +69,9 @@ impl<'a> Doubts<'a> {
         if !own.mpi.as_ref()?.sees_arrivals() {
             return None;
         }
+        if let Some(doubt) = self.of_members(envelope.comm) {
+            return Some(doubt);
+        }
         let peer = match envelope.peer {
             Peer::Rank(peer) => self.snapshot.rank(peer),
             _ => None,
@@ -78,6 +85,11 @@ impl<'a> Doubts<'a> {
                 || (has_freed(peer, envelope.comm) && self.is_at_rest())
         });
         (!is_shown).then_some(WhyUnproved::Unannounced(rank))
+    }
+
+    pub fn of_members(&self, comm: Option<CommId>) -> Option<WhyUnproved> {
+        let is_inferred = self.snapshot.communicator(comm?)?.is_inferred;
+        is_inferred.then_some(WhyUnproved::InferredCommunicator)
     }
 
     /// Whether the receiver holds a note that this send waits for a receive.

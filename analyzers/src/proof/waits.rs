@@ -218,7 +218,7 @@ impl Builder<'_, '_> {
         let found = facts.matcher.state(rank, request);
         let under_way = found >= MatchState::InTransit;
         let to = match envelope.peer {
-            Peer::Outsider => return None,
+            Peer::Outsider | Peer::Foreign(_) => return None,
             Peer::Rank(peer) if under_way && facts.is_inside_mpi(peer) => {
                 self.add(Party::Transfer(rank, peer), Gate::Open)
             }

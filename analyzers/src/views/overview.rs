@@ -6,7 +6,7 @@ use snapshot::{Operation, Peer, Rank, RankSet, Snapshot, Tag};
 
 use super::diagnosis::Diagnosis;
 use super::groups::{Situation, Standing};
-use super::traffic::shortest_way_round;
+use super::traffic::way_to;
 use crate::facts::{
     Awaited, CollectiveId, Facts, HashMap, IndexMap, MatchState, Spread, states_of,
 };
@@ -271,7 +271,7 @@ impl Builder<'_> {
             let to = match envelope.peer {
                 Peer::Rank(peer) => self.actor_of(peer),
                 Peer::Any | Peer::Unknown => wildcard,
-                Peer::Outsider => None,
+                Peer::Outsider | Peer::Foreign(_) => None,
             };
             let Some(wait) = to.and_then(|to| self.waits.get_mut(&(from, to))) else {
                 continue;
@@ -280,9 +280,9 @@ impl Builder<'_> {
                 Operation::Send(..) => widen(&mut wait.sends, envelope.tag),
                 _ => widen(&mut wait.receives, envelope.tag),
             }
-            if let Peer::Rank(peer) = envelope.peer {
-                let distance = i64::from(peer.0) - i64::from(state.rank.0);
-                let offset = shortest_way_round(distance, facts.snapshot.job.size);
+            if let Peer::Rank(peer) = envelope.peer
+                && let Some((_, offset)) = way_to(&facts.snapshot.job, state.rank, peer)
+            {
                 widen(&mut wait.offsets, offset);
             }
         }

@@ -1,6 +1,6 @@
 //! Condenses any number of sends and receives into a few lines.
 
-use snapshot::{Message, Operation, Peer, Rank, RankSet, RankState, Request, RequestId, Tag};
+use snapshot::{Job, Message, Operation, Peer, Rank, RankSet, RankState, Request, RequestId, Tag};
 
 use crate::blame::{Describer, Pending};
 use crate::facts::{Awaited, HashSet, IndexMap, Spread, requests_of, unreceived_at};
@@ -87,9 +87,9 @@ enum Peers {
 
 /// Uses the most exact grouping that needs no more than `limit` lines.
 pub fn condense(all: &[Entry], describer: Describer, limit: usize) -> Vec<Traffic> {
-    let size = describer.facts.snapshot.job.size;
+    let job = &describer.facts.snapshot.job;
     let described = || all.iter().filter_map(|entry| entry.describe(describer));
-    let attempt = |peers, exact, limit| lines(described(), size, peers, exact, limit);
+    let attempt = |peers, exact, limit| lines(described(), job, peers, exact, limit);
     let either = |exact| {
         let absolute = attempt(Peers::Absolute, exact, limit);
         // `rank+1` is worth reading only where it stands for several ranks.
@@ -109,7 +109,7 @@ pub fn condense(all: &[Entry], describer: Describer, limit: usize) -> Vec<Traffi
 
 fn lines(
     all: impl Iterator<Item = Pending>,
-    size: u32,
+    job: &Job,
     by: Peers,
     exact: bool,
     limit: usize,
@@ -121,8 +121,7 @@ fn lines(
             Peer::Rank(peer) => (Some(peer), None),
             special => (None, Some(special)),
         };
-        let distance = peer.map(|peer| i64::from(peer.0) - i64::from(pending.rank.0));
-        let offset = distance.map(|distance| shortest_way_round(distance, size));
+        let (distance, offset) = peer.and_then(|it| way_to(job, pending.rank, it)).unzip();
         let miss = pending.near_miss;
         let key = (
             (pending.direction, pending.state, special),
@@ -165,7 +164,13 @@ fn lines(
     Some(lines.into_values().collect())
 }
 
-pub fn shortest_way_round(distance: i64, size: u32) -> i64 {
+/// The distance to a peer, and the shortest way round. Among several worlds, neither means much.
+pub fn way_to(job: &Job, from: Rank, to: Rank) -> Option<(i64, i64)> {
+    let distance = i64::from(to.0) - i64::from(from.0);
+    (job.spawned.is_empty()).then(|| (distance, shortest_way_round(distance, job.size)))
+}
+
+fn shortest_way_round(distance: i64, size: u32) -> i64 {
     let size = i64::from(size.max(1));
     let forward = distance.rem_euclid(size);
     if 2 * forward > size {

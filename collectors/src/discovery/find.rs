@@ -6,9 +6,9 @@ use std::path::Path;
 use nix::unistd::geteuid;
 use snapshot::Pid;
 
-use super::job::FoundJob;
+use super::job::{FoundJob, SurveyedJob};
 use super::processes::{Process, ProcessTree, ROOT};
-use super::survey::{Survey, SurveyedJob};
+use super::survey::Survey;
 use super::{launch, routes};
 use crate::permission::{explain_refusal, user_name};
 use crate::route::Selector;

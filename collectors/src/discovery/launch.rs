@@ -19,8 +19,9 @@ pub(super) fn without_ranks(
     family: &[&Process],
     known: &[FoundJob],
 ) -> Vec<FoundJob> {
-    let first_ranks = known.iter().filter_map(|job| job.ranks.first());
-    let above_ranks = first_ranks.flat_map(|rank| tree.lineage(rank.pid));
+    // A singleton's launcher is below its first rank, and above those that it has spawned.
+    let ends = (known.iter()).flat_map(|job| job.ranks.first().into_iter().chain(job.ranks.last()));
+    let above_ranks = ends.flat_map(|rank| tree.lineage(rank.pid));
     let above_ranks: HashSet<Pid> = above_ranks.map(|process| process.pid).collect();
     // A launcher may be a script around the real one, and it forks before it runs anything.
     let is_real = |process: &Process| is_launcher(process) && !process.is_fork;
@@ -54,6 +55,7 @@ pub(super) fn is_launcher(process: &Process) -> bool {
 
 fn job_of_launcher(process: &Process) -> FoundJob {
     FoundJob {
+        spawned: Default::default(),
         launcher: Some(Launcher {
             pid: process.pid,
             name: process.name.clone(),

@@ -10,12 +10,13 @@ mod placement;
 mod processes;
 mod routes;
 mod select;
+mod spawned;
 mod survey;
 mod visibility;
 
 pub use descendants::{families, jobs_under, strays};
 pub use find::{FindError, find, find_again, jobs};
 pub use job::{FoundJob, FoundRank};
-pub(crate) use routes::{route_of, selector_of};
+pub(crate) use routes::{route_of, route_to_others, selector_of};
 pub(crate) use select::select;
 pub use visibility::{calls_init, may_run_elsewhere, ranks_without_strict_mode, requested_size};

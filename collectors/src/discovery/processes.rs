@@ -164,7 +164,7 @@ impl Process {
     pub fn program(&self) -> Option<String> {
         let executable = self.executable()?;
         let script = crate::binary::is_interpreter(executable.as_ref())
-            .then(|| crate::python::program_of(self.text_of("cmdline").split('\0').skip(1)));
+            .then(|| snapshot::python_program(self.text_of("cmdline").split('\0').skip(1)));
         script.flatten().or(Some(executable))
     }
 

@@ -24,6 +24,11 @@ pub fn route_of(job: &FoundJob, given: &Overrides) -> Option<Route> {
     if job.is_all_here() {
         return None;
     }
+    route_to_others(job, given)
+}
+
+/// The same although no rank is known to be missing: a spawned world may be wholly elsewhere.
+pub fn route_to_others(job: &FoundJob, given: &Overrides) -> Option<Route> {
     let found = find_route(job).map(|route| given.applied_to(route));
     found.or_else(|| given.route(|| selector_of(job)))
 }

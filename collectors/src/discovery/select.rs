@@ -3,11 +3,10 @@
 use snapshot::Pid;
 
 use super::find::{FindError, our_jobs, the_only};
-use super::job::FoundJob;
+use super::job::{FoundJob, SurveyedJob};
 use super::launch;
 use super::placement::Placement;
 use super::processes::{Linkage, ProcessTree};
-use super::survey::SurveyedJob;
 use crate::route::{Selector, SlurmStep};
 use crate::slurm;
 

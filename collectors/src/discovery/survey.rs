@@ -7,11 +7,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::ErrorKind;
 
+use itertools::Itertools;
 use snapshot::{Launcher, Pid, Rank};
 
-use super::job::{FoundJob, FoundRank};
+use super::job::{FoundJob, FoundRank, SurveyedJob};
 use super::placement::Placement;
 use super::processes::{Linkage, Process, ProcessTree, ROOT};
+use super::spawned::{self, Birth};
 use crate::launchers::{self, Claim, Claims, LAUNCHERS, is_daemon};
 use crate::route::Selector;
 
@@ -23,7 +25,8 @@ const WRAPPERS: &str =
 #[derive(Clone, Copy)]
 struct Origin {
     depth: usize,
-    /// The parent of the first process to carry it.
+    /// The first process to carry it, and its parent.
+    first: Pid,
     starter: Pid,
 }
 
@@ -42,6 +45,8 @@ struct JobKey {
     id: Vec<String>,
     /// The values of the proxy's job options, if a proxy started the ranks.
     proxy_job: Option<Vec<String>>,
+    /// `None` for the world that was launched.
+    birth: Option<Birth>,
 }
 
 #[derive(Default)]
@@ -49,13 +54,6 @@ struct Members<'t> {
     size: u32,
     /// The processes that carry each rank's variables, parents first.
     candidates: BTreeMap<Rank, Vec<&'t Process>>,
-}
-
-/// A job, with every process that belongs to one of its ranks.
-pub(super) struct SurveyedJob {
-    pub job: FoundJob,
-    pub members: Vec<Pid>,
-    pub selector: Option<Selector>,
 }
 
 pub(super) struct Survey<'t> {
@@ -141,8 +139,12 @@ impl<'t> Survey<'t> {
             if claims[index] == parent.claims[index] && !LAUNCHERS[index].is_proxy(parent_name) {
                 return parent.origins[index];
             }
-            let starter = process.parent;
-            Some(Origin { depth, starter })
+            let (first, starter) = (process.pid, process.parent);
+            Some(Origin {
+                depth,
+                first,
+                starter,
+            })
         });
         let inherited = Inherited {
             depth,
@@ -165,7 +167,14 @@ impl<'t> Survey<'t> {
             convention,
             id: claim.job.clone(),
             proxy_job: None,
+            birth: None,
         };
+        // A spawned rank may launch a job of its own, which inherits the variable.
+        let above = self.inherited.get(&origin.starter);
+        let above = above.and_then(|it| it.claims[convention].as_ref()?.parent.as_ref());
+        if let Some(parent) = claim.parent.as_ref().filter(|&it| Some(it) != above) {
+            key.birth = Some(Birth::of(&mut key.id, parent, origin.first));
+        }
         let rules = &LAUNCHERS[convention];
         if let (Some(proxy), Some(starter)) = (&rules.proxy, self.tree.get(origin.starter))
             && starter.name == proxy.name
@@ -198,10 +207,15 @@ impl<'t> Survey<'t> {
         let lineages = (self.launched.keys()).flat_map(|key| self.tree.lineage(key.top));
         let above_a_job: HashSet<Pid> = lineages.map(|process| process.pid).collect();
         let launched = self.launched.iter();
-        let mut jobs: Vec<SurveyedJob> = launched
+        let worlds = launched
             .filter(|(_, members)| !members.only_carry_a_job(&above_a_job))
-            .filter_map(|(key, members)| self.launched_job(key, members))
-            .collect();
+            .filter_map(|(key, members)| Some((key, self.launched_job(key, members)?)))
+            .chunk_by(|(key, _)| (key.top, key.convention, &key.id));
+        let mut jobs: Vec<SurveyedJob> = Vec::new();
+        for ((top, ..), worlds) in &worlds {
+            let worlds = worlds.map(|(key, found)| (key.birth, found));
+            jobs.extend(spawned::join(self.tree, top, worlds.collect()));
+        }
         let loners = self.unclaimed.iter().copied();
         jobs.extend(singletons(
             loners.filter(|process| !above_a_job.contains(&process.pid)),
@@ -222,6 +236,7 @@ impl<'t> Survey<'t> {
                 name: name.to_owned(),
             }),
             size: members.size,
+            spawned: Default::default(),
             program: lowest.program(),
             owner: lowest.owner,
             ranks: chosen
@@ -284,15 +299,8 @@ fn singletons<'t>(loners: impl Iterator<Item = &'t Process>) -> Vec<SurveyedJob>
         let pid = process.pid;
         let forked_from = job_of.get(&process.parent).filter(|_| process.is_fork);
         let index = forked_from.copied().unwrap_or_else(|| {
-            let job = FoundJob {
-                launcher: None,
-                size: 1,
-                program: process.program(),
-                owner: process.owner,
-                ranks: vec![FoundRank { rank: Rank(0), pid }],
-            };
             jobs.push(SurveyedJob {
-                job,
+                job: FoundJob::alone(process),
                 members: Vec::new(),
                 selector: None,
             });

@@ -31,6 +31,26 @@ pub fn communicator(context: u64, local: &RankSet, remote: Option<&RankSet>) -> 
     }
 }
 
+/// Gives each outsider of a group its place among the others.
+pub fn count_outsiders(group: &mut [Peer]) {
+    let outsiders = group.iter_mut().filter(|it| **it == Peer::Outsider);
+    (0..)
+        .zip(outsiders)
+        .for_each(|(place, it)| *it = Peer::Foreign(place));
+}
+
+/// The ranks among a group's members, and whether it has others.
+pub fn ranks_in(group: &[Peer]) -> (RankSet, bool) {
+    let ranks = group.iter().filter_map(|peer| match peer {
+        Peer::Rank(rank) => Some(*rank),
+        _ => None,
+    });
+    (
+        ranks.collect(),
+        group.iter().any(|it| matches!(it, Peer::Foreign(_))),
+    )
+}
+
 pub fn add_request(requests: &mut Vec<Request>, operation: Operation) -> RequestId {
     requests.push(Request::new(operation));
     RequestId(requests.len() as u32 - 1)

@@ -7,12 +7,14 @@ use std::ops::Range;
 
 pub use snapshot::Missing;
 use snapshot::{
-    Call, Collective, CommId, Communicator, Library, Message, MpiState, Rank, RequestId, Tid, Wait,
+    Call, Collective, CommId, Communicator, Library, Message, MpiState, Peer, Rank, RequestId,
+    Rotation, Tid, Wait,
 };
 
 use crate::arch::{Context, addresses_taken};
 use crate::memory::{Address, Memory, Symbols, Unreadable};
 use crate::name_patterns;
+use crate::worlds::WorldPlace;
 
 /// A process, as a reader sees it when it is opened.
 pub struct Target<'a> {
@@ -20,6 +22,8 @@ pub struct Target<'a> {
     pub symbols: &'a dyn Symbols,
     /// As the launcher has it.
     pub world_size: u32,
+    /// Present in a job of several worlds.
+    pub world: Option<&'a WorldPlace>,
 }
 
 impl Target<'_> {
@@ -156,6 +160,20 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// Turns a reader's numbers, which count from its own world, into the job's.
+    pub fn renumber(&mut self, world: &WorldPlace) {
+        let (by, size) = (world.first, world.job_size);
+        let rotation = Rotation { by, size };
+        rotation.state(&mut self.state);
+        (self.communicators.iter_mut()).for_each(|it| rotation.communicator(it));
+        (self.calls.iter_mut()).for_each(|it| rotation.call(&mut it.call));
+        for (_, message) in &mut self.announcements {
+            if let Peer::Rank(rank) = &mut message.envelope.peer {
+                *rank = rotation.rank(*rank);
+            }
+        }
+    }
+
     /// A reader knows the size of the world only from the rank's memory, which may be damaged.
     pub fn check_is_within(&self, world_size: u32) -> Result<(), Missing> {
         let members = self.communicators.iter().map(|comm| &comm.members);

@@ -4,7 +4,6 @@
 //! line tables never change, and are read after the release.
 
 mod code;
-mod command;
 mod frames;
 mod gil;
 mod layout;
@@ -13,8 +12,6 @@ mod lines;
 use std::collections::HashMap;
 
 use snapshot::{Frame, Missing, Tid};
-
-pub(crate) use command::program_of;
 
 use crate::arch::PTHREAD_TID;
 use crate::binary::{Binary, is_interpreter};

@@ -15,6 +15,7 @@ use super::protocol::{AgentId, Answer, Numbered, Request, Step};
 use crate::hosts;
 use crate::launchers::SRUN;
 use crate::route::{Route, Via};
+use crate::worlds::Worlds;
 
 /// Each is a process of ours with three pipes, open for as long as the job is watched.
 const MOST_SHELLS: usize = 1024;
@@ -261,12 +262,12 @@ impl Agents {
         });
     }
 
-    pub fn send(&mut self, step: Step) {
+    pub fn send(&mut self, step: Step, worlds: &Worlds) {
         // A host that misses one step of an inspection has no part in the later ones.
         if step.is_first() {
             self.readmit();
         }
-        self.broadcast(Request::Step(step));
+        self.broadcast(Request::Step(step, worlds.clone()));
     }
 
     /// The answers to the latest step, with their hosts.

@@ -10,6 +10,7 @@ use crate::context::sources::Wanted;
 use crate::hosts;
 use crate::route::Selector;
 use crate::sampling::{Coverage, Plan};
+use crate::worlds::Worlds;
 
 /// An answer repeats the number of its request, which tells a late one from the awaited one.
 #[derive(Serialize, Deserialize)]
@@ -23,7 +24,8 @@ pub enum Request {
         /// Agents that are to do nothing, because their host is looked after already.
         spare: Vec<AgentId>,
     },
-    Step(Step),
+    /// With the worlds by which to number the ranks.
+    Step(Step, Worlds),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -68,6 +70,8 @@ pub struct Part {
     pub job: Option<Selector>,
     /// The ranks whose processes were found.
     pub found: RankSet,
+    /// The worlds that have ranks here, whether or not the request listed them.
+    pub worlds: Worlds,
     pub snapshot: Snapshot,
     /// The source lines that the host does not have.
     pub(crate) wanted: Option<Wanted>,

@@ -31,7 +31,8 @@ pub(super) fn interpret(process: &mut RankProcess, capture: Capture) -> Outcome 
     let calls = CallReader {
         space: process.space.as_ref().ok_or(Absence::Ended)?,
         memory,
-        world_size: process.world_size,
+        job_size: process.job_size(),
+        world: process.world.as_ref(),
     };
     let mut missing = capture.threads.iter().filter_map(why_loose).collect_vec();
     let reading = capture.mpi.as_ref().map(|copied| {

@@ -1,6 +1,6 @@
 //! Shows a rank's threads to its MPI reader, which says what each one's call waits for.
 
-use snapshot::Missing;
+use snapshot::{Missing, Wait};
 
 use super::sample::ThreadSample;
 use crate::arguments::{self, Chain};
@@ -8,11 +8,13 @@ use crate::image::AddressSpace;
 use crate::memory::Memory;
 use crate::mpi::{Copied, FrameView, Reading, ThreadView};
 use crate::unwind::MachineFrame;
+use crate::worlds::WorldPlace;
 
 pub(super) struct CallReader<'a> {
     pub space: &'a AddressSpace,
     pub memory: &'a dyn Memory,
-    pub world_size: u32,
+    pub job_size: u32,
+    pub world: Option<&'a WorldPlace>,
 }
 
 impl CallReader<'_> {
@@ -41,6 +43,12 @@ impl CallReader<'_> {
         let mut reading = self.describe(copied, threads, true).ok()?;
         for call in reading.calls.drain(..) {
             let thread = threads.iter_mut().find(|it| it.number() == call.tid)?;
+            // A recorder cannot tell whether a call on a communicator of several worlds waits.
+            if let Some(recorded) = thread.call.as_mut().filter(|_| self.world.is_some())
+                && recorded.call.wait == Wait::Unknown
+            {
+                recorded.activity = call.activity;
+            }
             thread.underlying = Some(call);
         }
         Some(reading)
@@ -52,8 +60,14 @@ impl CallReader<'_> {
         threads: &[ThreadSample],
         is_beneath: bool,
     ) -> Result<Reading, Missing> {
-        let reading = copied.describe(self.memory, &self.views(threads, is_beneath));
-        reading.check_is_within(self.world_size)?;
+        self.in_the_jobs_numbers(copied.describe(self.memory, &self.views(threads, is_beneath)))
+    }
+
+    pub fn in_the_jobs_numbers(&self, mut reading: Reading) -> Result<Reading, Missing> {
+        reading.check_is_within(self.job_size)?;
+        if let Some(world) = self.world {
+            reading.renumber(world);
+        }
         Ok(reading)
     }
 

@@ -12,6 +12,7 @@ use crate::image::{AddressSpace, Image};
 use crate::memory::{Address, Symbols};
 use crate::mpi::{self, Reader, Target};
 use crate::python::Interpreter;
+use crate::worlds::WorldPlace;
 
 const MOST_WORKERS: usize = 8;
 const RANKS_FOR_A_WORKER: usize = 4;
@@ -31,6 +32,8 @@ pub(super) struct RankProcess {
     pub image: Arc<dyn Image>,
     /// As [`confirm_ranks`] last gave it.
     pub world_size: u32,
+    /// Present in a job of several worlds.
+    pub world: Option<WorldPlace>,
     pub space: Option<AddressSpace>,
     /// `None` if MPI state is not wanted.
     pub reader: Option<Result<Box<dyn Reader>, Missing>>,
@@ -58,6 +61,7 @@ impl RankProcess {
             pid,
             image,
             world_size: MOST_RANKS,
+            world: None,
             space: None,
             reader: None,
             wants_proof: false,
@@ -88,7 +92,8 @@ impl RankProcess {
         let target = Target {
             memory,
             symbols,
-            world_size: size,
+            world_size: self.world.as_ref().map_or(size, |it| it.size),
+            world: self.world.as_ref(),
         };
         let reader = mpi::open_reader(&target).unwrap_or(Err(Missing::NoLibrary));
         self.identity = reader
@@ -108,6 +113,17 @@ impl RankProcess {
         let space = AddressSpace::of(self.image.clone())?;
         self.python = Interpreter::find(&space, &*self.image.memory());
         Some(self.space.insert(space))
+    }
+
+    /// Its rank in its own `MPI_COMM_WORLD`.
+    pub fn own_rank(&self) -> Rank {
+        Rank(self.rank.0 - self.world.as_ref().map_or(0, |it| it.first))
+    }
+
+    pub fn job_size(&self) -> u32 {
+        self.world
+            .as_ref()
+            .map_or(self.world_size, |it| it.job_size)
     }
 
     pub fn has_ledger(&self) -> bool {
@@ -131,6 +147,7 @@ impl RankProcess {
             memory: &*self.image.memory(),
             symbols: self.space.as_ref().filter(|_| self.reader.is_none())?,
             world_size: size,
+            world: None,
         });
         Some(reader?.ok()?.library())
     }
@@ -175,7 +192,8 @@ fn expects_ledger(space: &AddressSpace) -> bool {
 pub(super) fn confirm_ranks(processes: &mut [RankProcess], launched: u32) -> u32 {
     let identities: Option<Vec<_>> = processes.iter().map(|process| process.identity).collect();
     let consistent = identities.filter(|all| {
-        all.iter().map(|(_, size)| size).all_equal()
+        processes.iter().all(|process| process.world.is_none())
+            && all.iter().map(|(_, size)| size).all_equal()
             && all.iter().all_unique()
             && all
                 .iter()
@@ -186,10 +204,11 @@ pub(super) fn confirm_ranks(processes: &mut [RankProcess], launched: u32) -> u32
         .and_then(|all| all.first())
         .map_or(launched, |&(_, size)| size);
     for process in processes {
+        let size = process.world.as_ref().map_or(size, |it| it.size);
         process.world_size = size;
         match process.identity {
             Some((rank, _)) if consistent.is_some() => process.rank = rank,
-            Some(identity) if identity != (process.rank, size) => {
+            Some(identity) if identity != (process.own_rank(), size) => {
                 let (launched, world) = (size.into(), identity.1.into());
                 process.reader = Some(Err(Missing::OtherWorld { launched, world }));
             }

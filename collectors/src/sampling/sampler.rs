@@ -68,7 +68,11 @@ impl Sampler {
             process.variable_pages = plan.locals.then(Vec::new);
             (process, image)
         });
-        let (processes, images) = processes.unzip();
+        let (mut processes, images): (Vec<_>, _) = processes.unzip();
+        let places = job.worlds().places(job.ranks.iter().map(|it| it.rank));
+        for (process, place) in processes.iter_mut().zip(places.into_iter().flatten()) {
+            process.world = Some(place);
+        }
         let pids = job.ranks.iter().map(|it| it.pid);
         Self {
             plan,
@@ -95,6 +99,7 @@ impl Sampler {
         let mut living = self.processes.iter().zip(&last).filter(|it| it.1.is_ok());
         let job = Job {
             size: self.size,
+            spawned: job.worlds().spawned_ranks(),
             program: job.program.clone(),
             launcher: job.launcher.clone(),
             library: library.or_else(|| living.next()?.0.look_up_library(self.size)),

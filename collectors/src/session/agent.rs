@@ -36,13 +36,13 @@ pub fn serve() -> io::Result<()> {
             (Request::Assign { selector, spare }, _) => {
                 node = (!spare.contains(&id)).then(|| Node::new(Some(selector)));
             }
-            (Request::Step(step), Some(node)) => {
+            (Request::Step(step, worlds), Some(node)) => {
                 frame::write(
-                    &Numbered(number, Reply::Answer(node.answer(step))),
+                    &Numbered(number, Reply::Answer(node.answer(step, &worlds))),
                     &mut out,
                 )?;
             }
-            (Request::Step(_), None) => {}
+            (Request::Step(..), None) => {}
         }
     }
     Ok(())

@@ -34,6 +34,7 @@ pub(super) fn add_if_starting(
             .map(|(rank, pid)| FoundRank { rank, pid })
             .collect(),
         size: launch.processes.len() as u32,
+        spawned: Default::default(),
         ..job.clone()
     };
     let stacks_only = Plan {

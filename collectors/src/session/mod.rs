@@ -5,6 +5,7 @@
 //! - **Late ranks.** An inspection is repeated once if ranks started here meanwhile. An agent
 //!   searches for its ranks at the start of each inspection and look.
 //! - **Late hosts** are searched for while ranks are missing, at growing pauses.
+//! - **Spawned worlds** change the ranks' numbers, so a step is repeated once if one has come or gone.
 //! - **Ended ranks** are left out, and the job has ended when none is left that may be running.
 //! - **A host that fails** is a gap. It is an error only if no rank can be seen anywhere.
 //! - **A launch that hangs** is diagnosed from the launcher's side.
@@ -27,6 +28,7 @@ use crate::remote::protocol::Step;
 use crate::remote::{Agents, ConnectError, Progress, Timeouts};
 use crate::route::{Overrides, Route, Via};
 use crate::sampling::{Coverage, InspectError, Plan};
+use crate::worlds::Worlds;
 use crate::{context, hosts, slurm};
 use host_search::HostSearch;
 pub use node::Node;
@@ -39,6 +41,8 @@ pub struct Session {
     here: Node,
     /// The other nodes, once any are known.
     agents: Option<Agents>,
+    /// By which all nodes number their ranks.
+    worlds: Worlds,
     given: Overrides,
     search: HostSearch,
     was_inspected: bool,
@@ -53,6 +57,7 @@ impl Session {
             launcher_command: Vec::new(),
             here: Node::default(),
             agents: None,
+            worlds: Worlds::default(),
             given,
             search: HostSearch::new(),
             was_inspected: false,
@@ -134,11 +139,22 @@ impl Session {
     /// Holds the job for a few moments. It fails only if no part of it can be inspected.
     pub fn inspect(&mut self, plan: Plan) -> Result<Snapshot, InspectError> {
         let snapshot = self.inspect_once(plan)?;
-        let Some(job) = self.with_late_ranks(snapshot.launch.is_some()) else {
-            return Ok(snapshot);
-        };
-        self.follow(Some(job));
+        match self.with_late_ranks(snapshot.launch.is_some()) {
+            Some(job) => self.follow(Some(job)),
+            None if self.reaches_spawned_hosts(&snapshot) => {}
+            None => return Ok(snapshot),
+        }
         self.inspect_once(plan)
+    }
+
+    /// Only the communicators of the ranks that were found show a world on hosts of its own.
+    fn reaches_spawned_hosts(&mut self, snapshot: &Snapshot) -> bool {
+        let has_outsiders = snapshot.communicators.iter().any(|it| it.has_outsiders);
+        let job = self.local.as_ref().filter(|_| has_outsiders);
+        let route = job.and_then(|job| discovery::route_to_others(job, &self.given));
+        let known = self.agents.as_ref().map(|agents| &agents.route);
+        let new = route.filter(|route| known != Some(route));
+        new.is_some_and(|route| self.connect_by(route, |_| {}).is_ok())
     }
 
     /// A launcher that started ranks while we watched was only slow.
@@ -153,17 +169,18 @@ impl Session {
     }
 
     fn inspect_once(&mut self, plan: Plan) -> Result<Snapshot, InspectError> {
-        let mut parts = Parts::default();
-        let mut last = Step::Sample(plan);
-        if let Some(interval) = plan.watch {
+        let merged = self.in_agreed_worlds(|session| {
+            let mut parts = Parts::default();
+            let Some(interval) = plan.watch else {
+                return session.take_last(Step::Sample(plan), parts);
+            };
             // The proof needs a time during which every rank was watched.
-            self.take(Step::Begin(plan), &mut parts)?;
+            session.take(Step::Begin(plan), &mut parts)?;
             let opened = std::time::Instant::now();
-            self.take(Step::Open, &mut parts)?;
+            session.take(Step::Open, &mut parts)?;
             std::thread::sleep(interval.saturating_sub(opened.elapsed()));
-            last = Step::Finish;
-        }
-        let merged = self.take_last(last, parts)?;
+            session.take_last(Step::Finish, parts)
+        })?;
         let (mut snapshot, job) = (merged.snapshot, self.local.as_ref());
         let added = job.map(|job| launch::add_if_starting(&mut snapshot, job, plan));
         let launch = snapshot.launch.as_ref();
@@ -227,10 +244,24 @@ impl Session {
     }
 
     fn look_by(&mut self, step: Step) -> Result<(Snapshot, Coverage), InspectError> {
-        let merged = self.take_last(step, Parts::default())?;
+        let merged = self.in_agreed_worlds(|it| it.take_last(step, Parts::default()))?;
         match merged.failure {
             Some(failure) if merged.snapshot.ranks.is_empty() => Err(failure),
             _ => Ok((merged.snapshot, merged.coverage)),
+        }
+    }
+
+    /// Takes the steps again if they have shown the job to have other worlds than was thought.
+    fn in_agreed_worlds(
+        &mut self,
+        steps: impl Fn(&mut Self) -> Result<Merged, InspectError>,
+    ) -> Result<Merged, InspectError> {
+        let thought = self.worlds.clone();
+        let merged = steps(self)?;
+        let is_plain = thought.spawned.is_empty() && self.worlds.spawned.is_empty();
+        match is_plain || thought == self.worlds {
+            true => Ok(merged),
+            false => steps(self),
         }
     }
 
@@ -239,8 +270,8 @@ impl Session {
         let Some(agents) = &mut self.agents else {
             return self.here.take(step);
         };
-        agents.send(step);
-        parts.add(hosts::own_name(), self.here.answer(step));
+        agents.send(step, &self.worlds);
+        parts.add(hosts::own_name(), self.here.answer(step, &self.worlds));
         for (host, answer) in agents.gather() {
             parts.add(host, answer);
         }
@@ -248,7 +279,7 @@ impl Session {
     }
 
     fn take_last(&mut self, step: Step, mut parts: Parts) -> Result<Merged, InspectError> {
-        let merged = match self.take(step, &mut parts)? {
+        let mut merged = match self.take(step, &mut parts)? {
             Some(snapshot) => Ok(Merged {
                 snapshot,
                 coverage: self.here.coverage(),
@@ -256,14 +287,16 @@ impl Session {
             }),
             None => self.merge(parts),
         };
+        merged.iter_mut().for_each(|it| it.snapshot.join_halves());
         (self.search).note(merged.as_ref().ok().map(|it| &it.snapshot));
         merged
     }
 
-    fn merge(&self, mut parts: Parts) -> Result<Merged, InspectError> {
+    fn merge(&mut self, mut parts: Parts) -> Result<Merged, InspectError> {
         for (host, reason) in self.agents.iter().flat_map(Agents::failures) {
             parts.add_failure(host.to_owned(), reason);
         }
+        self.worlds = parts.worlds(&self.worlds);
         let mut merged = parts.merge(self.local.as_ref())?;
         (merged.snapshot.context.launcher_command).clone_from(&self.launcher_command);
         Ok(merged)

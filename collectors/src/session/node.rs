@@ -9,11 +9,14 @@ use crate::discovery::{self, FindError, FoundJob};
 use crate::remote::protocol::{Answer, Part, Step};
 use crate::route::Selector;
 use crate::sampling::{self, Coverage, InspectError, Inspection, Monitor};
+use crate::worlds::Worlds;
 
 #[derive(Default)]
 pub struct Node {
-    /// Without one, `job` is given and not searched for.
+    /// Without one, `found` is given and not searched for.
     selector: Option<Selector>,
+    found: Option<FoundJob>,
+    /// The same, as all nodes number its ranks.
     job: Option<FoundJob>,
     /// It costs a read of all of `/proc`, and only an answer needs it.
     name: OnceCell<Option<Selector>>,
@@ -34,10 +37,19 @@ impl Node {
         if self.selector.is_some() && job.is_none_or(|it| it.ranks.is_empty()) {
             return;
         }
-        if self.job.as_ref().map(|it| &it.ranks) != job.map(|it| &it.ranks) {
+        if self.found.as_ref() != job {
+            self.found = job.cloned();
+            self.turn_to(job.cloned());
+        }
+    }
+
+    fn turn_to(&mut self, job: Option<FoundJob>) {
+        let [then, now] =
+            [&self.job, &job].map(|it| it.as_ref().map(|it| (&it.ranks, &it.spawned)));
+        if then != now {
             (self.name, self.monitor) = (OnceCell::new(), None);
         }
-        self.job = job.cloned();
+        self.job = job;
     }
 
     /// `None` if the step has no result, or there is no job here.
@@ -67,7 +79,7 @@ impl Node {
     }
 
     /// Takes a step as one node of several, whose failure is only a gap in the job.
-    pub fn answer(&mut self, step: Step) -> Answer {
+    pub fn answer(&mut self, step: Step, agreed: &Worlds) -> Answer {
         if step.is_first()
             && let Err(error) = self.search()
         {
@@ -77,15 +89,23 @@ impl Node {
             };
             return Answer::Failed(Gap::new(RankSet::new(), missing));
         }
-        let Some(job) = self.job.clone().filter(|it| !it.ranks.is_empty()) else {
+        let Some(own) = self.found.as_ref().filter(|it| !it.ranks.is_empty()) else {
             return Answer::Done;
         };
+        let (worlds, job) = (own.worlds(), own.numbered_by(agreed));
+        self.turn_to(Some(job.clone()));
         let found = job.ranks.iter().map(|found| found.rank).collect();
-        match self.take(step) {
+        let taken = match job.ranks.is_empty() {
+            // Its worlds are news to the session.
+            true => Ok(Some(Snapshot::default())),
+            false => self.take(step),
+        };
+        match taken {
             Ok(None) | Err(InspectError::Ended) => Answer::Done,
             Ok(Some(snapshot)) => Answer::Part(Box::new(Part {
                 job: (self.name.get_or_init(|| discovery::selector_of(&job))).clone(),
                 found,
+                worlds,
                 wanted: match step {
                     Step::Look => None,
                     _ => Wanted::by(&snapshot),

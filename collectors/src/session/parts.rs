@@ -7,6 +7,7 @@ use crate::context::sources;
 use crate::discovery::FoundJob;
 use crate::remote::protocol::{Answer, Part};
 use crate::sampling::{Coverage, InspectError};
+use crate::worlds::Worlds;
 
 const MOST_HOSTS_NAMED: usize = 4;
 const MOST_REASONS_GIVEN: usize = 2;
@@ -48,8 +49,34 @@ impl Parts {
         self.failures.push((host, reason));
     }
 
+    /// The worlds that have ranks on some host. One that gave no answer may hold any of the `known`.
+    pub fn worlds(&self, known: &Worlds) -> Worlds {
+        let is_whole = self.failures.is_empty() && self.gaps.is_empty();
+        let mut all = if is_whole {
+            Worlds::default()
+        } else {
+            known.clone()
+        };
+        (self.parts.iter()).for_each(|(_, part)| all.include(part.worlds.clone()));
+        all
+    }
+
+    /// Hydra's spawned worlds have no names, so two of one size may have been taken for one.
+    fn drop_ranks_found_twice(&mut self) {
+        let (mut once, mut twice) = (RankSet::new(), RankSet::new());
+        for (_, part) in &self.parts {
+            let first = part.snapshot.job.world(0).len() as u32;
+            let spawned = part.found.difference(&RankSet::world(first));
+            twice.extend(spawned.iter().filter(|&rank| !once.insert(rank)));
+        }
+        for (_, part) in &mut self.parts {
+            (part.snapshot.ranks).retain(|state| !twice.contains(state.rank));
+        }
+    }
+
     pub fn merge(mut self, local: Option<&FoundJob>) -> Result<Merged, InspectError> {
         self.check_is_one_job()?;
+        self.drop_ranks_found_twice();
         if !self.failures.is_empty() {
             // A host takes a lone dead process for the one rank that it misses. That may be the
             // launcher's ssh to the very host on which the rank runs.

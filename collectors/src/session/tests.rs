@@ -91,14 +91,12 @@ impl Site {
 
     fn job(&self, size: u32) -> FoundJob {
         FoundJob {
-            launcher: None,
             size,
-            program: None,
-            owner: 0,
             ranks: vec![FoundRank {
                 rank: Rank(0),
                 pid: Pid(self.rank.id() as i32),
             }],
+            ..FoundJob::default()
         }
     }
 

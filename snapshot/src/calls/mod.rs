@@ -236,6 +236,11 @@ impl Properties {
         self.has(table::CALLBACKS)
     }
 
+    /// Whether its members may wait for the launcher too, whose messages we cannot see.
+    pub fn goes_through_launcher(self) -> bool {
+        self.has(table::THROUGH_LAUNCHER)
+    }
+
     /// Whether it frees its communicator, window or file.
     pub fn frees(self) -> bool {
         self.has(table::FREES)

@@ -21,6 +21,7 @@ pub const FREES: u16 = 1 << 6;
 pub const FILE_IO: u16 = 1 << 7;
 pub const ENDS_ON_ERROR: u16 = 1 << 8;
 pub const BARRIER: u16 = 1 << 9;
+pub const THROUGH_LAUNCHER: u16 = 1 << 10;
 
 /// The names without `MPI_`, then the fields of [`Properties`](super::Properties).
 pub type Row = (&'static str, Timing, Kind, Scope, u16, &'static [Parameter]);
@@ -81,12 +82,13 @@ pub const TABLE: &[Row] = &[
     ("Comm_create_group",           Blocks, Collective(NoData), Group, 0, &[Comm]),
     ("Comm_create_from_group Intercomm_create_from_groups",
                                     Blocks, Collective(NoData), Group, 0, &[]),
+    ("Comm_spawn",          Blocks, Collective(NoData), Communicator, THROUGH_LAUNCHER, &[X, X, X, X, Root, Comm]),
+    ("Comm_spawn_multiple", Blocks, Collective(NoData), Communicator, THROUGH_LAUNCHER, &[X, X, X, X, X, Root, Comm]),
+    ("Comm_disconnect",     Blocks, Collective(NoData), Communicator, THROUGH_LAUNCHER | FREES | CALLBACKS, &[CommPointer]),
     // The standard calls these collective, but a library may free a communicator alone, and the
     // others wait for processes of another job.
-    ("Comm_free Comm_disconnect",   Blocks, Other, Communicator, FREES | CALLBACKS, &[CommPointer]),
+    ("Comm_free",                   Blocks, Other, Communicator, FREES | CALLBACKS, &[CommPointer]),
     ("Comm_accept Comm_connect",    Blocks, Other, Communicator, 0, &[X, X, Root, Comm]),
-    ("Comm_spawn",                  Blocks, Other, Communicator, 0, &[X, X, X, X, Root, Comm]),
-    ("Comm_spawn_multiple",         Blocks, Other, Communicator, 0, &[X, X, X, X, X, Root, Comm]),
     ("Comm_join",                   Blocks, Other, Process, 0, &[]),
 
     ("Win_create",                       Blocks, Collective(NoData), Communicator, 0, &[X, X, X, X, Comm]),

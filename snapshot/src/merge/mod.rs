@@ -151,12 +151,16 @@ impl Merger {
     fn add_job(&mut self, part: Job, lowest: Option<Rank>) {
         let Job {
             size: _,
+            spawned,
             program,
             launcher: _,
             library,
             observation,
         } = part;
         let job = &mut self.job;
+        if job.spawned.is_empty() {
+            job.spawned = spawned;
+        }
         let Observation {
             samples,
             watched_ms,
@@ -203,6 +207,7 @@ impl Merger {
             name: _,
             first_group,
             has_outsiders: _,
+            is_inferred: _,
             underlying: _,
             created_at,
         } = &mut view;

@@ -24,6 +24,23 @@ fn check(job: &str, phrases: &[&str]) {
 }
 
 #[test]
+fn spawned_ranks_go_by_their_own_worlds_numbers() {
+    check(
+        "spawned 2-4 \n 0-2,4: Barrier \n 3: Recv from 1",
+        &[
+            "spawned rank 1 is stuck",
+            "ranks 0-1 and spawned ranks 0,2 MPI_Barrier",
+            "spawned ranks are numbered 2-4",
+        ],
+    );
+    let farm: String = (1..=500).map(|it| format!("spawned {it}\n")).collect();
+    check(
+        &(farm + "0: Recv from 7 \n 1-500: Recv from 0"),
+        &["from spawned rank 0 of world 7", "spawned worlds 1-6,8-500"],
+    );
+}
+
+#[test]
 fn a_tag_mismatch_shows_both_tags() {
     check(
         "0: Waitall from 3 tag 499 bytes 64; holds from 3 tag 504; at main:26 boundary:14

@@ -1,4 +1,5 @@
-//! Builds a snapshot from a sketch. Each line is `comm NAME RANKS`, or `RANKS: CLAUSE; CLAUSE…`:
+//! Builds a snapshot from a sketch. Each line is `comm NAME RANKS`, `spawned RANKS` or
+//! `RANKS: CLAUSE; CLAUSE…`:
 //!
 //! ```text
 //! comm left 0-1
@@ -32,8 +33,10 @@ pub fn sketch(text: &str) -> Snapshot {
     for (ranks, clauses) in described().filter(|(_, clauses)| clauses.trim() != "missing") {
         set(ranks).iter().for_each(|rank| job.rank(rank, clauses));
     }
+    let spawned = lines().filter_map(|line| line.strip_prefix("spawned "));
     let mut snapshot = job.builder.finish(Job {
         size,
+        spawned: spawned.map(set).collect(),
         ..Job::default()
     });
     let backlogged = described().filter(|(_, clauses)| has(clauses, "backlogged"));

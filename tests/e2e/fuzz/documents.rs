@@ -148,7 +148,7 @@ fn agent_messages(specimens: &[Specimen], schema: &Schema, rng: &mut Rng) -> Fat
 fn answer(job: &FoundJob) -> Value {
     let mut node = Node::default();
     node.follow(Some(job));
-    let answer = node.answer(Step::Sample(Plan::default()));
+    let answer = node.answer(Step::Sample(Plan::default()), &Default::default());
     json!(Numbered(1, Reply::Answer(answer)))
 }
 

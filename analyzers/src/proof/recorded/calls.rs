@@ -200,7 +200,8 @@ pub fn release_unshown_waits(snapshot: &mut Snapshot, library: &Library) {
             matches!(epoch.kind, EpochKind::Exposure(_))
                 || window.is_some_and(|it| library.is_idle_on(state.rank, &it.members))
         };
-        let is_bound = |call: &Call| match (index.collectives.of_call(call), &call.wait) {
+        let world = snapshot.job.world_of(state.rank);
+        let is_bound = |call: &Call| match (index.collectives.of_call(call, world), &call.wait) {
             (Some(id), _) => binds[id],
             (_, &Wait::Epoch(index)) => epoch(index).is_some_and(is_held),
             _ => true,

@@ -193,7 +193,9 @@ impl<'a> Library<'a> {
         let threads = first.into_iter().flat_map(|it| &it.threads);
         let is_alike = |call: &&Call| Some(calls::plain(&call.name)) == recorded.name.as_deref();
         let calls = threads.filter_map(|it| it.activity.call()).filter(is_alike);
-        let mut ids = calls.map(|call| own.of_call(call)).peekable();
+        let mut ids = calls
+            .map(|call| own.of_call(call, recorded.world))
+            .peekable();
         let holds_all = |id| self.is_held(id) && recorded.present.is_subset(&own[id].present);
         ids.peek().is_some()
             && recorded.ahead.intersection(&self.progressed).is_empty()

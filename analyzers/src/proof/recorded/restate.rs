@@ -7,7 +7,7 @@ use snapshot::{Activity, Call, Certainty, CommId, RankState, Snapshot, Wait};
 
 use super::calls::{narrow_waits, release_unshown_waits};
 use super::library::{Library, without_recorders};
-use crate::facts::{Facts, MessageCounts};
+use crate::facts::{Facts, MessageCounts, requests_of};
 use crate::proof::rest::{index_of, is_deadlocked};
 
 /// `None` if no rank was recorded, so that the snapshot can be read as it is.
@@ -19,14 +19,36 @@ pub fn restate(snapshot: &Snapshot) -> Option<Snapshot> {
     if histories.any(|it| !it.is_counted) && unrecorded.as_ref().is_some_and(is_deadlocked) {
         return unrecorded;
     }
+    let restated = by_recorders(snapshot, unrecorded.as_ref());
+    // A recorder lists no communicator that reaches beyond its own world.
+    let shows_more = |it: &Snapshot| waits_across_worlds(it) && !is_deadlocked(&restated);
+    Some(unrecorded.filter(shows_more).unwrap_or(restated))
+}
+
+fn waits_across_worlds(snapshot: &Snapshot) -> bool {
+    let job = &snapshot.job;
+    let is_across = |comm: Option<CommId>| {
+        let comm = comm.and_then(|id| snapshot.communicator(id));
+        comm.is_some_and(|it| it.has_outsiders || job.spans_worlds(&it.members))
+    };
+    let waits = |state: &RankState| {
+        let mut calls = state.threads.iter().filter_map(|it| it.activity.call());
+        let mut requests = requests_of(state).iter();
+        calls.any(|call| matches!(&call.wait, Wait::Collective(part) if is_across(part.comm)))
+            || requests.any(|it| it.operation.envelope().is_some_and(|it| is_across(it.comm)))
+    };
+    !job.spawned.is_empty() && snapshot.ranks.iter().any(waits)
+}
+
+fn by_recorders(snapshot: &Snapshot, unrecorded: Option<&Snapshot>) -> Snapshot {
     let mut restated = snapshot.clone();
     restated.ranks.iter_mut().for_each(discount);
     let counts = MessageCounts::new(&restated);
     apply(&mut restated, &counts);
     count_on_freed_communicators(&mut restated);
-    let Some(snapshot) = &unrecorded else {
+    let Some(snapshot) = unrecorded else {
         narrow_waits(&mut restated, &counts, None);
-        return Some(restated);
+        return restated;
     };
     let index = &index_of(snapshot);
     let library = Library::new(Facts { snapshot, index });
@@ -37,7 +59,7 @@ pub fn restate(snapshot: &Snapshot) -> Option<Snapshot> {
     }
     narrow_waits(&mut restated, &counts, Some(&library));
     release_unshown_waits(&mut restated, &library);
-    Some(restated)
+    restated
 }
 
 fn calls(state: &mut RankState) -> impl Iterator<Item = &mut Call> {

@@ -2,13 +2,24 @@
 
 use std::sync::Arc;
 
-use snapshot::{Activity, Certainty, Motion, Operation, Peer, RankState, Snapshot, Tag, Wait};
+use snapshot::{
+    Activity, Certainty, Motion, Operation, Peer, RankState, Snapshot, Tag, Thread, Wait,
+};
 
 use crate::proof::rest::is_deadlocked;
 
 /// A recorder does not see which requests of a Waitall or Sendrecv have completed. This assumes the
 /// worst, so it must only ever lead to a closer look.
 pub fn is_deadlocked_at_worst(snapshot: &Snapshot, restated: &Snapshot) -> bool {
+    // Nor does it see what a call on a communicator of several worlds waits for.
+    let is_unread = |it: &Thread| {
+        let call = it.activity.call().filter(|it| it.properties().blocks());
+        it.motion != Motion::Moved && call.is_some_and(|call| call.wait == Wait::Unknown)
+    };
+    let mut threads = snapshot.ranks.iter().flat_map(|it| &it.threads);
+    if !snapshot.job.spawned.is_empty() && threads.any(is_unread) {
+        return true;
+    }
     let unclear = || snapshot.ranks.iter().flat_map(awaited_together);
     if unclear().next().is_none() {
         return false;

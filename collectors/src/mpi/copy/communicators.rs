@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 use snapshot::calls::Scope;
-use snapshot::{CommId, Communicator, Peer, Rank, RankSet};
+use snapshot::{CommId, Communicator, Peer, Rank};
 
 use super::contexts::Contexts;
 use super::library::{Answer, Handle, Library, OUT, mpi};
 use crate::arch::WORD;
 use crate::memory::Address;
 use crate::mpi::abi::Family;
-use crate::mpi::common::{communicator, is_made_up_window_name};
+use crate::mpi::common::{communicator, count_outsiders, is_made_up_window_name, ranks_in};
 use crate::sandbox::{Origin, Stop};
 
 /// In all communicators but the world.
@@ -116,11 +116,11 @@ impl Communicators {
         local: &[Peer],
         remote: Option<&[Peer]>,
     ) -> CommId {
-        let mut everyone = local.iter().chain(remote.unwrap_or_default());
+        let ((local, has_outsiders), remote) = (ranks_in(local), remote.map(ranks_in));
         self.listed.push(Communicator {
             name,
-            has_outsiders: everyone.contains(&Peer::Outsider),
-            ..communicator(context, &ranks(local), remote.map(ranks).as_ref())
+            has_outsiders: has_outsiders || remote.as_ref().is_some_and(|it| it.1),
+            ..communicator(context, &local, remote.as_ref().map(|it| &it.0))
         });
         CommId(self.listed.len() as u32 - 1)
     }
@@ -153,7 +153,10 @@ impl Communicators {
             ours
         )?;
         let places = (0..bytes).step_by(4);
-        places.map(|at| library.int(ours + at).map(peer)).collect()
+        let peers = places.map(|at| library.int(ours + at).map(peer));
+        let mut peers = peers.collect::<Answer<Vec<_>>>()?;
+        count_outsiders(&mut peers);
+        Ok(peers)
     }
 
     /// Stands a communicator in for a window or a file.
@@ -222,14 +225,6 @@ impl Communicators {
         }
         found
     }
-}
-
-fn ranks(peers: &[Peer]) -> RankSet {
-    let ranks = peers.iter().filter_map(|peer| match peer {
-        Peer::Rank(rank) => Some(*rank),
-        _ => None,
-    });
-    ranks.collect()
 }
 
 /// By the numbers that Fortran knows them by. The first three are predefined.

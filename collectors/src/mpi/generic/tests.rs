@@ -27,6 +27,7 @@ fn read(symbols: &'static [&'static str], call: &str, arguments: Arguments) -> O
         memory: process,
         symbols: process,
         world_size: 4,
+        world: None,
     };
     let thread = ThreadView {
         context: None,

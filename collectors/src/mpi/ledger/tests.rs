@@ -41,6 +41,7 @@ fn describe(ledger: &Ledger, threads: &[ThreadView<'_>]) -> Reading {
     let reader = open(
         &Target {
             world_size: 4,
+            world: None,
             memory,
             symbols: ledger,
         },

@@ -180,6 +180,14 @@ impl<'a> Table<'a> {
         id
     }
 
+    /// Lists those too that the reading does not mention, for the sake of their other halves.
+    pub fn list_all(&mut self) {
+        let all = self.comms.all.values();
+        for comm in all.sorted_by_key(|it| it.address) {
+            self.id(comm);
+        }
+    }
+
     fn describe(&self, comm: &Comm) -> Option<Communicator> {
         let ranks = |group: Group| group.ranks(self.memory, self.world_size);
         let remote = comm.remote.map_or(Some(None), |it| ranks(it).map(Some))?;
@@ -209,7 +217,7 @@ impl<'a> Table<'a> {
         let group = comm.remote.unwrap_or(comm.local);
         match index {
             _ if index == self.layout.any_source => Peer::Any,
-            _ => group.member(self.memory, index, self.world_size),
+            _ => group.peer(self.memory, index, self.world_size),
         }
     }
 
@@ -249,8 +257,9 @@ impl<'a> Table<'a> {
             [only] => Some(only),
             ref several => {
                 let reaches = |comm: &&&Comm| {
-                    let size = comm.remote.unwrap_or(comm.local).size;
-                    (0..size as i32).any(|index| self.peer(comm, index) == to)
+                    let group = comm.remote.unwrap_or(comm.local);
+                    (0..group.size as i32)
+                        .any(|it| group.member(self.memory, it, self.world_size) == to)
                 };
                 several.iter().filter(reaches).exactly_one().ok().copied()
             }

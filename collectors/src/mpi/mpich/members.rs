@@ -142,6 +142,15 @@ impl Group {
         }
     }
 
+    /// As [`Self::member`], with an outsider's place among the others.
+    pub fn peer(&self, memory: &dyn Memory, index: i32, world_size: u32) -> Peer {
+        let is_outsider = |&index: &i32| self.member(memory, index, world_size) == Peer::Outsider;
+        match self.member(memory, index, world_size) {
+            Peer::Outsider => Peer::Foreign((0..index).filter(is_outsider).count() as u32),
+            member => member,
+        }
+    }
+
     /// Those of our world. `None` if some member cannot be told.
     pub fn ranks(&self, memory: &dyn Memory, world_size: u32) -> Option<RankSet> {
         let member = |index| self.member(memory, index as i32, world_size);
@@ -156,7 +165,7 @@ impl Group {
         }
         let ours = (0..self.size).filter_map(|index| match member(index) {
             Peer::Rank(rank) => Some(Some(rank)),
-            Peer::Outsider => None,
+            Peer::Outsider | Peer::Foreign(_) => None,
             Peer::Any | Peer::Unknown => Some(None),
         });
         ours.collect()

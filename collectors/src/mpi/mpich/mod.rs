@@ -52,6 +52,7 @@ pub(crate) fn open(target: &Target<'_>) -> Option<Result<Box<dyn Reader>, Missin
         },
         globals,
         heaps,
+        has_other_worlds: target.world.is_some(),
         ucx: Ucx::open(target).unwrap_or(Err(Missing::MpichNetwork)),
     })))
 }
@@ -61,6 +62,7 @@ struct Mpich {
     globals: Globals,
     /// `None` if MPI was not initialized when the reader was opened.
     heaps: Option<Heaps>,
+    has_other_worlds: bool,
     ucx: Result<Ucx, Missing>,
 }
 
@@ -123,6 +125,7 @@ impl Mpich {
             heaps,
             comms,
             world_size,
+            has_other_worlds: self.has_other_worlds,
         })
     }
 }
@@ -141,6 +144,7 @@ struct Structures {
     comms: Comms,
     queues: Queues,
     world_size: u32,
+    has_other_worlds: bool,
 }
 
 impl Copied for Held {
@@ -201,6 +205,9 @@ impl Structures {
         };
         if let Some(world) = self.comms.world() {
             table.id(world);
+        }
+        if self.has_other_worlds {
+            table.list_all();
         }
         let mut messages = Vec::new();
         for &inbound in unexpected.iter().flatten() {

@@ -11,7 +11,8 @@ use super::objects::{Objects, inconsistent};
 use crate::arch::WORD;
 use crate::memory::Address;
 use crate::mpi::Missing;
-use crate::mpi::common::{communicator, is_made_up_window_name};
+use crate::mpi::common::{communicator, count_outsiders, is_made_up_window_name, ranks_in};
+use crate::worlds::WorldPlace;
 
 const INTER: u32 = 0x1;
 const NAME_IS_SET: u32 = 0x2;
@@ -265,29 +266,38 @@ impl Communicators {
             .collect()
     }
 
-    pub fn members(&self, objects: &Objects<'_>) -> Result<Members<'_>, Missing> {
+    pub fn members(
+        &self,
+        objects: &Objects<'_>,
+        world: Option<&WorldPlace>,
+    ) -> Result<Members<'_>, Missing> {
         let (memory, at) = (objects.memory, &objects.layout.process);
         let own_job = memory.u32(self.own_process + at.job).ok();
         let peer = |entry: Address| {
-            let (is_ours, rank) = if entry.0 & 1 == 1 {
+            let (job, rank) = if entry.0 & 1 == 1 {
                 // A process not yet contacted is its packed name, with 15 bits of its job's number
                 // within the launcher and the 16 that tell launchers apart.
                 let job = (entry.0 >> 1 & 0x7fff | entry.0 & 0xffff_0000) as u32;
-                (job == own_job? & !0x8000, (entry.0 >> 32) as u32)
+                let is_own = job == own_job? & !0x8000;
+                (if is_own { own_job? } else { job }, (entry.0 >> 32) as u32)
             } else if objects.is_a(entry, "ompi_proc_t") {
-                let job = memory.u32(entry + at.job).ok()?;
-                (job == own_job?, memory.u32(entry + at.rank).ok()?)
+                let field = |offset| memory.u32(entry + offset).ok();
+                (field(at.job)?, field(at.rank)?)
             } else {
                 return None;
             };
-            match is_ours {
-                true => (rank < self.world_size).then_some(Peer::Rank(Rank(rank))),
-                false => Some(Peer::Outsider),
+            if job == own_job? {
+                return (rank < self.world_size).then_some(Peer::Rank(Rank(rank)));
             }
+            let of_our_launcher = world.filter(|_| own_job.is_some_and(|it| it >> 16 == job >> 16));
+            let relative = of_our_launcher.and_then(|it| it.rank_of(job & 0xffff, rank));
+            Some(relative.map_or(Peer::Outsider, Peer::Rank))
         };
         let groups = self.groups.iter().map(|(&group, entries)| {
             let peers = entries.iter().map(|&entry| peer(entry));
-            Some((group, peers.collect::<Option<_>>()?))
+            let mut peers: Vec<_> = peers.collect::<Option<_>>()?;
+            count_outsiders(&mut peers);
+            Some((group, peers))
         });
         let groups = groups
             .collect::<Option<_>>()
@@ -333,13 +343,7 @@ impl Members<'_> {
     }
 
     pub fn describe(&self) -> Vec<Communicator> {
-        let sets = self.groups.iter().map(|(&group, peers)| {
-            let ranks = peers.iter().filter_map(|peer| match peer {
-                Peer::Rank(rank) => Some(*rank),
-                _ => None,
-            });
-            (group, (ranks.collect(), peers.contains(&Peer::Outsider)))
-        });
+        let sets = (self.groups.iter()).map(|(&group, peers)| (group, ranks_in(peers)));
         let sets: HashMap<Address, (RankSet, bool)> = sets.collect();
         let world = (RankSet::world(self.comms.world_size), false);
         let describe = |comm: &Comm| {

@@ -25,6 +25,7 @@ use self::waits::Waits;
 use super::common::THREAD_LEVELS;
 use super::{CallReading, Copied, Missing, Reader, Reading, Target, ThreadView};
 use crate::memory::{Address, Memory};
+use crate::worlds::WorldPlace;
 
 /// `ompi_mpi_state` once `MPI_Finalize` has run the callbacks of `MPI_COMM_SELF`.
 const PAST_CALLBACKS: u32 = 4;
@@ -59,6 +60,7 @@ pub(crate) fn open(target: &Target<'_>) -> Option<Result<Box<dyn Reader>, Missin
         library,
         state,
         thread_level,
+        world: target.world.cloned(),
         known,
     })))
 }
@@ -102,6 +104,7 @@ struct OpenMpi {
     library: Library,
     state: Address,
     thread_level: Address,
+    world: Option<WorldPlace>,
     /// `None` for a build that no layout fits.
     known: Option<(&'static Layout, Globals)>,
 }
@@ -137,6 +140,7 @@ impl Reader for OpenMpi {
         let mut copy = Held {
             phase: phase_of(state).ok_or_else(|| unknown_build("state"))?,
             is_past_callbacks: state == PAST_CALLBACKS,
+            world: self.world.clone(),
             ..Held::default()
         };
         if !has_world(copy.phase) {
@@ -174,6 +178,7 @@ impl OpenMpi {
 struct Held {
     phase: Phase,
     is_past_callbacks: bool,
+    world: Option<WorldPlace>,
     thread_level: Option<ThreadLevel>,
     comms: Option<(&'static Layout, Communicators)>,
     queues: Option<Box<dyn Queues>>,
@@ -211,7 +216,7 @@ impl Held {
         threads: &[ThreadView<'_>],
         reading: &mut Reading,
     ) -> Result<(), Missing> {
-        let members = comms.members(objects)?;
+        let members = comms.members(objects, self.world.as_ref())?;
         let queues = self.queues.as_ref();
         let traffic = match queues.map(|it| it.traffic(objects, comms, threads)) {
             Some(Ok(traffic)) => {

@@ -202,6 +202,7 @@ impl Process {
     fn target(&self) -> Target<'_> {
         Target {
             world_size: 4,
+            world: None,
             memory: self,
             symbols: self,
         }

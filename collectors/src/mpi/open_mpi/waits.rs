@@ -117,7 +117,7 @@ impl Waits<'_> {
             (Some(scope), _) if !ids.iter().flatten().any(is_programs) => {
                 let (collective, certainty) =
                     self.collective(thread, &passed, scope, addresses, &ids);
-                is_waiting |= is_polling(thread);
+                is_waiting |= is_polling(thread) || call.goes_through_launcher();
                 let mut unread = addresses.iter().zip(&ids).filter(|(_, id)| id.is_none());
                 is_waiting &= !unread.any(|(&request, _)| self.may_complete_alone(request));
                 is_pinned = is_waiting && !collective.steps.is_empty();

@@ -88,7 +88,7 @@ impl Copies {
         let is_still = |it: &Sampled| it.1.rest == Rest::Shown || rest::is_outside_mpi(it.1);
         let is_host_at_rest = is_whole_host && ranks.iter().all(is_still);
         let is_job_at_rest = (ranks.iter())
-            .all(|it| it.1.rest == Rest::Shown && it.0.world_size as usize == ranks.len());
+            .all(|it| it.1.rest == Rest::Shown && it.0.job_size() as usize == ranks.len());
         let mut samples = ranks
             .iter_mut()
             .map(|it| (it.0.rank, &mut *it.1))

@@ -94,7 +94,8 @@ impl Learned {
         let reader = CallReader {
             space,
             memory,
-            world_size: process.world_size,
+            job_size: process.job_size(),
+            world: process.world.as_ref(),
         };
         let threads = reader.views(&sample.threads, sample.is_recorded());
         let mut runners = Runners::run(&mut sandbox, &threads);
@@ -116,10 +117,11 @@ impl Learned {
                 thread_pointer: thread_pointer(process, sample, memory)
                     .ok_or(Missing::ThreadBusy)?,
                 at_rest: &at_rest,
-                rank: process.rank,
+                rank: process.own_rank(),
                 world_size: process.world_size,
             };
-            copy::read(&mut sandbox, &mut runners, &subject, &self.shapes)
+            let reading = copy::read(&mut sandbox, &mut runners, &subject, &self.shapes)?;
+            reader.in_the_jobs_numbers(reading)
         });
         let mut files = self.pages.lock().unwrap_or_else(PoisonError::into_inner);
         let mut pages = Vec::new();

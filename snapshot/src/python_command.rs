@@ -1,9 +1,9 @@
-//! Finds the script on an interpreter's command line.
+//! Finds the script on Python's command line.
 
 /// What the interpreter runs: the script as it was typed, or `-m` and a module's name.
 ///
 /// `None` for `-c`, and for a program on the standard input.
-pub(crate) fn program_of<'a>(mut arguments: impl Iterator<Item = &'a str>) -> Option<String> {
+pub fn python_program<'a>(mut arguments: impl Iterator<Item = &'a str>) -> Option<String> {
     while let Some(word) = arguments.next() {
         let letters = match word.strip_prefix('-') {
             None => return Some(word.to_owned()).filter(|script| !script.is_empty()),
@@ -47,7 +47,7 @@ mod tests {
             ("- solve.py", None),
             ("", None),
         ] {
-            let found = program_of(arguments.split(' '));
+            let found = python_program(arguments.split(' '));
             assert_eq!(found.as_deref(), program, "{arguments}");
         }
     }
