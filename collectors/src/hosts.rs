@@ -12,6 +12,11 @@ const LONGEST_NAME: usize = 300;
 pub enum HostsError {
     #[error("`{}` is not a host name, or a range of them such as n[01-04]", excerpt(.0))]
     Malformed(String),
+    #[error(
+        "`{}` stands for a host of the allocation; give the allocation's own host file",
+        excerpt(.0)
+    )]
+    Relative(String),
     #[error("it names more than {MOST_HOSTS} hosts")]
     TooMany,
     #[error("it names no host")]
@@ -31,25 +36,50 @@ pub fn parse_list(list: &str) -> Result<Vec<String>, HostsError> {
     hosts.finish()
 }
 
-/// Reads a host file of PBS, LSF, Open MPI or Hydra.
+/// Reads a host file of PBS, LSF, Grid Engine, Open MPI or Hydra, or a rankfile of Open MPI.
 pub fn parse_file(text: &str) -> Result<Vec<String>, HostsError> {
     let mut hosts = Hosts::default();
     let lines = text.trim_start_matches('\u{feff}').lines();
     for (number, line) in (1..).zip(lines.flat_map(|line| line.split('\r'))) {
         let line = line.split('#').next().unwrap_or_default();
-        // Settings such as `slots = 4` end the line. LSF puts a bare count after each host.
-        let names = match line.split_once('=') {
-            Some((start, _)) => start.trim_end().trim_end_matches(is_in_setting),
-            None => line,
-        };
-        let is_count = |item: &str| item.bytes().all(|byte| byte.is_ascii_digit());
+        let names = (host_of_rank(line).or_else(|| host_with_queue(line)))
+            .unwrap_or_else(|| without_settings(line));
+        // LSF puts a bare count after each host.
         items(names)
             .enumerate()
-            .filter(|&(place, item)| place == 0 || !is_count(item))
+            .filter(|&(place, item)| place == 0 || !is_number(item))
             .try_for_each(|(_, item)| hosts.add(item))
             .map_err(|error| HostsError::OnLine(number, error.into()))?;
     }
     hosts.finish()
+}
+
+fn is_number(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// A rankfile's `rank 0=n1 slot=0:2`.
+fn host_of_rank(line: &str) -> Option<&str> {
+    let (start, rest) = line.split_once('=')?;
+    let [word, rank] = start.split_whitespace().collect_array()?;
+    let is_rank = word.eq_ignore_ascii_case("rank") && is_number(rank);
+    is_rank.then(|| rest.split_whitespace().next().unwrap_or(line))
+}
+
+/// Grid Engine's `n1 4 all.q@n1 UNDEFINED`, whose last word may list cores instead.
+fn host_with_queue(line: &str) -> Option<&str> {
+    let mut words = line.split_whitespace();
+    let [host, slots, queue] = words.next_array()?;
+    let is_unbound = |word: &str| word.eq_ignore_ascii_case("UNDEFINED") || word == "<NULL>";
+    (is_number(slots) && (queue.contains('@') || words.any(is_unbound))).then_some(host)
+}
+
+/// Settings such as `slots = 4` end the line.
+fn without_settings(line: &str) -> &str {
+    match line.split_once('=') {
+        Some((start, _)) => start.trim_end().trim_end_matches(is_in_setting),
+        None => line,
+    }
 }
 
 fn is_in_setting(letter: char) -> bool {
@@ -101,6 +131,9 @@ struct Hosts {
 impl Hosts {
     fn add(&mut self, item: &str) -> Result<(), HostsError> {
         let malformed = || HostsError::Malformed(item.to_owned());
+        if item.starts_with('+') {
+            return Err(HostsError::Relative(item.to_owned()));
+        }
         let (pattern, slots) = item.split_once(':').unwrap_or((item, ""));
         if !slots.bytes().all(|it| it.is_ascii_digit() || it == b'*') {
             return Err(malformed());
@@ -188,9 +221,15 @@ mod tests {
             "\u{feff}n1\r\nn2\r\n",
             "n1\rn2\r",
             "n[1-2] slots=2",
+            "n1 4 all.q@n1 UNDEFINED\nn2 4 all.q@n2 UNDEFINED\n",
+            "n1 2 a.q@n1.site <NULL>\r\nn1 2 b.q@n1 0,0:0,1\r\nn2\t1\tb.q@n2\r\n",
+            "n1 4 n1.q undefined # old\nn2 4 n2.q <NULL>",
+            "rank 0=n1 slot=0\nrank 1=n1 slot=1:0-2,4\nrank 2=n2 slot=0:*\n",
+            "# mine\r\n RANK 0 = n1 SLOT = 0 # first\r\nRank\t1=n2\r\n",
         ] {
             assert_eq!(parse_file(text).unwrap(), ["n1", "n2"], "{text:?}");
         }
+        assert_eq!(parse_file("rank slots=2").unwrap(), ["rank"]);
         let slots = "n1\n".repeat(MOST_HOSTS + 1);
         assert_eq!(parse_file(&slots).unwrap(), ["n1"]);
     }
@@ -205,6 +244,9 @@ mod tests {
         for list in ["n[0-18446744073709551615]", "a[1-999]b[1-999]c[1-999]"] {
             assert_eq!(parse_list(list), Err(HostsError::TooMany));
         }
+        let relative = HostsError::OnLine(1, HostsError::Relative("+n0".into()).into());
+        assert_eq!(parse_file("rank 0=+n0 slot=1"), Err(relative));
+        assert!(parse_file("rank 0= slot=1").is_err() && parse_file("rank 0=").is_err());
         assert_eq!(parse_file("# none\n"), Err(HostsError::Empty));
         let message = parse_file("n1\n\x1b[2J\n").unwrap_err().to_string();
         assert!(
