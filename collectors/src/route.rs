@@ -3,7 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use snapshot::Pid;
 
 /// Where a job runs, and how to get there.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,8 +88,55 @@ pub enum Selector {
         /// Above 0 for what `MPI_Comm_spawn` started.
         group: String,
     },
+    IntelMpi {
+        /// On its own host.
+        launcher: Pid,
+        launch: IntelLaunch,
+    },
     /// The only MPI job of an allocation or of one of its steps. Hosts may disagree here too.
+    /// A heterogeneous job goes by the ID of its first component.
     Slurm { job: u32, step: Option<SlurmStep> },
+}
+
+/// Tells an Intel MPI job from others whose launchers had the same PID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IntelLaunch {
+    /// What its ranks know. Both times count from 1970, by the clock of the launcher's host.
+    At { microseconds: u64 },
+    /// What its launcher's process shows.
+    After { seconds: u64 },
+}
+
+impl Selector {
+    /// Reads `I_MPI_HYDRA_UUID`, whose bytes begin with the launcher's PID and the time.
+    pub(crate) fn of_intel_mpi(uuid: &str) -> Option<Self> {
+        let bytes = u128::from_str_radix(&uuid.replace('-', ""), 16).ok()?;
+        let fields = bytes.swap_bytes();
+        (uuid.len() == 36).then_some(Self::IntelMpi {
+            launcher: Pid(fields as i32),
+            launch: IntelLaunch::At {
+                microseconds: (fields >> 32) as u64,
+            },
+        })
+    }
+
+    /// Whether this names the job whose ranks call it `name`.
+    pub(crate) fn covers(&self, name: &Self) -> bool {
+        match (self, name) {
+            (
+                Self::IntelMpi {
+                    launcher,
+                    launch: IntelLaunch::After { seconds },
+                },
+                Self::IntelMpi {
+                    launcher: theirs,
+                    launch: IntelLaunch::At { microseconds },
+                },
+            ) => launcher == theirs && microseconds / 1_000_000 >= *seconds,
+            _ => self == name,
+        }
+    }
 }
 
 impl fmt::Display for Selector {
@@ -100,6 +149,7 @@ impl fmt::Display for Selector {
             Self::Hydra { control_port, .. } => {
                 write!(out, "the job of mpiexec at {}", control_port.escape_debug())
             }
+            Self::IntelMpi { launcher, .. } => write!(out, "the job of mpiexec {launcher}"),
             Self::Slurm { job, step: None } => write!(out, "Slurm job {job}"),
             Self::Slurm {
                 job,
@@ -130,8 +180,11 @@ impl FromStr for SlurmStep {
             "batch" => Ok(Self::Batch),
             "interactive" => Ok(Self::Interactive),
             "extern" => Ok(Self::Extern),
-            number => (number.parse().map(Self::Numbered))
-                .map_err(|_| "a step is a number, or `batch`".to_owned()),
+            // `0+1` is a component of the heterogeneous step 0.
+            text => match text.split('+').map(str::parse).collect_vec()[..] {
+                [Ok(number)] | [Ok(number), Ok(_)] => Ok(Self::Numbered(number)),
+                _ => Err("a step is a number, or `batch`".to_owned()),
+            },
         }
     }
 }
@@ -150,6 +203,18 @@ impl fmt::Display for SlurmStep {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn intel_mpis_launcher_covers_only_a_job_that_began_after_it() {
+        let job = Selector::of_intel_mpi("9d260000-7c26-e807-8fb4-050000430af0").unwrap();
+        let covers = |pid, seconds| {
+            let (launcher, launch) = (Pid(pid), IntelLaunch::After { seconds });
+            Selector::IntelMpi { launcher, launch }.covers(&job)
+        };
+        assert!(covers(9885, 1_605_900_000) && job.covers(&job));
+        assert!(!covers(9886, 1_605_900_000) && !covers(9885, 1_606_000_000));
+        assert_eq!(Selector::of_intel_mpi("8.1"), None);
+    }
 
     #[test]
     fn each_override_replaces_only_its_own_part() {

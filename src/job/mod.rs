@@ -8,6 +8,7 @@ use anyhow::{anyhow, bail};
 use clap::Args;
 use collectors::discovery::{self, FindError, FoundJob};
 use collectors::launchers::SRUN;
+use collectors::remote::ConnectError;
 use collectors::route::{Overrides, Route, Selector};
 use collectors::sampling::Plan;
 use collectors::session::Session;
@@ -82,8 +83,14 @@ fn open_through(
     line: &mut ProgressLine,
 ) -> anyhow::Result<Session> {
     let srun = job.launcher.clone().filter(|it| it.name == SRUN);
+    let has_ranks = !job.ranks.is_empty();
     let mut session = Session::new(Some(job), given);
-    session.connect(|it| line.show(it))?;
+    match session.connect(|it| line.show(it)) {
+        Err(error @ ConnectError::Refused(..)) if has_ranks => {
+            line.say(&format!("Only this host's ranks are read: {error}"));
+        }
+        connected => connected?,
+    }
     match srun {
         Some(srun) if !session.knows_other_hosts() => bail!(
             "Slurm did not tell which step srun (PID {}) is running; try --slurm JOB.STEP",

@@ -20,13 +20,23 @@ impl ProgressLine {
             let _ = write!(io::stderr(), "{ERASE_LINE}{}", describe(progress));
         }
     }
+
+    /// Replaces the line with one that stays.
+    pub fn say(&mut self, words: &str) {
+        self.erase();
+        let _ = writeln!(io::stderr(), "mpiwhy: {words}");
+    }
+
+    fn erase(&mut self) {
+        if std::mem::take(&mut self.is_shown) {
+            let _ = write!(io::stderr(), "{ERASE_LINE}");
+        }
+    }
 }
 
 impl Drop for ProgressLine {
     fn drop(&mut self) {
-        if self.is_shown {
-            let _ = write!(io::stderr(), "{ERASE_LINE}");
-        }
+        self.erase();
     }
 }
 

@@ -16,13 +16,14 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(20);
 
 /// How the names of MPI libraries' files in `/dev/shm` begin. Any other may be the user's.
-const SEGMENTS: [&str; 9] = [
+const SEGMENTS: [&str; 10] = [
     "vader_segment.",
     "sm_segment.",
     "osc_sm.",
     "osc_rdma.",
     "open_mpi.",
     "mpich_sh",
+    "Intel_MPI_",
     "ucx_shm_",
     "psm2_shm",
     "psm3_shm",

@@ -38,6 +38,15 @@ impl DaemonCommand {
         })
     }
 
+    pub fn is_intels(&self) -> bool {
+        self.value("--upstream-port").is_some()
+    }
+
+    /// How many hosts one of Intel MPI's proxies looks after, its own among them.
+    pub fn subtree_size(&self) -> Option<usize> {
+        Some(self.value("--subtree-size")?.parse::<u32>().ok()? as usize)
+    }
+
     /// How many daemons Open MPI has started, its launcher apart.
     pub fn count(&self) -> Option<usize> {
         let all: usize = self.value("ess_base_num_procs")?.parse().ok()?;

@@ -135,7 +135,12 @@ impl RemoteShell {
     }
 
     pub fn via(&self) -> Via {
-        Via::shell(&self.arguments[0], &self.arguments[1..self.place_of_host])
+        let program = &self.arguments[0];
+        match program.rsplit('/').next() {
+            // Grid Engine's works only within the job, and launchers tell it to pass on no input.
+            Some("qrsh") => Via::default(),
+            _ => Via::shell(program, &self.arguments[1..self.place_of_host]),
+        }
     }
 }
 
@@ -160,5 +165,12 @@ mod tests {
         }
         assert_eq!(host("sleep|100"), None);
         assert_eq!(host("srun|--nodes=2|orted"), None);
+    }
+
+    #[test]
+    fn grid_engines_remote_shell_gives_way_to_ssh() {
+        let words = "/sge/bin/qrsh -inherit -nostdin -V n1 orted".split(' ');
+        let shell = RemoteShell::new(words.map(String::from).collect()).unwrap();
+        assert_eq!((&*shell.host, shell.via()), ("n1", Via::default()));
     }
 }

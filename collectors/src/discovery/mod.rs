@@ -3,8 +3,10 @@
 mod daemons;
 mod descendants;
 mod find;
+mod intel_mpi;
 mod job;
 pub(crate) mod launch;
+mod offered_hosts;
 mod open_mpi_hosts;
 mod placement;
 mod processes;

@@ -1,27 +1,23 @@
 //! Where to look for what the command lines of Open MPI's remote shells don't tell: daemons start
 //! other daemons, and a shell ends if its daemon detaches.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use snapshot::MOST_RANKS;
 
 use super::daemons;
+use super::offered_hosts::text_of;
 use super::processes::Process;
+use crate::hosts;
 use crate::image::AddressSpace;
 use crate::memory::Memory;
 use crate::process::{LiveImage, Pages};
 use crate::route::Selector;
-use crate::{hosts, launchers};
 
 /// A host's name, a program's name and a PID.
 const TABLE_ENTRY_BYTES: u64 = 24;
-const MOST_FILE_BYTES: u64 = 64 << 20;
-const FILE_OPTIONS: [&str; 4] = ["--hostfile", "-hostfile", "--machinefile", "-machinefile"];
-const FILE_VARIABLES: [&str; 2] = ["PBS_NODEFILE", "LSB_DJOB_HOSTFILE"];
 
 /// The hosts in the table of ranks that Open MPI 4's launcher keeps for debuggers.
 pub(super) fn in_rank_table(launcher: &Process) -> Option<Vec<String>> {
@@ -38,19 +34,6 @@ pub(super) fn in_rank_table(launcher: &Process) -> Option<Vec<String>> {
     Some(names.unique().collect_vec()).filter(|hosts| !hosts.is_empty())
 }
 
-/// The hosts that the launcher was given to choose from.
-pub(super) fn offered_to(launcher: &Process) -> Vec<String> {
-    let lists = launcher.option_values(&launchers::HOST_OPTIONS);
-    let listed = lists.iter().flat_map(|list| hosts::parse_list(list));
-    let mut files = launcher.option_values(&FILE_OPTIONS);
-    if lists.is_empty() && files.is_empty() {
-        files.extend(FILE_VARIABLES.iter().filter_map(|it| launcher.variable(it)));
-    }
-    let texts = files.iter().filter_map(|file| text_of(launcher, file));
-    let filed = texts.flat_map(|text| hosts::parse_file(&text));
-    listed.chain(filed).flatten().collect()
-}
-
 /// The job of an Open MPI 4 launcher, from the address that it leaves in its session folder.
 pub(super) fn job_in_session(launcher: &Process) -> Option<Selector> {
     let mut variables = ["OMPI_MCA_orte_tmpdir_base", "TMPDIR", "TEMP", "TMP"].into_iter();
@@ -63,11 +46,4 @@ pub(super) fn job_in_session(launcher: &Process) -> Option<Selector> {
         launcher.pid
     );
     daemons::open_mpi_4_job(text_of(launcher, &file)?.lines().next()?)
-}
-
-/// Only a regular file is opened: a pipe would block, or lose what we read.
-fn text_of(launcher: &Process, file: &str) -> Option<String> {
-    let path = PathBuf::from(format!("/proc/{}/cwd", launcher.pid)).join(file);
-    let file = path.is_file().then(|| File::open(&path))?.ok()?;
-    std::io::read_to_string(file.take(MOST_FILE_BYTES)).ok()
 }

@@ -1,5 +1,6 @@
 //! The Slurm step in which a process runs.
 
+use itertools::Itertools;
 use snapshot::Pid;
 
 use super::processes::{Process, ProcessTree};
@@ -15,16 +16,22 @@ pub(super) struct Placement {
 impl Placement {
     /// The step's daemon comes first, since a launcher may forward its own variables to its ranks.
     pub fn of(tree: &ProcessTree, pid: Pid) -> Option<Self> {
-        let daemon = tree.lineage(pid).find(|it| it.name == SLURM_STEP_DAEMON);
-        daemon
-            .and_then(|daemon| Self::of_title(&daemon.arguments().join(" ")))
+        task_and_daemon(tree, pid)
+            .and_then(|(task, daemon)| Self::of_task(task, daemon))
             .or_else(|| Self::of_environment(tree.get(pid)?))
+    }
+
+    /// The daemon's title names one component of a heterogeneous job, and the task the whole.
+    fn of_task(task: &Process, daemon: &Process) -> Option<Self> {
+        let titled = Self::of_title(&daemon.arguments().join(" "))?;
+        let job = Self::of_environment(task).map_or(titled.job, |place| place.job);
+        Some(Self { job, ..titled })
     }
 
     /// Reads `slurmstepd: [8.0]`.
     fn of_title(title: &str) -> Option<Self> {
         let (_, rest) = title.split_once('[')?;
-        let (job, step) = rest.split([']', ' ', '+']).next()?.split_once('.')?;
+        let (job, step) = rest.split([']', ' ']).next()?.split_once('.')?;
         Some(Self {
             job: job.parse().ok()?,
             step: step.parse().ok()?,
@@ -45,6 +52,17 @@ impl Placement {
             step: Some(self.step),
         }
     }
+}
+
+/// Slurm's name for this host. Intel MPI gives every rank that of the launcher's host instead.
+pub(super) fn node_of(tree: &ProcessTree, pid: Pid) -> Option<String> {
+    task_and_daemon(tree, pid)?.0.variable("SLURMD_NODENAME")
+}
+
+/// The process that Slurm itself started, at or above `pid`, and its parent.
+fn task_and_daemon(tree: &ProcessTree, pid: Pid) -> Option<(&Process, &Process)> {
+    let mut pairs = tree.lineage(pid).tuple_windows();
+    pairs.find(|(_, parent)| parent.name == SLURM_STEP_DAEMON)
 }
 
 #[cfg(test)]

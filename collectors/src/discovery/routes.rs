@@ -7,10 +7,10 @@ use nix::unistd::geteuid;
 
 use super::daemons::DaemonCommand;
 use super::job::FoundJob;
-use super::placement::Placement;
+use super::placement::{self, Placement};
 use super::processes::{Process, ProcessTree};
 use super::survey::Survey;
-use super::{launch, open_mpi_hosts};
+use super::{intel_mpi, launch, offered_hosts, open_mpi_hosts};
 use crate::launchers::SRUN;
 use crate::process::connections::connected_hosts;
 use crate::route::{Overrides, Route, Selector, Via};
@@ -41,8 +41,8 @@ fn find_route(job: &FoundJob) -> Option<Route> {
         Some(mpirun) if launch::is_launcher(mpirun) => from_launcher(&tree, job, mpirun),
         _ => from_slurm_node(&tree, job),
     }?;
-    if let Some(rank) = job.ranks.first().and_then(|rank| tree.get(rank.pid)) {
-        let node = rank.variable("SLURMD_NODENAME");
+    if let Some(rank) = job.ranks.first() {
+        let node = placement::node_of(&tree, rank.pid);
         (route.hosts).retain(|host| !hosts::is_this_host(host) && node.as_ref() != Some(host));
     }
     Some(route).filter(|route| !route.hosts.is_empty())
@@ -59,6 +59,7 @@ pub(super) fn name_in(tree: &ProcessTree, job: &FoundJob) -> Option<Selector> {
         let mut commands = tree.children(launcher.pid).map(Process::arguments);
         commands
             .find_map(|words| DaemonCommand::new(&words).selector())
+            .or_else(|| intel_mpi::job_of(tree, launcher))
             .or_else(|| open_mpi_hosts::job_in_session(launcher))
     })
 }
@@ -68,6 +69,8 @@ fn name_of_ranks(tree: &ProcessTree, job: &FoundJob) -> Option<Selector> {
 }
 
 fn step_of(srun: &Process, job: Option<u32>) -> Option<Route> {
+    // The step may be in another component than its `srun`.
+    let job = job.filter(|_| srun.variable("SLURM_HET_SIZE").is_none());
     let (job, step) = slurm::step_started_by(srun.pid, job)?;
     let step = Some(step);
     slurm::Target { job, step }.route().ok()
@@ -77,15 +80,25 @@ fn step_of(srun: &Process, job: Option<u32>) -> Option<Route> {
 fn from_slurm_node(tree: &ProcessTree, job: &FoundJob) -> Option<Route> {
     let selector = name_of_ranks(tree, job)?;
     let place = Placement::of(tree, job.ranks.first()?.pid)?;
-    let route = slurm::job(place.job)?.route(Some(place.step)).ok()?;
-    Some(Route { selector, ..route })
+    let allocation = slurm::job(place.job)?;
+    let route = match selector {
+        Selector::IntelMpi { .. } => allocation.route_to_daemons(),
+        _ => allocation.route(Some(place.step)),
+    };
+    Some(Route {
+        selector,
+        ..route.ok()?
+    })
 }
 
 fn from_launcher(tree: &ProcessTree, job: &FoundJob, launcher: &Process) -> Option<Route> {
     let selector = name_in(tree, job)?;
     let allocation = Placement::of(tree, launcher.pid).map(|place| place.job);
     if let Some(srun) = launch::daemon_sruns(tree, launcher.pid).next() {
-        let route = step_of(srun, allocation)?;
+        let route = match (&selector, allocation) {
+            (Selector::IntelMpi { .. }, Some(job)) => slurm::job(job)?.route_to_daemons().ok()?,
+            _ => step_of(srun, allocation)?,
+        };
         return Some(Route { selector, ..route });
     }
     // A launcher that no host has answered is what there is to diagnose.
@@ -94,11 +107,15 @@ fn from_launcher(tree: &ProcessTree, job: &FoundJob, launcher: &Process) -> Opti
     }
     let commands = tree.children(launcher.pid).map(Process::arguments);
     let shells = commands.filter_map(launch::RemoteShell::new).collect_vec();
-    let mut hosts = shells.iter().map(|shell| shell.host.clone()).collect_vec();
-    if matches!(selector, Selector::OpenMpi { .. }) {
-        let command = shells.first().map(|it| DaemonCommand::new(&it.arguments));
-        hosts = all_open_mpi_hosts(launcher, command, hosts);
-    }
+    let known = shells.iter().map(|shell| shell.host.clone()).collect_vec();
+    let mut hosts = match selector {
+        Selector::OpenMpi { .. } => {
+            let command = shells.first().map(|it| DaemonCommand::new(&it.arguments));
+            all_open_mpi_hosts(launcher, command, known)
+        }
+        Selector::IntelMpi { .. } => intel_mpi::other_hosts(tree, launcher),
+        _ => known,
+    };
     hosts.retain(|host| hosts::is_name(host));
     let via = match allocation.filter(|&job| holds_all(job, &hosts)) {
         Some(job) => Via::Slurm { job },
@@ -123,7 +140,7 @@ fn all_open_mpi_hosts(
     }
     let all = (command.and_then(|command| command.listed_hosts()))
         .or_else(|| open_mpi_hosts::in_rank_table(launcher))
-        .unwrap_or_else(|| open_mpi_hosts::offered_to(launcher));
+        .unwrap_or_else(|| offered_hosts::to_open_mpi(launcher));
     // Open MPI starts at most a few dozen shells itself.
     let is_new = |host: &String| !known.iter().any(|other| hosts::same(host, other));
     let new = all.into_iter().filter(is_new).collect_vec();

@@ -1,5 +1,6 @@
 //! Finds the ranks on this host of a job that was named on another.
 
+use itertools::Itertools;
 use snapshot::Pid;
 
 use super::find::{FindError, our_jobs, the_only};
@@ -7,6 +8,7 @@ use super::job::{FoundJob, SurveyedJob};
 use super::launch;
 use super::placement::Placement;
 use super::processes::{Linkage, ProcessTree};
+use crate::launchers::SLURM_STEP_DAEMON;
 use crate::route::{Selector, SlurmStep};
 use crate::slurm;
 
@@ -19,8 +21,28 @@ pub fn select(selector: &Selector) -> Result<FoundJob, FindError> {
     // An agent is itself a task of a Slurm step.
     jobs.retain(|found| own_step.is_none() || found.selector != own_step);
     jobs.retain(|found| fits(selector, &tree, found));
-    let jobs = jobs.into_iter().map(|found| found.job).collect();
-    the_only(jobs, || FindError::NoJob)
+    let jobs = jobs.into_iter().coalesce(join_components);
+    the_only(jobs.map(|found| found.job).collect(), || FindError::NoJob)
+}
+
+/// Components of a heterogeneous job may share a node. One step then has a daemon for each.
+#[expect(clippy::result_large_err, reason = "`coalesce` asks for it")]
+fn join_components(
+    mut one: SurveyedJob,
+    other: SurveyedJob,
+) -> Result<SurveyedJob, (SurveyedJob, SurveyedJob)> {
+    let is_a_step = |found: &SurveyedJob| {
+        let mut launcher = found.job.launcher.iter();
+        found.selector.is_some() && launcher.any(|it| it.name == SLURM_STEP_DAEMON)
+    };
+    let has_two_daemons = one.job.launcher != other.job.launcher;
+    if !(one.selector == other.selector && has_two_daemons && is_a_step(&one) && is_a_step(&other))
+    {
+        return Err((one, other));
+    }
+    one.job.ranks.extend(other.job.ranks);
+    one.job.ranks.sort_by_key(|found| found.rank);
+    Ok(one)
 }
 
 fn fits(selector: &Selector, tree: &ProcessTree, found: &SurveyedJob) -> bool {
@@ -36,7 +58,7 @@ fn fits(selector: &Selector, tree: &ProcessTree, found: &SurveyedJob) -> bool {
                     None => may_be_mpi(tree, found),
                 })
         }
-        _ => found.selector.as_ref() == Some(selector),
+        _ => found.selector.iter().any(|name| selector.covers(name)),
     }
 }
 

@@ -74,9 +74,14 @@ pub fn requested_size(job: &FoundJob) -> u32 {
     let srun = (launcher.name == SRUN).then(|| Process::of(launcher.pid));
     let tasks = srun.flatten().and_then(|srun| {
         let inherited = || srun.variable("SLURM_NTASKS")?.parse().ok();
-        tasks_in(&srun.arguments()).or_else(inherited)
+        tasks_in_components(&srun.arguments()).or_else(inherited)
     });
     tasks.unwrap_or(job.size)
+}
+
+fn tasks_in_components(words: &[String]) -> Option<u32> {
+    let counts = words.split(|word| word == ":").filter_map(tasks_in);
+    counts.reduce(u32::saturating_add)
 }
 
 fn tasks_in(words: &[String]) -> Option<u32> {
@@ -95,10 +100,13 @@ mod tests {
 
     #[test]
     fn sruns_count_of_tasks_is_read_in_each_spelling() {
-        let tasks = |line: &str| tasks_in(&line.split(' ').map(String::from).collect::<Vec<_>>());
+        let tasks = |line: &str| {
+            tasks_in_components(&line.split(' ').map(String::from).collect::<Vec<_>>())
+        };
         for line in ["-N2 -n3", "-n 3 app -n5", "--ntasks=3", "--ntasks 3"] {
             assert_eq!(tasks(line), Some(3), "{line}");
         }
+        assert_eq!(tasks("-n1 ocean : -n 2 air"), Some(3));
         assert_eq!(tasks("--ntasks-per-node=3 app"), None);
     }
 }

@@ -12,10 +12,10 @@ use super::bootstrap::Program;
 use super::connection::{Connection, Peer, State};
 use super::link;
 use super::protocol::{AgentId, Answer, Numbered, Request, Step};
-use crate::hosts;
 use crate::launchers::SRUN;
 use crate::route::{Route, Via};
 use crate::worlds::Worlds;
+use crate::{hosts, slurm};
 
 /// Each is a process of ours with three pipes, open for as long as the job is watched.
 const MOST_SHELLS: usize = 1024;
@@ -47,6 +47,11 @@ pub enum ConnectError {
     TooManyHosts { count: usize, most: usize },
     #[error("cannot run {0:?} to reach the job's other hosts: {1}")]
     CannotRun(String, io::Error),
+    #[error(
+        "Slurm would not add a step to job {0} ({1}); \
+         if its nodes let you log in, try --rsh ssh"
+    )]
+    Refused(u32, String),
     #[error("cannot prepare to reach other hosts: {0}")]
     System(#[from] io::Error),
 }
@@ -132,12 +137,18 @@ impl Agents {
                 started.map_err(|error| ConnectError::CannotRun(shell.program, error))?;
             }
             Via::Slurm { job } => {
+                let refused = |reason| ConnectError::Refused(job, reason);
                 let mut hosts = hosts.to_vec();
                 // Each attempt has fewer hosts, and those have just answered.
                 while !hosts.is_empty() {
-                    let connection = Connection::by_srun(job, &hosts, &program);
-                    let started = self.start([connection].into_iter(), &mut report);
+                    let parts = slurm::divide(job, &hosts).map_err(|it| refused(it.to_string()))?;
+                    let connect =
+                        |(part, its): &(_, Vec<_>)| Connection::by_srun(*part, its, &program);
+                    let started = self.start(parts.iter().map(connect), &mut report);
                     hosts = started.map_err(|error| ConnectError::CannotRun(SRUN.into(), error))?;
+                    if let Some(reason) = self.connections.iter().find_map(Connection::refusal) {
+                        return Err(refused(reason));
+                    }
                 }
             }
         }

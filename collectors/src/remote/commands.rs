@@ -5,6 +5,7 @@ use std::process::Command;
 
 use crate::launchers::SRUN;
 use crate::route::Shell;
+use crate::slurm::Part;
 
 /// Shorter than our own timeout, so that ssh gets to say what went wrong.
 const SSH_OPTIONS: [&str; 5] = [
@@ -15,8 +16,11 @@ const SSH_OPTIONS: [&str; 5] = [
     "-oServerAliveInterval=30",
 ];
 
-const SRUN_OPTIONS: [&str; 11] = [
+const SRUN_OPTIONS: [&str; 13] = [
     "--overlap",
+    // A step would inherit the job's GPUs, and before Slurm 22.05 wait for its memory.
+    "--gres=none",
+    "--mem=0",
     "--mpi=none",
     "--ntasks-per-node=1",
     "--cpus-per-task=1",
@@ -47,9 +51,11 @@ pub fn remote_shell(Shell { program, options }: &Shell, host: &str, line: &str) 
 }
 
 /// A step that runs `script` once on each of `nodes` nodes: these `hosts`, if any are named.
-pub fn srun(job: u32, nodes: usize, hosts: &[String], script: &str) -> Command {
+pub fn srun_in(part: Part, nodes: usize, hosts: &[String], script: &str) -> Command {
     let mut command = Command::new(SRUN);
-    command.arg(format!("--jobid={job}")).args(SRUN_OPTIONS);
+    command.arg(format!("--jobid={}", part.job));
+    command.args(part.group.map(|group| format!("--het-group={group}")));
+    command.args(SRUN_OPTIONS);
     command.args([format!("--nodes={nodes}"), format!("--ntasks={nodes}")]);
     command.args((!hosts.is_empty()).then(|| format!("--nodelist={}", hosts.join(","))));
     command.args(["/bin/sh", "-c", script]);
@@ -61,4 +67,9 @@ pub fn srun(job: u32, nodes: usize, hosts: &[String], script: &str) -> Command {
         }
     }
     command
+}
+
+/// The same, in a job that is not heterogeneous.
+pub fn srun(job: u32, nodes: usize, hosts: &[String], script: &str) -> Command {
+    srun_in(Part { job, group: None }, nodes, hosts, script)
 }

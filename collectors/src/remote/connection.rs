@@ -11,10 +11,14 @@ use super::frame::{self, Deframer};
 use super::link::Link;
 use super::protocol::{AgentId, Answer, Numbered, Reply};
 use crate::route::Shell;
+use crate::slurm::Part;
 
 const LONGEST_LINE: usize = 64 << 10;
 const LONGEST_COMPLAINT: usize = 200;
 const GARBAGE: &str = "its answer made no sense";
+
+/// Shorter than our own timeout, so that a step that Slurm holds back is not taken for dead nodes.
+const SECONDS_IN_QUEUE: &str = "5";
 
 pub(super) struct Connection {
     pub link: Link,
@@ -72,8 +76,10 @@ impl Connection {
         Ok(Self::new(link, &[host.to_owned()], None, program))
     }
 
-    pub fn by_srun(job: u32, hosts: &[String], program: &Arc<Program>) -> io::Result<Self> {
-        let link = Link::start(commands::srun(job, hosts.len(), hosts, &program.script()))?;
+    pub fn by_srun(part: Part, hosts: &[String], program: &Arc<Program>) -> io::Result<Self> {
+        let mut srun = commands::srun_in(part, hosts.len(), hosts, &program.script());
+        srun.env("SLURM_IMMEDIATE", SECONDS_IN_QUEUE);
+        let link = Link::start(srun)?;
         let labels = Labels {
             peer_of_name: hosts.iter().cloned().zip(0..).collect(),
             peer_of_task: vec![None; hosts.len()],
@@ -222,8 +228,58 @@ impl Connection {
                 own.or_else(|| general.find(|line| line.starts_with(b"srun: error")))
             }
         };
-        let text = String::from_utf8_lossy(line?);
-        let printable = text.chars().filter(|character| !character.is_control());
-        Some(printable.take(LONGEST_COMPLAINT).collect())
+        line.map(printable)
+    }
+
+    /// Why Slurm made no step, if srun has ended without trying any host.
+    pub fn refusal(&self) -> Option<String> {
+        let labels = self.labels.as_ref().filter(|_| self.link.has_ended())?;
+        let has_greeted = labels.peer_of_task.iter().any(Option::is_some);
+        (!has_greeted).then(|| refusal_in(self.link.complaints()))?
+    }
+}
+
+/// `lines` are srun's complaints, latest first.
+fn refusal_in<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Option<String> {
+    let (mut first_error, mut first_line) = (None, None);
+    for line in lines {
+        let text = printable(line);
+        let is_of_a_node = text.contains("launch failed") || text.contains("failed on node");
+        if is_of_a_node || frame::unlabel(line).is_some() {
+            return None;
+        }
+        first_error = (text.split_once("error: ").map(|it| it.1.to_owned())).or(first_error);
+        first_line = Some(text);
+    }
+    first_error.or(first_line)
+}
+
+fn printable(line: &[u8]) -> String {
+    let text = String::from_utf8_lossy(line);
+    let printable = text.chars().filter(|character| !character.is_control());
+    printable.take(LONGEST_COMPLAINT).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slurms_refusal_is_told_from_a_nodes_failure() {
+        let refusal = |text: &str| refusal_in(text.lines().rev().map(str::as_bytes));
+        let expired = "srun: error: Unable to confirm allocation for job 5: Access denied\n\
+                       srun: Check SLURM_JOB_ID environment variable.";
+        let reason = "Unable to confirm allocation for job 5: Access denied";
+        assert_eq!(refusal(expired).unwrap(), reason);
+        let too_old = "srun: unrecognized option '--overlap'\nTry \"srun --help\"";
+        assert!(refusal(too_old).unwrap().ends_with("'--overlap'"));
+        for text in [
+            "srun: error: Task launch for StepId=1.2 failed on node n3: Connection refused\n\
+             srun: error: Timed out waiting for job step to complete",
+            "0: slurmstepd: error: execve(): /bin/sh: Input/output error\nsrun: error: n1: task 0",
+            "",
+        ] {
+            assert_eq!(refusal(text), None, "{text}");
+        }
     }
 }

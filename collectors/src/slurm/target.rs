@@ -1,10 +1,13 @@
 //! From `JOB[.STEP]` to the nodes that hold its ranks.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
 
+use itertools::Itertools;
+
 use super::command::SlurmError;
-use super::queue::{self, Job, JobStep};
+use super::queue::{self, Component, Job, JobStep};
 use crate::hosts;
 use crate::route::{Route, Selector, SlurmStep, Via};
 
@@ -47,8 +50,20 @@ impl Target {
         let jobs = queue::labelled(&self.job)?;
         match &jobs[..] {
             [] => Err(TargetError::NoJob(self.job.clone())),
-            [job] => job.route(self.step),
+            [job] => self.route_in(job),
             _ => Err(TargetError::SeveralJobs(jobs)),
+        }
+    }
+
+    fn route_in(&self, job: &Job) -> Result<Route, TargetError> {
+        let is_named = |it: &&Component| match self.job.split_once('+') {
+            Some((_, group)) => it.group == group.parse().ok(),
+            None => it.group > Some(0) && self.job.parse() == Ok(it.id),
+        };
+        match (job.components.iter().find(is_named), self.step) {
+            (None, _) if self.job.contains('+') => Err(TargetError::NoJob(self.job.clone())),
+            (Some(component), None) => job.route_through(component),
+            (_, step) => job.route(step),
         }
     }
 }
@@ -56,39 +71,69 @@ impl Target {
 impl Job {
     /// The way to one step's MPI job, or to the only one of the allocation.
     pub fn route(&self, step: Option<SlurmStep>) -> Result<Route, TargetError> {
-        let (nodes, step) = match step {
+        match step {
             Some(SlurmStep::Numbered(number)) => {
                 let found = self.steps.iter().find(|step| step.number == number);
-                let found =
-                    found.ok_or_else(|| TargetError::NoStep(self.clone().into(), number))?;
-                (self.nodes_of(found), step)
+                self.route_to(
+                    found.ok_or_else(|| TargetError::NoStep(self.clone().into(), number))?,
+                )
             }
             // The MPI job of a script is the one that its `mpirun` has spread over the nodes.
-            Some(_) => match self.only_step(JobStep::carries_daemons)? {
-                Some(found) => (
-                    self.nodes_of(found),
-                    Some(SlurmStep::Numbered(found.number)),
-                ),
-                None => (self.nodes.clone(), step),
+            Some(_) => match self.only_launch(JobStep::carries_daemons)?[..] {
+                [] => self.route_on(&self.nodes, step),
+                [only] => self.route_to(only),
+                _ => self.route_to_daemons(),
             },
-            // A step of one task is usually a shell. The agents tell if there is more than we see.
+            // The agents tell if there is more than we see.
             None => {
-                self.only_step(|step| step.tasks > 1 || step.carries_daemons())?;
-                (self.nodes.clone(), None)
+                self.only_launch(may_be_mpi)?;
+                self.route_on(&self.nodes, None)
             }
-        };
+        }
+    }
+
+    /// The way to every host that has a daemon of some `mpirun`.
+    pub(crate) fn route_to_daemons(&self) -> Result<Route, TargetError> {
+        let steps = self.steps.iter().filter(|step| step.carries_daemons());
+        match &*steps.map(|step| &step.nodes).join(",") {
+            // It may have started them over ssh.
+            "" => self.route_on(&self.nodes, None),
+            nodes => self.route_on(nodes, None),
+        }
+    }
+
+    /// The way to the whole of the only MPI job that has ranks in this component.
+    fn route_through(&self, component: &Component) -> Result<Route, TargetError> {
+        let nodes: HashSet<String> = hosts::parse_list(&component.nodes)?.into_iter().collect();
+        let is_there = |step: &JobStep| hosts_of(step).any(|host| nodes.contains(&host));
+        match self.only_launch(|step| may_be_mpi(step) && is_there(step))?[..] {
+            [only] => self.route_to(only),
+            _ => self.route_on(&component.nodes, None),
+        }
+    }
+
+    fn route_to(&self, step: &JobStep) -> Result<Route, TargetError> {
+        self.route_on(&self.nodes_of(step), Some(SlurmStep::Numbered(step.number)))
+    }
+
+    fn route_on(&self, nodes: &str, step: Option<SlurmStep>) -> Result<Route, TargetError> {
         Ok(Route {
-            hosts: hosts::parse_list(&nodes)?,
+            hosts: hosts::parse_list(nodes)?,
             via: Via::Slurm { job: self.id },
             selector: Selector::Slurm { job: self.id, step },
         })
     }
 
-    fn only_step(&self, counts: fn(&JobStep) -> bool) -> Result<Option<&JobStep>, TargetError> {
-        let mut steps = self.steps.iter().filter(|step| counts(step));
-        match (steps.next(), steps.next()) {
-            (only, None) => Ok(only),
-            _ => Err(TargetError::SeveralSteps(self.clone().into())),
+    /// The steps that count, if they can be one launch. Intel MPI's proxies may start more steps.
+    fn only_launch(&self, counts: impl Fn(&JobStep) -> bool) -> Result<Vec<&JobStep>, TargetError> {
+        let steps = self.steps.iter().filter(|step| counts(step)).collect_vec();
+        let is_a_tree = || {
+            steps.iter().all(|step| step.carries_intels_proxies())
+                && steps.iter().flat_map(|step| hosts_of(step)).all_unique()
+        };
+        match steps.len() <= 1 || is_a_tree() {
+            true => Ok(steps),
+            false => Err(TargetError::SeveralSteps(self.clone().into())),
         }
     }
 
@@ -101,6 +146,15 @@ impl Job {
             step.nodes.clone()
         }
     }
+}
+
+/// A step of one task is usually a shell.
+fn may_be_mpi(step: &JobStep) -> bool {
+    step.tasks > 1 || step.carries_daemons()
+}
+
+fn hosts_of(step: &JobStep) -> impl Iterator<Item = String> + use<> {
+    hosts::parse_list(&step.nodes).into_iter().flatten()
 }
 
 impl FromStr for Target {
@@ -134,24 +188,13 @@ mod tests {
 
     /// The nodes and the step selected, in a job on `n[1-3]`.
     fn reached(steps: &[(&str, u32, &str)], wanted: &str) -> Result<String, String> {
-        let steps = (0..)
-            .zip(steps)
-            .map(|(number, &(name, tasks, nodes))| JobStep {
-                number,
-                tasks,
-                nodes: nodes.into(),
-                name: name.into(),
-            });
-        let job = Job {
-            id: 8,
-            label: "8".into(),
-            user: "ann".into(),
-            nodes: "n[1-3]".into(),
-            batch_host: "n1".into(),
-            name: "wrap".into(),
-            steps: steps.collect(),
-        };
-        let route = job.route(wanted.parse::<Target>()?.step);
+        let line = |(number, (name, tasks, nodes))| format!("8.{number}|{tasks}|{nodes}|{name}");
+        let steps = steps.iter().copied().enumerate().map(line).join("\n");
+        reached_in("8|8|ann|n[1-3]|n1|wrap", &steps, wanted)
+    }
+
+    fn reached_in(jobs: &str, steps: &str, wanted: &str) -> Result<String, String> {
+        let route = (wanted.parse::<Target>()?).route_in(&queue::parse(jobs, steps)[0]);
         let route = route.map_err(|error| error.to_string())?;
         Ok(format!("{} on {}", route.selector, route.hosts.join(" ")))
     }
@@ -175,6 +218,29 @@ mod tests {
                 .unwrap_err()
                 .contains("no running step 2")
         );
+    }
+
+    #[test]
+    fn intel_mpis_tree_of_steps_is_one_job() {
+        let step = |nodes| ("hydra_bstrap_proxy", 1, nodes);
+        let (tree, two_jobs) = (["n1", "n3"].map(step), ["n1", "n[1-2]"].map(step));
+        assert_eq!(reached(&tree, "8").unwrap(), "Slurm job 8 on n1 n2 n3");
+        assert_eq!(reached(&tree, "8.batch").unwrap(), "Slurm job 8 on n1 n3");
+        assert!(reached(&two_jobs, "8").is_err());
+    }
+
+    #[test]
+    fn a_component_leads_to_the_whole_step_that_runs_on_it() {
+        let jobs = "3|3+0|ann|n1|n1|a\n4|3+1|ann|n2|n2|a\n5|3+2|ann|n3|n3|a\n";
+        let steps = "3.0|1|n1|ocean\n4.0|1|n2|air\n5.1|2|n3|plot\n";
+        for wanted in ["3+0", "3+1", "4", "3.0", "3+1.0", "4.0", "3.0+1"] {
+            let found = reached_in(jobs, steps, wanted);
+            assert_eq!(found.unwrap(), "Slurm step 3.0 on n1 n2", "{wanted}");
+        }
+        let found = |wanted| reached_in(jobs, steps, wanted);
+        assert_eq!(found("3+2").unwrap(), "Slurm step 3.1 on n3");
+        assert!(found("3").unwrap_err().contains("several steps"));
+        assert!(found("3+3").unwrap_err().contains("no running job 3+3"));
     }
 
     #[test]
