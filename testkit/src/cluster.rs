@@ -1,6 +1,7 @@
 //! Four hosts made of namespaces, with ssh and Slurm: `head`, and the nodes `n1` to `n3`.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::rc::Rc;
@@ -8,6 +9,7 @@ use std::rc::Rc;
 use nix::unistd::geteuid;
 use tempfile::TempDir;
 
+use super::mpi::cached;
 use super::sandbox::Turn;
 use super::{Job, Launch, Mpi, Outcome, Program, Report, Tries, mpiwhy_path};
 use super::{announce_skip, has_namespaces, limited, require, wait_for};
@@ -52,6 +54,7 @@ impl Cluster {
         let programs = folder.path().join("home/bin");
         fs::create_dir_all(&programs).unwrap();
         fs::copy(mpiwhy_path(), programs.join("mpiwhy")).unwrap();
+        symlink(cached(""), folder.path().join("cache")).unwrap();
         let mut command = Command::new(SCRIPT);
         command.arg("serve").arg(folder.path());
         let cluster = Self {
@@ -122,12 +125,23 @@ impl Cluster {
     pub fn attach_until(
         &self,
         target: &str,
+        tries: Tries,
+        ready: impl Fn(&Report) -> bool,
+    ) -> Report {
+        self.attach_on("head", target, tries, ready)
+    }
+
+    #[track_caller]
+    pub fn attach_on(
+        &self,
+        host: &str,
+        target: &str,
         mut tries: Tries,
         ready: impl Fn(&Report) -> bool,
     ) -> Report {
         wait_for(|| {
             let command = format!("mpiwhy attach {target} -o report.json -o report.txt");
-            let outcome = self.run("head", &command);
+            let outcome = self.run(host, &command);
             match self.take_report() {
                 Some(report) => tries.take(report, &ready),
                 None => Err(format!("{}{}", outcome.stdout, outcome.stderr)),

@@ -1,5 +1,8 @@
 //! Jobs that span hosts, reached over ssh and through Slurm.
 
+mod allocations;
+mod intel_mpi;
+
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -32,8 +35,17 @@ fn srun(mpi: Mpi) -> &'static str {
 
 /// Submits a script for the three nodes, and gives the job's number. It writes `NUMBER.out`.
 fn submit(cluster: &Cluster, script: &str) -> String {
-    let sbatch = format!("sbatch --parsable -N3 -n3 -o %j.out --wrap '{script}'");
+    submit_with(cluster, "-N3 -n3", script)
+}
+
+fn submit_with(cluster: &Cluster, options: &str, script: &str) -> String {
+    let sbatch = format!("sbatch --parsable -o %j.out {options} --wrap '{script}'");
     cluster.run("head", &sbatch).success().trim().to_owned()
+}
+
+fn cancel(cluster: &Cluster, job: &str) {
+    let command = format!("scancel --signal=KILL {job}");
+    cluster.run("head", &command).success();
 }
 
 /// Waits until a batch job has printed `marker` so many times, and gives all that it has printed.
@@ -45,12 +57,31 @@ fn await_output(cluster: &Cluster, job: &str, marker: &str, times: usize) -> Str
     })
 }
 
-/// Between hosts, only counts of messages tell a deadlock from a slow network. MPICH keeps none.
+/// The status that a batch job prints after "ended with", and all of its output.
+#[track_caller]
+fn await_status(cluster: &Cluster, job: &str) -> (String, String) {
+    let output = await_output(cluster, job, "ended with", 1);
+    let (_, status) = output.rsplit_once("ended with").unwrap();
+    (status.trim().to_owned(), output)
+}
+
 #[track_caller]
 fn attach_to_ring(cluster: &Cluster, target: &str, ring: &Program) -> Report {
+    attach_from(cluster, "head", target, ring)
+}
+
+/// Between hosts, only counts of messages tell a deadlock from a slow network. MPICH and Intel MPI
+/// keep none.
+#[track_caller]
+fn attach_from(cluster: &Cluster, host: &str, target: &str, ring: &Program) -> Report {
     let report = match ring.mpi {
-        Mpi::OpenMpi4 => cluster.attach_until(target, Tries::with_deadlock(), Report::is_deadlock),
-        _ => cluster.attach_until(target, Tries::without_deadlock(), |it| {
+        Mpi::OpenMpi4 => {
+            cluster.attach_on(host, target, Tries::with_deadlock(), Report::is_deadlock)
+        }
+        Mpi::Intel => cluster.attach_on(host, target, Tries::without_deadlock(), |it| {
+            it.verdict.kind == "stalled" && it.text.contains("look deadlocked")
+        }),
+        _ => cluster.attach_on(host, target, Tries::without_deadlock(), |it| {
             it.verdict.kind == "stalled" && it.text.contains("counts messages")
         }),
     };
@@ -182,8 +213,7 @@ fn attach_under_slurm(mpi: Mpi) {
         let jobs = cluster.run("head", "mpiwhy jobs").success();
         assert_mentions(&jobs, &[&format!("{job}.0"), "exchange", "n[1-3]"]);
         attach_to_ring(&cluster, &format!("--slurm {job}"), &ring);
-        let cancel = format!("scancel --signal=KILL {job}");
-        cluster.run("head", &cancel).success();
+        cancel(&cluster, &job);
     }
     finish_exchange(&cluster, other);
     cluster.await_none_of(&["mpiwhy"]);
@@ -202,9 +232,8 @@ fn run_under_slurm(mpi: Mpi) {
              status=$?; rm -r /tmp/cache; echo ended with $status; sleep 100"
         );
         let job = submit(&cluster, &script);
-        let output = await_output(&cluster, &job, "ended with", 1);
-        let (_, status) = output.rsplit_once("ended with").unwrap();
-        assert_caught_strictly(&cluster, &ring, status.trim(), &output);
+        let (status, output) = await_status(&cluster, &job);
+        assert_caught_strictly(&cluster, &ring, &status, &output);
         cluster.await_none_of(&PROCESSES);
         cluster.run("head", &format!("scancel {job}")).success();
     }
