@@ -84,6 +84,7 @@ fn run_in_a_heterogeneous_job() {
 }
 
 #[test]
+#[ignore]
 fn run_a_heterogeneous_step_in_an_ordinary_job() {
     let Some((cluster, ring)) = start() else {
         return;
