@@ -81,7 +81,7 @@ const INCLUDED: Convention = Convention {
 const HYDRA: Convention = Convention {
     rank: "PMI_RANK",
     size: "PMI_SIZE",
-    job: &["PMI_JOBID"],
+    job: &["PMI_JOBID", "I_MPI_HYDRA_UUID"],
     parent: Some("PMI_SPAWNED"),
     commands: "mpirun* mpiexec*",
     daemons: &["hydra_pmi_proxy", "hydra_bstrap_proxy"],
@@ -217,6 +217,8 @@ impl Convention {
                 namespace: variables.first()?.clone(),
                 launcher: variables.get(1).cloned(),
             }),
+            // Intel MPI's proxies have no such options.
+            (Naming::Pmi, Some([])) => Selector::of_intel_mpi(variables.last()?),
             (Naming::Pmi, Some(options)) => Some(Selector::Hydra {
                 control_port: options.first()?.clone(),
                 group: options.get(1)?.clone(),

@@ -10,8 +10,9 @@ use std::{env, io, thread};
 
 use anyhow::{Context, ensure};
 use collectors::hosts::is_this_host;
-use collectors::remote::commands::{remote_shell, srun};
+use collectors::remote::commands::{remote_shell, srun_in};
 use collectors::route::{Overrides, Via};
+use collectors::slurm;
 use itertools::Itertools;
 use tempfile::{NamedTempFile, TempDir};
 
@@ -25,9 +26,9 @@ const SHELLS_AT_ONCE: usize = 32;
 /// The nodes that the command may use, as far as they are known before it starts.
 pub(super) struct Nodes {
     via: Via,
-    /// Slurm needs only their count.
     hosts: Vec<String>,
-    count: usize,
+    /// Slurm needs only their count in each part of the allocation.
+    parts: Vec<(slurm::Part, usize)>,
 }
 
 /// A copy of the recorder on each node, which is removed when this is dropped.
@@ -121,19 +122,19 @@ impl Nodes {
             return Self::of_allocation();
         };
         hosts.retain(|host| !is_this_host(host));
-        let (via, count) = (given.via.unwrap_or_default(), hosts.len());
-        Some(Self { via, hosts, count })
+        let (via, parts) = (given.via.unwrap_or_default(), Vec::new());
+        Some(Self { via, hosts, parts })
     }
 
     /// The Slurm allocation that we run in, unless it is only this node.
     fn of_allocation() -> Option<Self> {
         let number = |name| env::var(name).ok()?.parse::<u32>().ok();
-        let (job, count) = (number("SLURM_JOB_ID")?, number("SLURM_JOB_NUM_NODES")?);
-        let is_all_here = count == 1 && env::var_os("SLURMD_NODENAME").is_some();
+        let (job, parts) = (number("SLURM_JOB_ID")?, slurm::own_parts()?);
+        let is_all_here = matches!(parts[..], [(_, 1)]) && env::var_os("SLURMD_NODENAME").is_some();
         // As in `srun mpiwhy run`, where every task would start a step on every node.
         let is_one_of_many = number("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks > 1);
-        let (via, hosts, count) = (Via::Slurm { job }, Vec::new(), count as usize);
-        (!is_all_here && !is_one_of_many).then_some(Self { via, hosts, count })
+        let (via, hosts) = (Via::Slurm { job }, Vec::new());
+        (!is_all_here && !is_one_of_many).then_some(Self { via, hosts, parts })
     }
 
     /// Whether a shell script succeeded on every node.
@@ -143,7 +144,10 @@ impl Nodes {
 
     fn run_into(&self, script: &str, input: Option<&Path>, output: &Path) -> bool {
         let commands = match (&self.via, shlex::try_join(["sh", "-c", script])) {
-            (&Via::Slurm { job }, _) => vec![srun(job, self.count, &[], script)],
+            (Via::Slurm { .. }, _) => {
+                let on = |&(part, count): &_| srun_in(part, count, &[], script);
+                self.parts.iter().map(on).collect_vec()
+            }
             (Via::Shell(shell), Ok(line)) => {
                 let on = |host: &String| remote_shell(shell, host, &line);
                 self.hosts.iter().map(on).collect()

@@ -47,7 +47,8 @@ pub fn jobs() -> Vec<FoundJob> {
     ours.retain(|process| is_ours(process));
     let mut launchers = launch::without_ranks(&tree, &ours, &jobs);
     // Under Slurm, Hydra's ranks don't descend from their `mpiexec`, even on its own node.
-    launchers.retain(|job| !routes::name_in(&tree, job).is_some_and(|it| names.contains(&it)));
+    let has_ranks = |job: Selector| names.iter().any(|name| job.covers(name));
+    launchers.retain(|job| !routes::name_in(&tree, job).is_some_and(has_ranks));
     jobs.extend(launchers);
     jobs
 }

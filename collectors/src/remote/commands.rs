@@ -68,8 +68,3 @@ pub fn srun_in(part: Part, nodes: usize, hosts: &[String], script: &str) -> Comm
     }
     command
 }
-
-/// The same, in a job that is not heterogeneous.
-pub fn srun(job: u32, nodes: usize, hosts: &[String], script: &str) -> Command {
-    srun_in(Part { job, group: None }, nodes, hosts, script)
-}
