@@ -88,7 +88,7 @@ const HYDRA: Convention = Convention {
     parents: "mpiexec* mpirun* hydra_* slurmstepd*",
     proxy: Some(Proxy {
         name: "hydra_pmi_proxy",
-        job_options: &["--control-port", "--pgid"],
+        job_options: &["--control-port"],
     }),
     naming: Naming::Pmi,
     ..INCLUDED
@@ -221,7 +221,6 @@ impl Convention {
             (Naming::Pmi, Some([])) => Selector::of_intel_mpi(variables.last()?),
             (Naming::Pmi, Some(options)) => Some(Selector::Hydra {
                 control_port: options.first()?.clone(),
-                group: options.get(1)?.clone(),
             }),
             (Naming::Pmi | Naming::Slurm, _) => slurm_step(),
         }

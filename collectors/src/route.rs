@@ -85,8 +85,6 @@ pub enum Selector {
     Hydra {
         /// Where the proxies reach `mpiexec`, as `HOST:PORT`.
         control_port: String,
-        /// Above 0 for what `MPI_Comm_spawn` started.
-        group: String,
     },
     IntelMpi {
         /// On its own host.
@@ -146,7 +144,7 @@ impl fmt::Display for Selector {
             Self::OpenMpi { namespace, .. } => {
                 write!(out, "Open MPI job {}", namespace.escape_debug())
             }
-            Self::Hydra { control_port, .. } => {
+            Self::Hydra { control_port } => {
                 write!(out, "the job of mpiexec at {}", control_port.escape_debug())
             }
             Self::IntelMpi { launcher, .. } => write!(out, "the job of mpiexec {launcher}"),

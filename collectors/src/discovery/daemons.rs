@@ -34,7 +34,6 @@ impl DaemonCommand {
         }
         Some(Selector::Hydra {
             control_port: self.value("--control-port")?.into(),
-            group: self.value("--pgid")?.into(),
         })
     }
 
@@ -122,7 +121,6 @@ mod tests {
         let proxy = r#"srun|-N|2|"/bin/hydra_pmi_proxy"|--control-port|head:35439|--pgid|0"#;
         let selector = Selector::Hydra {
             control_port: "head:35439".into(),
-            group: "0".into(),
         };
         assert_eq!(command(proxy).selector(), Some(selector));
         assert_eq!(command("sleep|100").selector(), None);
