@@ -12,7 +12,7 @@ mod facts;
 mod proof;
 mod views;
 
-pub use blame::{Absence, Cause, Difference, NearMiss, Pending, VerdictKind};
+pub use blame::{Absence, Cause, Difference, NearMiss, Pending, TorchCause, VerdictKind};
 pub use facts::{
     CollectiveId, CollectiveOp, Direction, Disagreement, Divergence, Endpoint, MatchState, Place,
     Spread, WindowWait,

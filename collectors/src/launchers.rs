@@ -12,6 +12,7 @@ use crate::name_patterns;
 use crate::route::Selector;
 
 pub const SRUN: &str = "srun";
+pub const TORCHRUN: &str = "torchrun";
 pub(crate) const SLURM_STEP_DAEMON: &str = "slurmstepd";
 
 /// The options with which launchers are told how many ranks to start, and where.
@@ -22,11 +23,14 @@ pub(crate) const HOST_OPTIONS: [&str; 4] = ["-H", "-host", "--host", "-hosts"];
 /// in lists of words in which `*` ends a prefix.
 pub struct Convention {
     rank: &'static str,
-    size: &'static str,
+    /// `None` if the ranks are not told.
+    size: Option<&'static str>,
     /// Variables that together tell one job from another.
     job: &'static [&'static str],
     /// A variable that only spawned ranks have.
     parent: Option<&'static str>,
+    /// Without those, the rank and size are another convention's.
+    needs_job: bool,
     /// Below this size, the variables are no sign of an MPI job.
     least_size: u32,
     /// What users launch with. Each counts as a job even before it has a rank.
@@ -35,7 +39,12 @@ pub struct Convention {
     daemons: &'static [&'static str],
     /// The processes that start ranks.
     parents: &'static str,
+    /// If other launchers set the same variables, the processes under which they are this one's.
+    only_under: Option<&'static str>,
     pub(crate) proxy: Option<Proxy>,
+    /// The commands that have a daemon start the ranks, which then don't descend from them.
+    pub(crate) clients: &'static [Client],
+    pub(crate) torch: Option<Torch>,
     naming: Naming,
     /// The variables that name the command for a daemon on another host, each with its default.
     pub daemon_variables: &'static [(&'static str, &'static str)],
@@ -53,6 +62,27 @@ enum Naming {
     /// Hydra's if one of its proxies started the rank, and otherwise Slurm's.
     Pmi,
     Slurm,
+    /// The values of its job variables.
+    Variables,
+}
+
+pub(crate) struct Client {
+    pub names: &'static str,
+    /// What its executable's path or its arguments must hold, if others go by those names too.
+    pub mark: &'static str,
+    /// Its arguments hold the value of the first job variable.
+    pub names_job: bool,
+    /// The values that this variable has in its jobs.
+    pub jobs: &'static str,
+}
+
+/// PyTorch's ranks are often started within those of another launcher.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Torch {
+    /// By `torchrun`, of which a job has one on each node.
+    Agent,
+    /// By any script.
+    Script,
 }
 
 /// A process between the launcher and the ranks, whose arguments name the job.
@@ -64,14 +94,18 @@ pub(crate) struct Proxy {
 /// The included runtime. It has nothing optional, so other rows take their defaults from it.
 const INCLUDED: Convention = Convention {
     rank: ledger::launch::RANK_VARIABLE,
-    size: ledger::launch::SIZE_VARIABLE,
+    size: Some(ledger::launch::SIZE_VARIABLE),
     job: &["MPIWHY_JOB"],
     parent: None,
+    needs_job: false,
     least_size: 1,
     commands: "",
     daemons: &[],
     parents: "mpiwhy*",
+    only_under: None,
     proxy: None,
+    clients: &[],
+    torch: None,
     naming: Naming::None,
     daemon_variables: &[],
     export_variables: &[],
@@ -80,7 +114,7 @@ const INCLUDED: Convention = Convention {
 
 const HYDRA: Convention = Convention {
     rank: "PMI_RANK",
-    size: "PMI_SIZE",
+    size: Some("PMI_SIZE"),
     job: &["PMI_JOBID", "I_MPI_HYDRA_UUID"],
     parent: Some("PMI_SPAWNED"),
     commands: "mpirun* mpiexec*",
@@ -94,18 +128,52 @@ const HYDRA: Convention = Convention {
     ..INCLUDED
 };
 
+/// Slurm and Flux set the variables of Cray's PALS too, for Cray MPICH.
+const PALS: Convention = Convention {
+    rank: "PALS_RANKID",
+    size: Some("PMI_SIZE"),
+    job: &["PALS_APID"],
+    parents: "",
+    only_under: Some("palsd"),
+    clients: &[Client {
+        names: "mpiexec mpirun aprun",
+        mark: "/pals/",
+        jobs: "*",
+        names_job: false,
+    }],
+    naming: Naming::Variables,
+    ..INCLUDED
+};
+
+const PRUN: Client = Client {
+    names: "prun",
+    mark: "",
+    names_job: false,
+    jobs: "prte-*",
+};
+
+const DVM_CLIENTS: &[Client] = &[
+    PRUN,
+    Client {
+        names: "prterun mpirun mpiexec",
+        mark: "--dvm",
+        ..PRUN
+    },
+];
+
 /// Where one launcher follows several conventions, the first decides.
 pub const LAUNCHERS: &[Convention] = &[
     INCLUDED,
     // Open MPI 4 and 5.
     Convention {
         rank: "OMPI_COMM_WORLD_RANK",
-        size: "OMPI_COMM_WORLD_SIZE",
+        size: Some("OMPI_COMM_WORLD_SIZE"),
         job: &["PMIX_NAMESPACE", "OMPI_MCA_orte_hnp_uri"],
         parent: Some("OMPI_PARENT_PORT"),
         commands: "mpirun* mpiexec* orterun prterun oshrun",
         daemons: &["orted", "prted"],
-        parents: "mpiexec* mpirun* orte* prte* oshrun*",
+        parents: "mpiexec* mpirun* orte* prted prterun oshrun*",
+        clients: DVM_CLIENTS,
         naming: Naming::OpenMpi,
         daemon_variables: &[
             ("OMPI_MCA_orte_launch_agent", "orted"),
@@ -117,25 +185,80 @@ pub const LAUNCHERS: &[Convention] = &[
         ],
         ..INCLUDED
     },
+    // `prun`, in a PRRTE DVM.
+    Convention {
+        rank: "PMIX_RANK",
+        size: None,
+        job: &["PMIX_NAMESPACE"],
+        parents: "",
+        only_under: Some("prte prted"),
+        clients: DVM_CLIENTS,
+        naming: Naming::OpenMpi,
+        ..INCLUDED
+    },
+    // Flux. `flux run` becomes `flux job attach`.
+    Convention {
+        rank: "FLUX_TASK_RANK",
+        size: Some("FLUX_JOB_SIZE"),
+        job: &["FLUX_JOB_ID"],
+        parents: "flux-shell",
+        only_under: Some("flux-shell"),
+        clients: &[Client {
+            names: "flux-job",
+            mark: "attach",
+            jobs: "*",
+            names_job: true,
+        }],
+        naming: Naming::Variables,
+        ..INCLUDED
+    },
+    PALS,
+    // PALS with PMIx, which tells only how many ranks this host has.
+    Convention {
+        size: Some("PALS_LOCAL_SIZE"),
+        ..PALS
+    },
     // Hydra, and `srun --mpi=pmi2`.
     HYDRA,
     // Hydra with `-pmi-port`, which tells only how many ranks this host has.
     Convention {
         rank: "PMI_ID",
-        size: "MPI_LOCALNRANKS",
+        size: Some("MPI_LOCALNRANKS"),
         job: &["PMI_PORT"],
         ..HYDRA
     },
     // Slurm's `srun`. A batch script has no step size, and a step of one is usually a shell.
     Convention {
         rank: "SLURM_PROCID",
-        size: "SLURM_STEP_NUM_TASKS",
+        size: Some("SLURM_STEP_NUM_TASKS"),
         job: &["SLURM_JOB_ID", "SLURM_STEP_ID"],
         least_size: 2,
         parents: "slurmstepd*",
         naming: Naming::Slurm,
         // `sbatch --export` sets the first.
         export_variables: &["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"],
+        ..INCLUDED
+    },
+    // `torchrun`, and the programs that have it within them.
+    Convention {
+        rank: "RANK",
+        size: Some("WORLD_SIZE"),
+        job: &["MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID"],
+        needs_job: true,
+        parents: "torchrun pt_elastic python* accelerate",
+        torch: Some(Torch::Agent),
+        naming: Naming::Variables,
+        ..INCLUDED
+    },
+    // What PyTorch's `env://` reads.
+    Convention {
+        rank: "RANK",
+        size: Some("WORLD_SIZE"),
+        job: &["MASTER_ADDR", "MASTER_PORT"],
+        least_size: 2,
+        parents: "",
+        torch: Some(Torch::Script),
+        naming: Naming::Variables,
         ..INCLUDED
     },
 ];
@@ -153,6 +276,11 @@ pub(crate) fn daemons() -> impl Iterator<Item = &'static str> {
 
 pub(crate) fn is_daemon(program: &str) -> bool {
     daemons().any(|daemon| program.rsplit('/').next() == Some(daemon))
+}
+
+/// Whether a process of this name is there to start the ranks of other jobs.
+pub(crate) fn is_carrier(name: &str) -> bool {
+    is_daemon(name) || name.starts_with("flux-broker")
 }
 
 /// What an environment says under one convention. It may have been inherited.
@@ -185,13 +313,18 @@ pub(crate) fn claims(environment: &[u8]) -> Claims {
 
 impl Convention {
     fn variables(&self) -> impl Iterator<Item = &'static str> {
-        (self.job.iter().copied().chain(self.parent)).chain([self.rank, self.size])
+        let optional = self.size.into_iter().chain(self.parent);
+        self.job.iter().copied().chain([self.rank]).chain(optional)
     }
 
     fn claim(&self, variables: &HashMap<&str, &str>) -> Option<Claim> {
         let number = |name| variables.get(name)?.parse::<u32>().ok();
         let rank = number(self.rank)?;
-        let size = number(self.size).filter(|&size| size >= self.least_size)?;
+        let size = self.size.map_or(Some(1), number);
+        let size = size.filter(|&size| size >= self.least_size)?;
+        if self.needs_job && !self.job.iter().all(|name| variables.contains_key(name)) {
+            return None;
+        }
         let size = Some(size.max(rank.checked_add(1)?)).filter(|&it| it <= MOST_RANKS)?;
         let job = self.job.iter().filter_map(|name| variables.get(name));
         let parent = self.parent.and_then(|name| variables.get(name));
@@ -219,6 +352,8 @@ impl Convention {
             }),
             // Intel MPI's proxies have no such options.
             (Naming::Pmi, Some([])) => Selector::of_intel_mpi(variables.last()?),
+            (Naming::Variables, _) if variables.is_empty() => slurm_step(),
+            (Naming::Variables, _) => Some(Selector::Named(variables.to_vec())),
             (Naming::Pmi, Some(options)) => Some(Selector::Hydra {
                 control_port: options.first()?.clone(),
             }),
@@ -227,7 +362,12 @@ impl Convention {
     }
 
     pub(crate) fn starts_ranks(&self, name: &str) -> bool {
-        name_patterns::matches(self.parents, name)
+        !name.is_empty() && name_patterns::matches(self.parents, name)
+    }
+
+    /// Whether variables that first show in a child of such a process are this launcher's.
+    pub(crate) fn holds_under(&self, name: &str) -> bool {
+        (self.only_under).is_none_or(|names| name_patterns::matches(names, name))
     }
 
     pub(crate) fn is_proxy(&self, name: &str) -> bool {
@@ -253,6 +393,9 @@ mod tests {
             "PMI_RANK=2 PMI_SIZE=4 PMI_JOBID=8.1 MPI_LOCALNRANKS=2",
             "PMI_ID=2 MPI_LOCALNRANKS=4 PMI_PORT=8.1",
             "SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4 SLURM_JOB_ID=8 SLURM_STEP_ID=1",
+            "FLUX_TASK_RANK=2 FLUX_JOB_SIZE=4 FLUX_JOB_ID=8.1",
+            "PALS_RANKID=2 PALS_LOCAL_SIZE=4 PALS_APID=8.1",
+            "RANK=2 WORLD_SIZE=4 MASTER_ADDR=8 MASTER_PORT=1",
         ] {
             assert_eq!(found(environment), [(2, 4, "8.1".into())], "{environment}");
         }
@@ -268,6 +411,7 @@ mod tests {
             "PMI_RANK=4294967295 PMI_SIZE=4",
             "PMI_RANK=16777216 PMI_SIZE=4",
             "PMI_RANK=0 PMI_SIZE=16777217",
+            "RANK=0 WORLD_SIZE=1",
             "PMI_RANKS=1 PMI_SIZE=4",
             "",
         ] {

@@ -91,6 +91,8 @@ pub enum Selector {
         launcher: Pid,
         launch: IntelLaunch,
     },
+    /// By the values of its launcher's job variables.
+    Named(Vec<String>),
     /// The only MPI job of an allocation or of one of its steps. Hosts may disagree here too.
     /// A heterogeneous job goes by the ID of its first component.
     Slurm { job: u32, step: Option<SlurmStep> },
@@ -148,6 +150,7 @@ impl fmt::Display for Selector {
                 write!(out, "the job of mpiexec at {}", control_port.escape_debug())
             }
             Self::IntelMpi { launcher, .. } => write!(out, "the job of mpiexec {launcher}"),
+            Self::Named(values) => write!(out, "job {}", values.join(":").escape_debug()),
             Self::Slurm { job, step: None } => write!(out, "Slurm job {job}"),
             Self::Slurm {
                 job,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Pid, Rank, Tid};
 
-/// What a thread outside MPI sleeps for.
+/// What a thread outside MPI waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SystemWait {
@@ -44,10 +44,30 @@ pub enum SystemWait {
         syscall: Option<String>,
         path: Option<String>,
     },
+    /// Other ranks or a GPU, in a call of PyTorch's such as `all_reduce`. The thread may spin.
+    Torch {
+        call: String,
+        backend: Option<Backend>,
+    },
+    /// The next batch from the workers of a PyTorch data loader, which are among these.
+    DataLoader {
+        children: Vec<Pid>,
+    },
     /// A system call of which only the name is known.
     Other {
         syscall: String,
     },
+}
+
+/// The library in which a call of PyTorch's waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Backend {
+    Gloo,
+    Nccl,
+    Cuda,
+    /// The key-value store through which the ranks find each other.
+    Store,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -52,6 +52,18 @@ impl Activity {
         }
     }
 
+    pub fn torch_call(&self) -> Option<&str> {
+        match self.system_wait()? {
+            SystemWait::Torch { call, .. } => Some(call),
+            _ => None,
+        }
+    }
+
+    /// The name of MPI's call, or of PyTorch's.
+    pub fn call_name(&self) -> Option<&str> {
+        self.call().map(|it| &*it.name).or(self.torch_call())
+    }
+
     pub fn system_wait(&self) -> Option<&SystemWait> {
         match self {
             Self::System(wait) => Some(wait),

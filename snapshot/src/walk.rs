@@ -79,6 +79,7 @@ walk! {
         Self::FileLock { path: _, holder } => [holder],
         Self::Child { children } => [children],
         Self::Sleep | Self::ConditionVariable => [],
+        Self::Torch { call: _, backend: _ } | Self::DataLoader { children: _ } => [],
         Self::Uninterruptible { syscall: _, path: _ } | Self::Other { syscall: _ } => [],
     }
     Process { Self { pid: _, name: _, rank } => [rank] }

@@ -5,8 +5,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
-use collectors::sampling::Plan;
-use snapshot::Snapshot;
+use collectors::discovery::{self, FindError};
+use collectors::sampling::{self, Plan};
+use snapshot::{Pid, Snapshot};
 
 use crate::duration;
 use crate::formats::json::write_json;
@@ -64,7 +65,8 @@ pub fn attach(args: &AttachArgs) -> anyhow::Result<ExitCode> {
 pub fn stacks(args: &ViewArgs) -> anyhow::Result<ExitCode> {
     let mut plan = Plan::default();
     plan.mpi_state = false;
-    sample_once(args, &Outputs::check(&args.output)?, plan, text::stacks)
+    let outputs = Outputs::check(&args.output)?;
+    show_sample(args, &outputs, args.collect(plan)?, text::stacks)
 }
 
 pub fn queues(args: &ViewArgs) -> anyhow::Result<ExitCode> {
@@ -73,16 +75,20 @@ pub fn queues(args: &ViewArgs) -> anyhow::Result<ExitCode> {
         let advice = "--locals and the dot format are for stacks: use `mpiwhy stacks`";
         return Err(UsageError(advice.into()).into());
     }
-    sample_once(args, &outputs, Plan::default(), text::queues)
+    let snapshot = args.collect(Plan::default())?;
+    if snapshot.is_pytorch() {
+        anyhow::bail!("PyTorch's queues cannot be read; `mpiwhy attach` names each rank's call");
+    }
+    show_sample(args, &outputs, snapshot, text::queues)
 }
 
-fn sample_once(
+fn show_sample(
     args: &ViewArgs,
     outputs: &Outputs<SampleFormat>,
-    plan: Plan,
+    snapshot: Snapshot,
     view: TextView,
 ) -> anyhow::Result<ExitCode> {
-    let mut sample = SingleSample::new(args.collect(plan)?);
+    let mut sample = SingleSample::new(snapshot);
     if args.privacy.redact {
         Redactor::default().sample(&mut sample);
     }
@@ -102,10 +108,30 @@ impl<F: Formats> ViewArgs<F> {
     fn collect(&self, mut plan: Plan) -> anyhow::Result<Snapshot> {
         plan.library_lines = self.full;
         plan.locals = self.locals;
-        let mut snapshot = self.target.inspect(plan)?;
+        let mut snapshot = match plan.mpi_state {
+            true => self.target.inspect(plan)?,
+            false => self.stacks_of_anything(plan)?,
+        };
         if self.locals {
             locals::explain_absence(&mut snapshot);
         }
         Ok(snapshot)
+    }
+
+    /// Those of the target's job, or else of the processes under it.
+    fn stacks_of_anything(&self, plan: Plan) -> anyhow::Result<Snapshot> {
+        use FindError::{NoWorkers, NotMpi, Unpaired};
+        let target = self.target.target.map(Pid);
+        let top = match target.filter(|&pid| discovery::is_loader_worker(pid)) {
+            Some(worker) => worker,
+            None => match self.target.inspect(plan) {
+                Ok(snapshot) => return Ok(snapshot),
+                Err(error) => match error.downcast_ref() {
+                    Some(&(NotMpi { pid, .. } | NoWorkers(pid) | Unpaired { pid, .. })) => pid,
+                    _ => return Err(error),
+                },
+            },
+        };
+        Ok(sampling::inspect_tree(top, plan)?)
     }
 }

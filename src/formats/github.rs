@@ -150,6 +150,7 @@ fn annotation(report: &Report, site: Option<Site>, groups: &[&Group]) -> String 
     for group in groups {
         let call = match &group.situation {
             Situation::Mpi(call) => escape(call),
+            _ if report.snapshot.is_pytorch() => "no collective".into(),
             _ => "no MPI call".into(),
         };
         let noun = agree(&group.ranks, "Rank", "Ranks");

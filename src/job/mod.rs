@@ -22,7 +22,7 @@ use progress::ProgressLine;
 pub struct TargetArgs {
     /// The PID of the launcher, a rank or an ancestor [default: your only job]
     #[arg(value_parser = clap::value_parser!(i32).range(1..))]
-    target: Option<i32>,
+    pub target: Option<i32>,
 
     /// A Slurm job, or one of its steps
     #[arg(long, value_name = "JOB[.STEP]", conflicts_with = "target")]

@@ -41,6 +41,7 @@ impl Kind {
         match (group.condition, &group.situation) {
             (Condition::Stopped, _) => Self::Stopped,
             (Condition::Exited { .. } | Condition::Killed { .. }, _) => Self::Ended,
+            _ if group.backend.is_some() => Self::Collective,
             (_, Situation::Computing) => Self::Computing,
             (_, Situation::System(_)) => Self::Asleep,
             (_, Situation::Unknown | Situation::Unseen) => Self::Unread,

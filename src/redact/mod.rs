@@ -170,6 +170,8 @@ impl Redactor {
             | SystemWait::ConditionVariable
             | SystemWait::Lock { .. }
             | SystemWait::Join { .. }
+            | SystemWait::Torch { .. }
+            | SystemWait::DataLoader { .. }
             | SystemWait::Other { .. } => return,
         };
         if let Some(path) = path {

@@ -27,7 +27,8 @@ impl StallKey {
             .map(|(ranks, call, site)| (ranks.to_string(), call, site.file, site.line))
             .collect();
         let ranks = &report.snapshot.ranks;
-        if places.is_empty() && !ranks.iter().any(may_poll) && report.snapshot.launch.is_none() {
+        let is_running_mpi = report.snapshot.launch.is_none() && !report.snapshot.is_pytorch();
+        if places.is_empty() && !ranks.iter().any(may_poll) && is_running_mpi {
             return Self::NoRankWaits;
         }
         places.sort();

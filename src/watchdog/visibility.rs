@@ -45,6 +45,10 @@ pub(super) fn unseen(snapshot: &Snapshot, facts: JobFacts) -> Option<Unseen> {
     if has_more && !facts.was_ever_whole && !is_starting {
         return Some(Unseen::OtherHosts);
     }
+    if snapshot.is_pytorch() {
+        // Nothing leads from one `torchrun` to those on other hosts.
+        return (!facts.was_ever_whole && !facts.knows_hosts).then_some(Unseen::OtherHosts);
+    }
     if has_other_worlds(snapshot) {
         return Some(Unseen::OtherWorlds);
     }

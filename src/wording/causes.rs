@@ -1,6 +1,6 @@
 //! Each likely cause in words, with its usual fix. A new cause needs an arm in `advice`.
 
-use analyzers::Cause;
+use analyzers::{Cause, TorchCause};
 use snapshot::{Rank, RankSet};
 
 use super::grammar::capitalized;
@@ -32,6 +32,8 @@ impl Sentences<'_> {
     fn advice(&self, cause: &Cause) -> Advice {
         let names = self.names;
         match cause {
+            _ if let Some(advice) = self.without_mpi(cause) => advice,
+            Cause::Torch(cause) => self.torch_advice(cause),
             Cause::HeadToHeadSends(send) => head_to_head(send),
             Cause::SendToSelf(send) => self.send_to_self(send),
             Cause::ReceivesFirst => (
@@ -142,6 +144,7 @@ fn labels(cause: &Cause, is_first: bool) -> [&'static str; 2] {
         Cause::ExposedByStrict { .. } => ["Strict mode", "Usual fix"],
         _ if !is_first => ["Also", "Usual fix"],
         Cause::OutsideMpi(_)
+        | Cause::Torch(TorchCause::Absent(_) | TorchCause::Together)
         | Cause::InCallback(..)
         | Cause::Polling(_)
         | Cause::Ended(_)

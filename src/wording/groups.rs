@@ -51,7 +51,11 @@ impl Sentences<'_> {
         if group.moving && !self.names.full {
             return Vec::new();
         }
-        let outside = chain!(self.system_detail(group), self.circumstances(group));
+        let outside = chain!(
+            self.system_detail(group),
+            self.backend_detail(group),
+            self.circumstances(group)
+        );
         let collectives = group.collectives.iter();
         let collectives = collectives.map(|(id, ranks)| self.attendance(group, *id, ranks));
         let windows = group.windows.iter().map(|(wait, ranks)| {

@@ -28,7 +28,7 @@ impl Names<'_> {
             1 => format!("; held for {held:.1} ms"),
             n => format!("; watched for {watched:.1} s, held {n} times for at most {held:.1} ms"),
         };
-        let size = count(job.size as usize, "rank");
+        let size = self.size();
         let (program, notes) = (self.programs(), self.numbering());
         escape(&format!("{size}{program}{library}{how}.{notes}"))
     }
@@ -36,7 +36,7 @@ impl Names<'_> {
     /// ` of solver`, or ` of ocean (ranks 0-1) and ice (rank 2)`
     fn programs(self) -> String {
         let all = self.snapshot.context.ranks_by_program();
-        if all.len() < 2 {
+        if all.len() < 2 || self.snapshot.is_process_tree() {
             let program = self.snapshot.job.program.as_ref();
             return prefixed(" of ", program.map(|it| file_name(it).into()));
         }
@@ -66,6 +66,7 @@ impl Names<'_> {
             let transport = it.transport.as_deref().unwrap_or("unknown");
             format!("{}; transport {transport}", library_name(it))
         });
+        let library = library.filter(|_| !self.snapshot.is_pytorch());
         let launcher = (job.launcher.iter()).map(|it| format!("{} (PID {})", it.name, it.pid));
         let command = Some(&context.launcher_command).filter(|words| !words.is_empty());
         let command = command.map(|words| self.command(words));
@@ -100,7 +101,7 @@ impl Names<'_> {
         sections.collect()
     }
 
-    fn command(self, words: &[String]) -> String {
+    pub(super) fn command(self, words: &[String]) -> String {
         let mut line = command_line(words);
         if let Some((end, _)) = line.char_indices().nth(self.limit(COMMAND_LENGTH)) {
             line.replace_range(end.., "…");

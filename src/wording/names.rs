@@ -84,7 +84,8 @@ impl<'a> Names<'a> {
 
     /// `rank 0`, `ranks 0,2-3` or `rank 0 and spawned ranks 1-2`
     pub fn ranks(self, ranks: &RankSet) -> String {
-        let word = |own: &RankSet| format!("{} {}", agree(own, "rank", "ranks"), self.numbers(own));
+        let [one, several] = self.nouns();
+        let word = |own: &RankSet| format!("{} {}", agree(own, one, several), self.numbers(own));
         self.by_world(ranks, " and ", word)
     }
 

@@ -72,6 +72,9 @@ pub fn headline(outcome: &Outcome, diagnosed: &DiagnosedJob) -> String {
     let name = escape(path.map_or("a job", |path| file_name(path)));
     let event = match diagnosed.trigger {
         Trigger::Deadlock => format!("Caught a deadlock in {name}"),
+        Trigger::Stall if diagnosed.report.snapshot.is_pytorch() => {
+            format!("{name} made no progress for as long as --stall allows")
+        }
         Trigger::Stall => format!("{name} made no MPI progress for as long as --stall allows"),
         Trigger::Idle => format!("{name} has stalled, and is left running (see --stall)"),
         Trigger::Recovered => format!("{name} stalled for a time and then recovered"),

@@ -137,6 +137,8 @@ impl<'a> Sentences<'a> {
             SystemWait::FileLock { .. } => "waiting for a file lock".into(),
             SystemWait::Child { .. } => "waiting for a child".into(),
             SystemWait::Uninterruptible { .. } => "in uninterruptible I/O".into(),
+            SystemWait::Torch { call, .. } => format!("in {}", self.names.name(call)),
+            SystemWait::DataLoader { .. } => "waiting for its data loader".into(),
             SystemWait::Other { syscall } if syscall == "restart_syscall" => {
                 "in a wait with a time limit".into()
             }

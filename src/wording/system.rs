@@ -11,6 +11,7 @@ use crate::escape::escape;
 
 /// How many processes a line names.
 const PARTIES: usize = 3;
+const WORKERS: usize = 8;
 
 impl Sentences<'_> {
     /// What the group's threads wait for, where a few words do not say it all.
@@ -66,6 +67,11 @@ impl Sentences<'_> {
                 parties.as_deref().unwrap_or("a process that we cannot see")
             ),
             SystemWait::Child { .. } => format!("waits for the end of {}", parties?),
+            SystemWait::DataLoader { children } if !children.is_empty() => {
+                let (rank, pids) = (group.ranks.first()?, children.iter());
+                let pids = pids.take(self.names.limit(WORKERS)).join(", ");
+                format!("the child processes of rank {rank}, by PID: {pids}")
+            }
             SystemWait::Uninterruptible { syscall, path } => {
                 let call = syscall.as_ref().map(|it| format!("{}()", escape(it)));
                 let call = call.as_deref().unwrap_or("a page fault");
@@ -173,7 +179,10 @@ fn fix_for(group: &Group, wait: &SystemWait) -> &'static str {
         SystemWait::Lock { .. } | SystemWait::Join { .. } | SystemWait::ConditionVariable => {
             "See in the stacks what the rank's other threads do, and which of them should end this wait."
         }
-        SystemWait::Other { .. } => {
+        SystemWait::DataLoader { .. } => {
+            "See what the loader's workers do, with `mpiwhy stacks PID` on their host."
+        }
+        SystemWait::Torch { .. } | SystemWait::Other { .. } => {
             "Attach again in a while. If it is still there, see what should end that call."
         }
     }

@@ -67,6 +67,9 @@ impl Sentences<'_> {
     fn stall(&self) -> String {
         let (culprits, victims) = (&self.diagnosis.culprits, &self.diagnosis.victims);
         let caveat = "Nothing moved while we watched, but the job may only be slow.";
+        if self.is_in_torch() {
+            return format!("{}. {caveat}", self.torch_stall());
+        }
         let Some(first) = culprits.first() else {
             return match &self.diagnosis.causes[..] {
                 causes if causes.iter().any(|it| matches!(it, Cause::Unreadable(_))) => {

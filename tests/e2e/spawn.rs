@@ -148,6 +148,22 @@ fn workers_on_other_hosts_are_numbered_alike() {
     assert_eq!(hosts, ["head", "n1", "n2"]);
 }
 
+#[test]
+fn hydras_workers_are_found_on_other_hosts() {
+    let available = Mpi::Mpich5.is_available();
+    let Some(cluster) = available.then(|| Cluster::start("root")).flatten() else {
+        return;
+    };
+    let program = Mpi::Mpich5.build(WORKERS);
+    std::fs::copy(&program.path, cluster.file("workers")).unwrap();
+    let command = "env LD_LIBRARY_PATH=/run/cache/mpich-5/lib /run/cache/mpich-5/bin/mpiexec \
+                   -hosts n1,n2 -n 1 ./workers receive";
+    let _job = cluster.launch("job", command);
+    let is_whole = |it: &Report| it.shows(&BOTH_RECEIVE) && it.verdict.culprits.len() == 2;
+    let report = cluster.attach_until("$(cat job.pid)", Tries::without_deadlock(), is_whole);
+    assert_both_receive(&report, &program);
+}
+
 on_mpis!(each_program_of_a_launch_is_named, open_mpi_4: OpenMpi4, mpich_4: Mpich4);
 fn each_program_of_a_launch_is_named(mpi: Mpi) {
     let program = mpi.build("comm_dup.c");

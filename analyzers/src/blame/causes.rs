@@ -83,6 +83,18 @@ pub enum Cause {
     },
     /// The ranks seem to wait for each other, but that is not proved.
     UnprovedCycle(WhyUnproved),
+    Torch(TorchCause),
+}
+
+/// Why ranks wait in PyTorch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TorchCause {
+    /// These ranks do something else.
+    Absent(RankSet),
+    /// These wait at other places than the largest group. They are all, if no group is the largest.
+    Apart(RankSet),
+    /// All wait at one place.
+    Together,
 }
 
 impl Cause {
@@ -126,6 +138,9 @@ impl Cause {
             Self::Outsiders(_) => "outsiders",
             Self::Launch { .. } => "launch",
             Self::UnprovedCycle(_) => "unproved_cycle",
+            Self::Torch(TorchCause::Absent(_)) => "torch_absent",
+            Self::Torch(TorchCause::Apart(_)) => "torch_different_calls",
+            Self::Torch(TorchCause::Together) => "torch_same_call",
         }
     }
 }

@@ -9,10 +9,11 @@ mod cycles;
 mod explain;
 mod near_misses;
 mod stall;
+mod torch;
 mod unproved;
 
 pub use absence::{Absence, absences};
-pub use causes::Cause;
+pub use causes::{Cause, TorchCause};
 pub use context::Context;
 pub use explain::{VerdictKind, explain};
 pub use near_misses::{Describer, Difference, NearMiss, Pending, Strays};

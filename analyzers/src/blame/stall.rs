@@ -9,6 +9,7 @@ use super::causes::Cause;
 use super::context::{Context, Cycles};
 use super::culprits::Blame;
 use super::cycles::{End, ends};
+use super::torch::of_torch;
 use super::unproved::why_unproved;
 use crate::facts::{
     Awaited, CallWait, CollectiveId, Facts, callback, has_crashed, has_finished, is_in_a_call,
@@ -40,6 +41,9 @@ pub fn of_launch(snapshot: &Snapshot) -> Option<Blame> {
 }
 
 pub fn of_stall(cx: &Context) -> Blame {
+    if let Some(blame) = of_torch(cx.facts) {
+        return blame;
+    }
     let graph = &cx.proof.graph;
     let threads = |has_edges: bool, holds: &dyn Fn(&Thread) -> bool| {
         let fits = |&node: &NodeIndex| {

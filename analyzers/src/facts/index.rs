@@ -45,7 +45,8 @@ impl Index {
             seen: ranks_where(snapshot, |_| true),
             moving: ranks_where(snapshot, |state| {
                 state.progressed || state.threads.iter().any(|it| it.motion == Motion::Moved)
-            }),
+            })
+            .union(&super::torch::computing_unawaited(snapshot)),
         }
     }
 }

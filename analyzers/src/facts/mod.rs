@@ -13,6 +13,7 @@ mod spread;
 mod stacks;
 mod tables;
 mod threads;
+mod torch;
 mod windows;
 mod worlds;
 
@@ -32,5 +33,6 @@ pub use threads::{
     awaited_outside_mpi, callers, has_crashed, holder, is_in_a_call, may_be_unlocked_by_another,
     polls, telling_threads,
 };
+pub use torch::{is_in_torch, waits_in_torch};
 pub use windows::WindowWait;
 pub use worlds::has_finished;

@@ -2,6 +2,8 @@
 
 use snapshot::{Circumstance, Lock, RankSet, RankState, Role, SystemWait, Thread, ThreadLevel};
 
+use super::torch::is_in_torch;
+
 pub fn is_in_a_call(thread: &Thread) -> bool {
     thread.role != Role::Helper && thread.activity.call().is_some()
 }
@@ -77,7 +79,7 @@ pub fn may_be_unlocked_by_another(state: &RankState, thread: &Thread) -> bool {
 /// The threads that tell what a rank is doing: the main one, those in MPI calls, and every
 /// thread that one of those waits for.
 pub fn telling_threads(state: &RankState) -> impl Iterator<Item = &Thread> {
-    let speaks = |thread: &Thread| thread.role == Role::Main || is_in_a_call(thread);
+    let speaks = |it: &Thread| it.role == Role::Main || is_in_a_call(it) || is_in_torch(it);
     let mut awaited = Vec::new();
     let mut last = state.threads.first();
     while let Some((index, next)) = last.and_then(|thread| holder(state, thread)) {

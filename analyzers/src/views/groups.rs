@@ -5,7 +5,7 @@ use std::iter::once;
 use schemars::JsonSchema;
 use serde::Serialize;
 use snapshot::{
-    Activity, Circumstance, Condition, Motion, MpiState, Pid, Process, RankSet, RankState,
+    Activity, Backend, Circumstance, Condition, Motion, MpiState, Pid, Process, RankSet, RankState,
     Snapshot, StackId, SystemWait, Thread, Tid,
 };
 
@@ -32,7 +32,7 @@ pub enum Standing {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Situation {
-    /// In the MPI call of this name.
+    /// In the call of this name: MPI's, or one of PyTorch's that waits.
     Mpi(String),
     Computing,
     System(SystemWait),
@@ -48,6 +48,8 @@ pub struct Group {
     pub standing: Standing,
     /// A wait outside MPI has the thread and process numbers of the lowest rank.
     pub situation: Situation,
+    /// The library in which a call of PyTorch's waits, on the lowest rank.
+    pub backend: Option<Backend>,
     pub circumstances: Vec<Circumstance>,
     /// The thread that it waits for, on the lowest rank.
     pub holder: Option<Holder>,
@@ -104,6 +106,7 @@ struct Members<'a> {
     ranks: RankSet,
     holder: Option<Tid>,
     system_wait: Option<&'a SystemWait>,
+    backend: Option<Backend>,
     needs_only_one: bool,
     needs: Vec<Entry<'a>>,
     needs_unread: bool,
@@ -186,7 +189,10 @@ pub fn group(
 
 impl<'a> Members<'a> {
     fn add_waits(&mut self, facts: Facts, state: &'a RankState, thread: &'a Thread) {
-        self.system_wait = self.system_wait.or(thread.activity.system_wait());
+        match thread.activity.system_wait() {
+            Some(&SystemWait::Torch { backend, .. }) => self.backend = self.backend.or(backend),
+            wait => self.system_wait = self.system_wait.or(wait),
+        }
         let mut join = |id| self.collectives.entry(id).or_default().insert(state.rank);
         match facts.wait_of(state, thread) {
             CallWait::Collective(id) => _ = join(id),
@@ -229,6 +235,7 @@ impl<'a> Members<'a> {
             ranks: self.ranks,
             standing: key.standing,
             situation: (self.system_wait.cloned()).map_or(key.doing.into(), Situation::System),
+            backend: self.backend,
             circumstances: key.circumstances.to_vec(),
             holder: holder.map(|((doing, path, is_the_waiter), tid)| Holder {
                 tid,
@@ -260,6 +267,9 @@ impl<'a> Paths<'a> {
 
 impl<'a> Doing<'a> {
     fn of(thread: &'a Thread) -> Self {
+        if let Some(call) = thread.activity.torch_call() {
+            return Self::Mpi(call);
+        }
         Self::Other(match &thread.activity {
             Activity::Mpi(call) => return Self::Mpi(&call.name),
             Activity::Computing => Situation::Computing,
@@ -291,6 +301,7 @@ fn anonymous(wait: &SystemWait) -> SystemWait {
             peers.iter_mut().for_each(forget);
         }
         SystemWait::Child { children } => children.iter_mut().for_each(forget),
+        SystemWait::DataLoader { children } => children.clear(),
         _ => {}
     }
     wait

@@ -48,7 +48,7 @@ impl StackTree {
                 if thread.role == Role::Helper && !full {
                     tree.helpers_folded += 1;
                 } else if let Some(stack) = thread.stack {
-                    let call = thread.activity.call().map(|call| call.name.as_str());
+                    let call = thread.activity.call_name();
                     let index = *folded.entry((stack, call)).or_insert_with(|| {
                         let entry = alike.entry(steps(snapshot, stack, call, full));
                         let index = entry.index();

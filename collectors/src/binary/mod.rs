@@ -25,7 +25,7 @@ pub(crate) use cfi::{Rule, Step};
 pub(crate) use debug_file::below;
 pub(crate) use dwarf::{Bytes, DebugInfo, Entry, Position};
 pub(crate) use in_memory::InMemory;
-pub(crate) use owner::{is_interpreter, is_python_library};
+pub(crate) use owner::{is_interpreter, is_python_library, is_python_runtime, within_torch};
 pub(crate) use symbolizer::Lines;
 
 use cfi::UnwindTables;

@@ -35,8 +35,18 @@ const SYSTEM_SYMBOLS: &str = "_start __libc_* start_thread clone clone3 _gfortra
 const SYSTEM_SOURCES: [&str; 4] = ["/include/c++/", "/rustc/", "/bits/", "/lib/gcc/"];
 
 /// Other installed packages may well be the user's own.
-const PYTHON_PACKAGES: &str =
-    "mpi4py numpy numpy.libs scipy scipy.libs pandas _pytest pytest pluggy";
+const PYTHON_PACKAGES: &str = "mpi4py numpy numpy.libs scipy scipy.libs pandas _pytest pytest \
+    pluggy torch torch.libs nvidia tqdm typing_extensions.py";
+
+/// For a PyTorch that runs from its source tree.
+const TORCH_FILES: &str = "_C.* _tensor.py _ops.py _dynamo/* _inductor/* _functorch/* autograd/* \
+    cuda/* distributed/* lib/lib* multiprocessing/* nn/* optim/* utils/data/* utils/_contextlib.py \
+    utils/checkpoint.py";
+
+/// PyTorch and what it runs on, which Debian and conda install outside its package.
+const TORCH_LIBRARIES: &str = "libtorch libtorch_* libc10 libc10_* libgloo* libtensorpipe* libuv \
+    libnccl librccl libcuda libcudart libcublas* libcudnn* libamdhip64 libdnnl libmkl_* libsleef \
+    libopenblas* libblas";
 
 /// For an mpi4py that `PYTHONPATH` leads to. A folder of that name may also hold a user's scripts.
 const MPI4PY_FILES: &str = "MPI.* __init__.py __main__.py run.py futures/* util/*";
@@ -86,8 +96,16 @@ pub(crate) fn is_interpreter(path: &Path) -> bool {
     version.is_some_and(|rest| rest.chars().next().is_none_or(|it| it.is_ascii_digit()))
 }
 
+/// What follows PyTorch's folder in a path.
+pub(crate) fn within_torch(path: &str) -> Option<&str> {
+    Some(path.rsplit_once("/torch/")?.1)
+}
+
 /// Whether a source file or extension is of Python's standard library or of a well-known package.
 pub(crate) fn is_python_library(path: &str) -> bool {
+    if within_torch(path).is_some_and(|file| name_patterns::matches(TORCH_FILES, file)) {
+        return true;
+    }
     match path.rsplit_once("-packages/") {
         Some((_, within)) => {
             name_patterns::matches(PYTHON_PACKAGES, within.split('/').next().unwrap_or(within))
@@ -104,8 +122,10 @@ pub(crate) fn is_python_library(path: &str) -> bool {
 
 /// Such code is shown as the system's. To a walk it stays the user's, since it is what calls MPI,
 /// and its threads may do so at any time.
-pub(super) fn is_python_runtime(path: &Path) -> bool {
-    is_interpreter(path) || is_python_library(&path.to_string_lossy())
+pub(crate) fn is_python_runtime(path: &Path) -> bool {
+    is_interpreter(path)
+        || is_python_library(&path.to_string_lossy())
+        || lists_library(TORCH_LIBRARIES, super::file_name(path))
 }
 
 #[cfg(test)]
@@ -151,6 +171,10 @@ mod tests {
             ("/env/lib/python3.12/site-packages/ocean/_kernel.so", false),
             ("/opt/mpi4py/MPI.openmpi.cpython-313.so", true),
             ("/course/mpi4py/ring.py", false),
+            ("/env/lib/python3.12/site-packages/torch/random.py", true),
+            ("/opt/pytorch/torch/distributed/distributed_c10d.py", true),
+            ("/usr/lib/libtorch_cpu.so.1.13", true),
+            ("/course/torch/train.py", false),
             ("/src/python_solver", false),
             ("<string>", false),
         ] {

@@ -2,32 +2,67 @@
 
 use std::collections::HashSet;
 
-use snapshot::Pid;
+use snapshot::{Pid, Rank};
 
-use super::job::FoundJob;
+use super::clients::is_client;
+use super::find::{idle_launchers, our_jobs};
+use super::job::{FoundJob, FoundRank};
 use super::launch;
 use super::processes::{Linkage, Process, ProcessTree};
 use super::survey::Survey;
 
-/// The jobs among the descendants of `top`. No launcher is `top` itself, or above it.
+/// The jobs among the descendants of `top`, and those that a daemon runs for one of them.
+/// No launcher is `top` itself, or above it.
 ///
 /// An `srun` is a job without ranks, whether or not its tasks use MPI.
 pub fn jobs_under(top: Pid) -> Vec<FoundJob> {
-    let tree = ProcessTree::read_families(&[top]);
+    let mut tree = ProcessTree::read_families(&[top]);
+    let has_client = tree.family(top).into_iter().any(is_client);
+    if has_client {
+        tree = ProcessTree::read();
+    }
     let mut family = tree.family(top);
     family.retain(|process| process.pid != top);
     let below: HashSet<Pid> = family.iter().map(|process| process.pid).collect();
-    let found = Survey::of_family(&tree, top, |_| true).jobs();
+    let found = match has_client {
+        true => our_jobs(&tree),
+        false => Survey::of_family(&tree, top, |_| true).jobs(),
+    };
     let mut jobs: Vec<FoundJob> = found.into_iter().map(|found| found.job).collect();
     jobs.retain_mut(|job| {
         job.launcher.take_if(|it| !below.contains(&it.pid));
         // A daemon that a rank left behind has the rank's variables too.
-        let mut ranks = job.pids().filter_map(|pid| tree.get(pid));
+        let mut ranks = job
+            .pids()
+            .filter(|pid| below.contains(pid))
+            .filter_map(|pid| tree.get(pid));
         job.launcher.is_some() || ranks.any(|rank| rank.linkage() != Linkage::Other)
     });
-    jobs.extend(launch::without_ranks(&tree, &family, &jobs));
+    jobs.extend(idle_launchers(&tree, &family, &jobs));
     jobs.extend(launch::steps(&tree, &family));
     jobs
+}
+
+/// `top` and its descendants other than ourselves, numbered as if they were ranks.
+pub fn as_job(top: Pid) -> Option<FoundJob> {
+    let tree = ProcessTree::read_families(&[top]);
+    let pids = tree.family(top).into_iter().map(|process| process.pid);
+    let others = pids.filter(|pid| pid.0 != nix::unistd::getpid().as_raw());
+    let numbered = (0..).map(Rank).zip(others);
+    let ranks: Vec<_> = numbered
+        .map(|(rank, pid)| FoundRank { rank, pid })
+        .collect();
+    Some(FoundJob {
+        size: ranks.len() as u32,
+        owner: tree.get(ranks.first()?.pid)?.owner,
+        ranks,
+        ..FoundJob::default()
+    })
+}
+
+/// Whether it is a process like the workers of PyTorch's data loaders.
+pub fn is_loader_worker(pid: Pid) -> bool {
+    Process::of(pid).is_some_and(|it| it.is_pool_worker() && it.linkage() == Linkage::Torch)
 }
 
 /// Those of `tops` that are alive, and all their descendants.

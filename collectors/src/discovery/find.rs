@@ -6,6 +6,7 @@ use std::path::Path;
 use nix::unistd::geteuid;
 use snapshot::Pid;
 
+use super::clients::is_client;
 use super::job::{FoundJob, SurveyedJob};
 use super::processes::{Process, ProcessTree, ROOT};
 use super::survey::Survey;
@@ -23,10 +24,21 @@ pub enum FindError {
     NoSuchProcess(Pid),
     #[error(
         "process {pid} ({}) is not an MPI job, and no rank runs under it on this host; \
-         `mpiwhy jobs` lists the jobs here",
+         `mpiwhy jobs` lists the jobs here, and `mpiwhy stacks {pid}` shows what it does",
         name.escape_debug()
     )]
     NotMpi { pid: Pid, name: String },
+    #[error(
+        "torchrun (PID {0}) has no worker: it is starting, or waits for other nodes to join; \
+         `mpiwhy stacks --full {0}` shows where it is"
+    )]
+    NoWorkers(Pid),
+    #[error(
+        "no rank on this host is known to be of {} (PID {pid}); `mpiwhy jobs` lists the jobs \
+         here, and `mpiwhy attach --hosts HOSTS` looks on other hosts",
+        name.escape_debug()
+    )]
+    Unpaired { pid: Pid, name: String },
     #[error("process {pid} belongs to another user, {owner}; run mpiwhy as that user or as root")]
     AnotherUser { pid: Pid, owner: String },
     #[error("{0}")]
@@ -45,12 +57,23 @@ pub fn jobs() -> Vec<FoundJob> {
     let mut jobs: Vec<_> = found.into_iter().map(|found| found.job).collect();
     let mut ours = tree.family(ROOT);
     ours.retain(|process| is_ours(process));
-    let mut launchers = launch::without_ranks(&tree, &ours, &jobs);
+    let mut launchers = idle_launchers(&tree, &ours, &jobs);
     // Under Slurm, Hydra's ranks don't descend from their `mpiexec`, even on its own node.
     let has_ranks = |job: Selector| names.iter().any(|name| job.covers(name));
     launchers.retain(|job| !routes::name_in(&tree, job).is_some_and(has_ranks));
     jobs.extend(launchers);
     jobs
+}
+
+/// The launchers in `family` that have no ranks here, below them or under a daemon.
+pub(super) fn idle_launchers(
+    tree: &ProcessTree,
+    family: &[&Process],
+    known: &[FoundJob],
+) -> Vec<FoundJob> {
+    let mut idle = launch::without_ranks(tree, family, known);
+    idle.retain(|job| known.iter().all(|it| it.launcher != job.launcher));
+    idle
 }
 
 pub(super) fn our_jobs(tree: &ProcessTree) -> Vec<SurveyedJob> {
@@ -110,7 +133,7 @@ fn closest(jobs: Vec<SurveyedJob>, target: Pid, family: &HashSet<Pid>) -> Vec<Fo
         let relations = [
             job.pids().any(|pid| pid == target),
             job.launcher_pid() == Some(target),
-            job.pids().any(|pid| family.contains(&pid)),
+            (job.pids().chain(job.launcher_pid())).any(|pid| family.contains(&pid)),
             members.contains(&target),
         ];
         relations.iter().position(|&holds| holds)
@@ -143,6 +166,11 @@ fn why_no_job(target: &Process, refused: Option<&Process>) -> FindError {
             }
         }
         Some(process) => FindError::Refused(explain_refusal(process.pid).to_string()),
+        None if target.is_torchrun() => FindError::NoWorkers(target.pid),
+        None if is_client(target) => FindError::Unpaired {
+            pid: target.pid,
+            name: target.name.clone(),
+        },
         None => FindError::NotMpi {
             pid: target.pid,
             name: target.name.clone(),

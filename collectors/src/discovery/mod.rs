@@ -1,5 +1,6 @@
 //! Finds the MPI jobs on this host, and the way to their other hosts.
 
+mod clients;
 mod daemons;
 mod descendants;
 mod find;
@@ -16,7 +17,7 @@ mod spawned;
 mod survey;
 mod visibility;
 
-pub use descendants::{families, jobs_under, strays};
+pub use descendants::{as_job, families, is_loader_worker, jobs_under, strays};
 pub use find::{FindError, find, find_again, jobs};
 pub use job::{FoundJob, FoundRank};
 pub(crate) use routes::{route_of, route_to_others, selector_of};

@@ -8,7 +8,8 @@ use itertools::Itertools;
 use procfs::process::StatFlags;
 use snapshot::Pid;
 
-use crate::launchers::{self, Claims};
+use crate::launchers::{self, Claims, TORCHRUN};
+use crate::name_patterns;
 
 /// The parent of every process whose own parent can't be seen.
 pub(super) const ROOT: Pid = Pid(0);
@@ -21,6 +22,8 @@ pub(super) struct Process {
     pub owner: u32,
     /// It still runs its parent's program.
     pub is_fork: bool,
+    /// In clock ticks after the boot.
+    pub started: u64,
     /// Its folder in `/proc`, or a live thread's if the main thread has exited.
     folder: PathBuf,
 }
@@ -29,6 +32,7 @@ pub(super) struct Process {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Linkage {
     Mpi,
+    Torch,
     Static,
     Other,
 }
@@ -135,6 +139,7 @@ impl Process {
             name: stat.comm,
             owner: entry.uid().ok()?,
             is_fork: flags.contains(StatFlags::PF_FORKNOEXEC),
+            started: stat.starttime,
             folder,
         })
     }
@@ -158,6 +163,28 @@ impl Process {
         let path = fs::read_link(self.folder.join("exe")).ok()?;
         let path = path.to_string_lossy();
         Some(path.trim_end_matches(" (deleted)").to_owned())
+    }
+
+    pub fn working_folder(&self) -> Option<PathBuf> {
+        fs::read_link(self.folder.join("cwd")).ok()
+    }
+
+    pub fn is_python(&self) -> bool {
+        (self.executable()).is_some_and(|it| crate::binary::is_interpreter(it.as_ref()))
+    }
+
+    /// The kernel's name for it depends on how it was started, and on PyTorch's version.
+    pub fn is_torchrun(&self) -> bool {
+        let modules = "torch.distributed.run torch.distributed.launch";
+        let program = self.program().unwrap_or_default();
+        let name = program.rsplit(['/', ' ']).next().unwrap_or_default();
+        name == TORCHRUN || name_patterns::matches(modules, name)
+    }
+
+    /// Whether Python's `multiprocessing` started it, as a data loader has it do.
+    pub fn is_pool_worker(&self) -> bool {
+        let is_mark = |word: &String| word.starts_with("from multiprocessing.");
+        self.is_fork || self.arguments().iter().any(is_mark)
     }
 
     /// Its executable, or the script if that is Python.
@@ -200,7 +227,10 @@ pub(super) fn linkage(maps: &str) -> Linkage {
         let starts = ["libmpi.", "libmpi_", "libmpi-", "libmpich"];
         starts.iter().any(|start| file.starts_with(start))
     };
-    if files.iter().any(is_mpi) {
+    // Some builds of PyTorch load MPI, whether or not the program uses it.
+    if files.iter().any(|it| it.starts_with("libtorch_python.")) && !maps.contains("/mpi4py/") {
+        Linkage::Torch
+    } else if files.iter().any(is_mpi) {
         Linkage::Mpi
     } else if files.len() == 1 {
         Linkage::Static

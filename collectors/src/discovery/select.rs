@@ -76,7 +76,7 @@ fn may_be_mpi(tree: &ProcessTree, found: &SurveyedJob) -> bool {
     let mut ranks = found.job.pids().filter_map(|pid| tree.get(pid));
     !matches!(found.selector, Some(Selector::Slurm { .. }))
         || ranks.any(|rank| match rank.linkage() {
-            Linkage::Mpi => true,
+            Linkage::Mpi | Linkage::Torch => true,
             Linkage::Static => !rank.name.contains("mpiwhy"),
             Linkage::Other => false,
         })

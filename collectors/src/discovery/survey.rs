@@ -3,18 +3,23 @@
 //! Environments are inherited, so a rank's variables also show in its wrappers, in its children and
 //! in any job that it launches. What counts is where in the process tree they first appear: the
 //! parent of that process launched the rank, and the launch nearest to a process is its own.
+//!
+//! A PyTorch job may have several such parents on one host. It is then the job of the launcher that
+//! started those, with PyTorch's ranks.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::ErrorKind;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use snapshot::{Launcher, Pid, Rank};
 
+use super::clients::{Clients, is_client};
 use super::job::{FoundJob, FoundRank, SurveyedJob};
 use super::placement::Placement;
 use super::processes::{Linkage, Process, ProcessTree, ROOT};
 use super::spawned::{self, Birth};
-use crate::launchers::{self, Claim, Claims, LAUNCHERS, is_daemon};
+use crate::launchers::{self, Claim, Claims, Convention, LAUNCHERS, TORCHRUN, Torch, is_carrier};
 use crate::route::Selector;
 
 /// Programs that often stand before or beside a rank. They may map MPI through `LD_PRELOAD`.
@@ -47,11 +52,30 @@ struct JobKey {
     proxy_job: Option<Vec<String>>,
     /// `None` for the world that was launched.
     birth: Option<Birth>,
+    /// The values of PyTorch's job variables, if its ranks run within this launcher's.
+    inner_job: Option<Vec<String>>,
+}
+
+/// What a launched world shares with those that it has spawned.
+#[derive(PartialEq, Eq, Hash)]
+enum Kin<'k> {
+    /// The top, the convention and the ID of their keys.
+    Under(Pid, usize, &'k [String]),
+    Named(Selector),
+}
+
+/// A process's place in a job.
+struct Membership {
+    key: JobKey,
+    claim: Claim,
+    starter: Pid,
 }
 
 #[derive(Default)]
 struct Members<'t> {
     size: u32,
+    /// The parents of the ranks, or of their wrappers.
+    starters: BTreeSet<Pid>,
     /// The processes that carry each rank's variables, parents first.
     candidates: BTreeMap<Rank, Vec<&'t Process>>,
 }
@@ -83,8 +107,19 @@ impl<'t> Survey<'t> {
 
     /// The process whose family holds the whole of any job that `target` is part of.
     pub fn scope(tree: &'t ProcessTree, target: &Process) -> Pid {
+        let family = tree.family(target.pid);
+        if family.iter().any(|it| is_client(it)) {
+            return ROOT;
+        }
         if let Some(key) = Self::job_of(tree, target) {
             return key.top;
+        }
+        // A PyTorch job may have more ranks beside those under the target.
+        let mut pythons = family.iter().filter(|it| it.is_python());
+        let top = pythons.find_map(|it| Some(Self::job_of(tree, it)?.top));
+        let is_above = |&top: &Pid| top == ROOT || tree.lineage(target.pid).any(|it| it.pid == top);
+        if let Some(top) = top.filter(is_above) {
+            return top;
         }
         if LAUNCHERS.iter().any(|rules| rules.is_proxy(&target.name)) {
             return target.parent;
@@ -104,7 +139,7 @@ impl<'t> Survey<'t> {
     fn job_of(tree: &'t ProcessTree, process: &Process) -> Option<JobKey> {
         let mut survey = Self::of_ancestors(tree, process.pid);
         survey.trace_claims(process);
-        Some(survey.membership(process)?.0)
+        Some(survey.membership(process)?.key)
     }
 
     fn of_ancestors(tree: &'t ProcessTree, pid: Pid) -> Self {
@@ -139,12 +174,12 @@ impl<'t> Survey<'t> {
             if claims[index] == parent.claims[index] && !LAUNCHERS[index].is_proxy(parent_name) {
                 return parent.origins[index];
             }
-            let (first, starter) = (process.pid, process.parent);
-            Some(Origin {
+            let origin = Origin {
                 depth,
-                first,
-                starter,
-            })
+                first: process.pid,
+                starter: process.parent,
+            };
+            LAUNCHERS[index].holds_under(parent_name).then_some(origin)
         });
         let inherited = Inherited {
             depth,
@@ -155,10 +190,51 @@ impl<'t> Survey<'t> {
         !environment.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
     }
 
-    fn membership(&mut self, process: &Process) -> Option<(JobKey, Claim)> {
+    fn membership(&mut self, process: &Process) -> Option<Membership> {
+        let mut own = self.nearest_launch(process, |_| true)?;
+        let Some(torch) = LAUNCHERS[own.key.convention].torch else {
+            return Some(own);
+        };
+        let outer = self.nearest_launch(process, |rules| rules.torch.is_none());
+        let above_starters = match (torch, &outer) {
+            (Torch::Agent, _) => {
+                let agents = process.variable("GROUP_WORLD_SIZE");
+                if agents.is_none_or(|count| count == "1") {
+                    return Some(own);
+                }
+                self.tree.get(own.starter).map_or(ROOT, |it| it.parent)
+            }
+            // A wrapper has only passed on what the launcher told it.
+            (Torch::Script, Some(it)) if it.claim.size == own.claim.size => return outer,
+            (Torch::Script, Some(_)) if process.linkage() != Linkage::Torch => return outer,
+            (Torch::Script, None) if !process.is_python() => return None,
+            (Torch::Script, _) => own.starter,
+        };
+        match outer {
+            Some(outer) => {
+                let inner_job = Some(own.key.id);
+                own.key = JobKey {
+                    inner_job,
+                    ..outer.key
+                };
+            }
+            None => {
+                let elder = self.tree.lineage(above_starters).find(|it| !is_wrapper(it));
+                own.key.top = elder.map_or(ROOT, |it| it.pid);
+            }
+        }
+        Some(own)
+    }
+
+    fn nearest_launch(
+        &mut self,
+        process: &Process,
+        counts: impl Fn(&Convention) -> bool,
+    ) -> Option<Membership> {
         let inherited = self.inherited.get(&process.pid)?;
         let origins = inherited.origins.iter().enumerate();
         let (convention, origin) = origins
+            .filter(|&(index, _)| counts(&LAUNCHERS[index]))
             .filter_map(|(index, origin)| Some((index, (*origin)?)))
             .min_by_key(|(_, origin)| std::cmp::Reverse(origin.depth))?;
         let claim = inherited.claims[convention].clone()?;
@@ -168,6 +244,7 @@ impl<'t> Survey<'t> {
             id: claim.job.clone(),
             proxy_job: None,
             birth: None,
+            inner_job: None,
         };
         // A spawned rank may launch a job of its own, which inherits the variable.
         let above = self.inherited.get(&origin.starter);
@@ -186,15 +263,25 @@ impl<'t> Survey<'t> {
                 key.top = starter.parent;
             }
         }
-        Some((key, claim))
+        Some(Membership {
+            key,
+            claim,
+            starter: origin.starter,
+        })
     }
 
     fn add_to_job(&mut self, process: &'t Process) {
-        let Some((key, claim)) = self.membership(process) else {
+        let Some(Membership {
+            key,
+            claim,
+            starter,
+        }) = self.membership(process)
+        else {
             return self.unclaimed.push(process);
         };
         let members = self.launched.entry(key).or_default();
         members.size = members.size.max(claim.size);
+        members.starters.insert(starter);
         let candidates = members.candidates.entry(claim.rank).or_default();
         candidates.push(process);
     }
@@ -204,18 +291,28 @@ impl<'t> Survey<'t> {
     }
 
     pub fn jobs(&self) -> Vec<SurveyedJob> {
-        let lineages = (self.launched.keys()).flat_map(|key| self.tree.lineage(key.top));
+        let starters = self.launched.values().flat_map(|it| &it.starters);
+        let lineages = starters.flat_map(|&pid| self.tree.lineage(pid));
         let above_a_job: HashSet<Pid> = lineages.map(|process| process.pid).collect();
         let launched = self.launched.iter();
-        let worlds = launched
+        let mut found: Vec<_> = launched
             .filter(|(_, members)| !members.only_carry_a_job(&above_a_job))
-            .filter_map(|(key, members)| Some((key, self.launched_job(key, members)?)))
-            .chunk_by(|(key, _)| (key.top, key.convention, &key.id));
-        let mut jobs: Vec<SurveyedJob> = Vec::new();
-        for ((top, ..), worlds) in &worlds {
-            let worlds = worlds.map(|(key, found)| (key.birth, found));
-            jobs.extend(spawned::join(self.tree, top, worlds.collect()));
+            .filter_map(|(key, it)| Some((key, it.eldest()?, self.launched_job(key, it)?)))
+            .collect();
+        let mut clients = Clients::new(self.tree);
+        let typed = found.iter_mut().filter(|(key, ..)| key.birth.is_none());
+        for (key, eldest, it) in typed.sorted_by_key(|(_, eldest, _)| eldest.started) {
+            clients.pair(&mut it.job, &LAUNCHERS[key.convention], &key.id, eldest);
         }
+        let mut kin = IndexMap::<_, (Pid, Vec<_>)>::new();
+        for (key, _, found) in found {
+            let entry = kin
+                .entry(self.kin(key, &found))
+                .or_insert((key.top, Vec::new()));
+            entry.1.push((key.birth, found));
+        }
+        let join = |(top, worlds)| spawned::join(self.tree, top, worlds);
+        let mut jobs = kin.into_values().flat_map(join).collect_vec();
         let loners = self.unclaimed.iter().copied();
         jobs.extend(singletons(
             loners.filter(|process| !above_a_job.contains(&process.pid)),
@@ -223,23 +320,38 @@ impl<'t> Survey<'t> {
         jobs
     }
 
+    /// Away from their launcher, the proxies of a job's worlds have no common parent.
+    fn kin<'k>(&self, key: &'k JobKey, found: &SurveyedJob) -> Kin<'k> {
+        let is_away = key.proxy_job.is_some() && !launchers::is_command(self.name_of(key.top));
+        match found.selector.clone().filter(|_| is_away) {
+            Some(name) => Kin::Named(name),
+            None => Kin::Under(key.top, key.convention, &key.id),
+        }
+    }
+
     fn launched_job(&self, key: &JobKey, members: &Members) -> Option<SurveyedJob> {
-        let mut chosen = (members.candidates.iter())
+        let torch = LAUNCHERS[key.convention].torch;
+        // The workers of a data loader may outlive their rank.
+        let is_worker =
+            |it: &Process| (torch.is_some() || key.inner_job.is_some()) && it.is_pool_worker();
+        let chosen = (members.candidates.iter())
             .filter_map(|(&rank, candidates)| Some((rank, choose_rank(candidates)?)))
-            .peekable();
-        let &(_, lowest) = chosen.peek()?;
-        let name = self.name_of(key.top);
-        let launcher = LAUNCHERS[key.convention].starts_ranks(name);
+            .filter(|(_, process)| !is_worker(process))
+            .collect_vec();
+        let &(_, lowest) = chosen.first()?;
+        // Such plain names may be any program's variables.
+        let is_plain = |&(_, it): &(_, &Process)| it.linkage() > Linkage::Torch;
+        if torch == Some(Torch::Script) && chosen.iter().all(is_plain) {
+            return None;
+        }
         let job = FoundJob {
-            launcher: launcher.then(|| Launcher {
-                pid: key.top,
-                name: name.to_owned(),
-            }),
+            launcher: self.launcher(key, members),
             size: members.size,
             spawned: Default::default(),
             program: lowest.program(),
             owner: lowest.owner,
             ranks: chosen
+                .into_iter()
                 .map(|(rank, &Process { pid, .. })| FoundRank { rank, pid })
                 .collect(),
         };
@@ -250,6 +362,23 @@ impl<'t> Survey<'t> {
             selector: key.selector(self.tree, lowest),
         })
     }
+
+    fn launcher(&self, key: &JobKey, members: &Members) -> Option<Launcher> {
+        let rules = &LAUNCHERS[key.convention];
+        let pid = match rules.torch {
+            Some(_) => *members.starters.first()?,
+            None => key.top,
+        };
+        let process = self
+            .tree
+            .get(pid)
+            .filter(|it| rules.starts_ranks(&it.name))?;
+        let name = match rules.torch.is_some() && process.is_torchrun() {
+            true => TORCHRUN.to_owned(),
+            false => process.name.clone(),
+        };
+        Some(Launcher { pid, name })
+    }
 }
 
 impl JobKey {
@@ -259,16 +388,25 @@ impl JobKey {
     }
 }
 
-impl Members<'_> {
-    fn all(&self) -> impl Iterator<Item = &Process> {
+impl<'t> Members<'t> {
+    fn all(&self) -> impl Iterator<Item = &'t Process> {
         self.candidates.values().flatten().copied()
+    }
+
+    fn eldest(&self) -> Option<&'t Process> {
+        self.all().min_by_key(|process| process.started)
     }
 
     /// True of a Slurm step made of another launcher's daemons, or a shell with stale variables.
     fn only_carry_a_job(&self, above_a_job: &HashSet<Pid>) -> bool {
-        let carries = |it: &Process| above_a_job.contains(&it.pid) || is_daemon(&it.name);
+        let carries = |it: &Process| above_a_job.contains(&it.pid) || is_carrier(&it.name);
         self.all().any(carries) && self.all().all(|process| process.linkage() != Linkage::Mpi)
     }
+}
+
+fn is_wrapper(process: &Process) -> bool {
+    let path = process.executable().unwrap_or_default();
+    crate::name_patterns::matches(WRAPPERS, path.rsplit('/').next().unwrap_or_default())
 }
 
 /// Tells a rank from its wrappers and its children. Among equals, the eldest wins.
@@ -276,10 +414,6 @@ fn choose_rank<'t>(candidates: &[&'t Process]) -> Option<&'t Process> {
     if let [only] = candidates {
         return Some(only);
     }
-    let is_wrapper = |process: &Process| {
-        let path = process.executable().unwrap_or_default();
-        crate::name_patterns::matches(WRAPPERS, path.rsplit('/').next().unwrap_or_default())
-    };
     let programs: Vec<_> = candidates.iter().filter(|one| !is_wrapper(one)).collect();
     match programs[..] {
         [] => candidates.first().copied(),

@@ -22,6 +22,9 @@ pub fn may_run_elsewhere(job: &FoundJob) -> bool {
     let leads_away =
         |child: &Process| child.name == SRUN || RemoteShell::new(child.arguments()).is_some();
     is_daemon(&launcher.name)
+        || tree
+            .get(launcher.pid)
+            .is_some_and(super::clients::is_client)
         || [SRUN, SLURM_STEP_DAEMON].contains(&&*launcher.name)
         || tree.children(launcher.pid).any(leads_away)
         || connected_hosts(launcher.pid) > 0

@@ -10,11 +10,12 @@ mod layout;
 mod lines;
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use snapshot::{Frame, Missing, Tid};
 
 use crate::arch::PTHREAD_TID;
-use crate::binary::{Binary, is_interpreter};
+use crate::binary::{Binary, is_interpreter, within_torch};
 use crate::image::{AddressSpace, Asleep};
 use crate::memory::{Address, Memory};
 use crate::unwind::Walk;
@@ -35,6 +36,7 @@ pub(crate) struct Interpreter {
     binary: &'static Binary,
     runtime: Address,
     layout: &'static Layout,
+    pub has_torch: bool,
 }
 
 /// An interpreter's state at one instant.
@@ -51,6 +53,12 @@ pub(crate) struct Copied {
 /// the end of a walk that was cut short have the walk's length as their depth.
 pub(crate) type PythonFrames = HashMap<usize, Vec<Frame>>;
 
+/// Whether the file is the extension that `import torch` loads.
+fn is_torch(path: &Path) -> bool {
+    let file = path.to_str().and_then(within_torch);
+    file.is_some_and(|it| it.starts_with("_C."))
+}
+
 impl Interpreter {
     /// A process without Python costs only a look at the names of its files.
     pub fn find(space: &AddressSpace, memory: &dyn Memory) -> Option<Result<Self, Missing>> {
@@ -63,6 +71,7 @@ impl Interpreter {
                 binary,
                 runtime,
                 layout,
+                has_torch: space.definition_among(is_torch, "PyInit__C").is_some(),
             }),
             None => Err(Missing::UnknownPython {
                 file: binary.origin.path.display().to_string(),

@@ -10,6 +10,7 @@ mod interpret;
 mod monitor;
 mod mpi_calls;
 mod polling;
+mod process_tree;
 mod proof;
 mod python;
 mod rank_process;
@@ -18,6 +19,7 @@ mod sample;
 mod sampler;
 mod stack_call;
 mod stacks;
+mod torch;
 mod underlying;
 mod variables;
 mod watch;
@@ -29,6 +31,7 @@ use snapshot::{Missing, Snapshot};
 
 use crate::discovery::FoundJob;
 pub use monitor::{Coverage, Monitor};
+pub use process_tree::inspect_tree;
 use proof::Baseline;
 use sample::Outcome;
 pub use sampler::inspect_through;
@@ -128,6 +131,8 @@ impl Inspection {
     pub fn finish(mut self, job: &FoundJob) -> Result<Snapshot, InspectError> {
         let mut last = last_sample(&mut self.sampler, &self.baseline)?;
         watch::catch_polls(&mut self.sampler, &self.baseline, &mut last)?;
+        let busy = torch::busy_ranks(&self.sampler.processes, &self.baseline, &last);
+        torch::catch_work(&self.baseline, &busy, &mut last, |it| self.sampler.hold(it))?;
         self.sampler.observation.watched_ms = self.start.elapsed().as_millis() as u64;
         Ok(self
             .sampler

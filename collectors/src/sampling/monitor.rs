@@ -34,6 +34,7 @@ pub struct Monitor {
     previous: Option<(Baseline, Instant)>,
     counts_progress: bool,
     has_lost_count: bool,
+    is_pytorch: bool,
 }
 
 impl Monitor {
@@ -44,6 +45,7 @@ impl Monitor {
             previous: None,
             counts_progress: false,
             has_lost_count: false,
+            is_pytorch: false,
         }
     }
 
@@ -89,15 +91,19 @@ impl Monitor {
         }
         self.previous = Some((baseline, Instant::now()));
         let previous = previous.as_ref().map(|(baseline, _)| baseline);
-        self.sampler.snapshot(&self.job, outcomes, previous, mode)
+        let snapshot = self.sampler.snapshot(&self.job, outcomes, previous, mode);
+        self.is_pytorch = snapshot.is_pytorch();
+        snapshot
     }
 
     /// As of the last look.
     pub fn coverage(&self) -> Coverage {
         let mut processes = self.sampler.processes.iter();
         Coverage {
-            counts_progress: self.counts_progress,
-            misses_no_call: !self.has_lost_count && processes.all(|it| it.hides_no_call()),
+            counts_progress: self.counts_progress || self.is_pytorch,
+            misses_no_call: !self.has_lost_count
+                && !self.is_pytorch
+                && processes.all(|it| it.hides_no_call()),
         }
     }
 }

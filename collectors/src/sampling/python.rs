@@ -38,6 +38,7 @@ pub(super) fn describe(
                     lock: gil.address,
                     handovers: gil.switches,
                 }),
+                pulse: None,
             });
             // In a callback from MPI, the call is not what it waits for.
             thread.call = None;

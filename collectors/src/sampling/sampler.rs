@@ -12,7 +12,7 @@ use super::interpret::interpret;
 use super::proof::Baseline;
 use super::rank_process::{self, RankProcess, in_parallel, workers_for};
 use super::sample::{Absence, Outcome};
-use super::{InspectError, Plan, variables};
+use super::{InspectError, Plan, torch, variables};
 use crate::binary::Lines;
 use crate::context::{ContextReader, sources};
 use crate::discovery::FoundJob;
@@ -113,7 +113,9 @@ impl Sampler {
             (SampleMode::Hold, true) => Lines::All,
         };
         let (processes, variables) = (&self.processes, &mut self.variables);
+        let torch = torch::Findings::of(processes, &last, baseline);
         let mut snapshot = assemble(job, context, processes, variables, last, baseline, lines);
+        torch.add_to(&mut snapshot);
         match mode {
             SampleMode::Hold => sources::add(&mut snapshot),
             SampleMode::Look => self.processes.iter_mut().for_each(|it| it.meter.restart()),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use nix::sys::signal::Signal;
 use snapshot::{Circumstance, Owner, Snapshot, Tid};
 
-use crate::binary::{FileAddress, Location, LocationKey};
+use crate::binary::{FileAddress, Location, LocationKey, is_python_runtime};
 use crate::image::Image;
 use crate::memory::Memory;
 use crate::unwind::MachineFrame;
@@ -89,7 +89,8 @@ fn told_by(frame: &MachineFrame, at: Location) -> Option<Circumstance> {
     if let Some((_, told)) = telling.find(|(names, _)| name_patterns::matches(names, symbol)) {
         return Some(told);
     }
-    if frame.owner() != Owner::User {
+    // PyTorch retries a connection from within its handler for the failure.
+    if frame.owner() != Owner::User || is_python_runtime(&at.binary.origin.path) {
         return None;
     }
     // Cleanup code leaves no frame of the unwinder's on the stack, but only it leads to these.

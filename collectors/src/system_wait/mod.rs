@@ -17,6 +17,18 @@ pub(crate) struct ObservedWait {
     /// Given only if nothing but the thread that `wait` names can end it: not a time limit.
     /// A thread is settled if two samples observe the same, with an acquisition.
     pub acquisition: Option<Acquisition>,
+    /// Only for a condition variable.
+    pub pulse: Option<Pulse>,
+}
+
+/// Tells one wait on a condition variable from the next. Unlike the kernel's counts of a thread's
+/// turns, it does not change when a tracer stops the thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Pulse {
+    word: Address,
+    /// glibc counts there every wait that was ever begun.
+    counters: [u8; threads::BEFORE_THE_WORD],
+    pub deadline: Option<[u8; size_of::<libc::timespec>()]>,
 }
 
 /// Tells one spell of holding a lock from another.
@@ -32,6 +44,7 @@ impl From<SystemWait> for ObservedWait {
         Self {
             wait,
             acquisition: None,
+            pulse: None,
         }
     }
 }

@@ -2,13 +2,16 @@
 
 use snapshot::{Lock, SystemWait, Tid};
 
-use super::{Acquisition, BlockedThread, ObservedWait};
+use super::{Acquisition, BlockedThread, ObservedWait, Pulse};
 use crate::memory::Address;
 use crate::unwind::MachineFrame;
 
 /// Where glibc's `pthread_mutex_t`, which starts with its futex, has `__owner`. Static
 /// initializers have made that part of its ABI.
 const MUTEX_OWNER: u64 = 8;
+
+/// How far into a `pthread_cond_t` its futexes are, at most.
+pub(super) const BEFORE_THE_WORD: usize = 44;
 
 impl BlockedThread<'_> {
     pub(super) fn futex(&self, sibling: impl Fn(Tid) -> Option<Tid>) -> Option<ObservedWait> {
@@ -40,12 +43,23 @@ impl BlockedThread<'_> {
             SystemWait::Lock { lock, holder: None }
         };
         let binding = time_limit == 0 && wait.awaited_thread().is_some();
+        let has_pulse = wait == SystemWait::ConditionVariable;
         Some(ObservedWait {
             wait,
+            pulse: has_pulse.then(|| self.pulse(word, time_limit)).flatten(),
             acquisition: binding.then_some(Acquisition {
                 lock: word,
                 handovers: 0,
             }),
+        })
+    }
+
+    fn pulse(&self, word: Address, time_limit: u64) -> Option<Pulse> {
+        let deadline = (time_limit != 0).then(|| self.memory.array(Address(time_limit)));
+        Some(Pulse {
+            word,
+            counters: self.memory.array(word - BEFORE_THE_WORD as u64).ok()?,
+            deadline: deadline.transpose().ok()?,
         })
     }
 

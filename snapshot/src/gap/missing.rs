@@ -214,6 +214,7 @@ table! {
         "{file} was replaced or deleted, so its line numbers are out of reach",
         "put a copy of the old file back, or run mpiwhy as root";
 
+    NotAJob: MpiState, "these processes are no MPI job, so their numbers are not ranks";
     NoLibrary: MpiState, "no MPI library whose queues can be read is loaded";
     UnknownLibrary: MpiState, "this MPI library keeps its queues in an unknown way";
     OtherWorld { ; launched, world }: MpiState,

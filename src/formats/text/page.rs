@@ -55,6 +55,9 @@ pub fn footer(out: &mut dyn Write, names: Names, matters: fn(GapKind) -> bool) -
     let gaps = names.snapshot.gaps.iter().filter(|gap| matters(gap.kind()));
     let gaps = names.gaps(gaps.sorted_by_key(|gap| gap.kind()), GAPS);
     writeln!(out)?;
+    for process in names.processes().into_lines() {
+        writeln!(out, "{process}")?;
+    }
     for gap in &gaps.shown {
         paragraph(out, CAUTION, gap)?;
     }

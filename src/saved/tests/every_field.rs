@@ -33,6 +33,7 @@ const FIXED: &[&str] = &[
     "RunReport.mpiwhy_version",
     "Setting.sampled_at",
     "Setting.started_at",
+    "SystemWait.call",
     "SystemWait.syscall",
 ];
 
