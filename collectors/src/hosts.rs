@@ -71,7 +71,10 @@ fn host_with_queue(line: &str) -> Option<&str> {
     let mut words = line.split_whitespace();
     let [host, slots, queue] = words.next_array()?;
     let is_unbound = |word: &str| word.eq_ignore_ascii_case("UNDEFINED") || word == "<NULL>";
-    (is_number(slots) && (queue.contains('@') || words.any(is_unbound))).then_some(host)
+    // LSF's `n1 2 ann@n2 2` has a count there.
+    let last = words.next();
+    let is_queue = queue.contains('@') && (same(host, queue) || !last.is_some_and(is_number));
+    (is_number(slots) && (is_queue || last.is_some_and(is_unbound))).then_some(host)
 }
 
 /// Settings such as `slots = 4` end the line.
@@ -223,12 +226,14 @@ mod tests {
             "n[1-2] slots=2",
             "n1 4 all.q@n1 UNDEFINED\nn2 4 all.q@n2 UNDEFINED\n",
             "n1 2 a.q@n1.site <NULL>\r\nn1 2 b.q@n1 0,0:0,1\r\nn2\t1\tb.q@n2\r\n",
+            "n1 2 n2 2",
             "n1 4 n1.q undefined # old\nn2 4 n2.q <NULL>",
             "rank 0=n1 slot=0\nrank 1=n1 slot=1:0-2,4\nrank 2=n2 slot=0:*\n",
             "# mine\r\n RANK 0 = n1 SLOT = 0 # first\r\nRank\t1=n2\r\n",
         ] {
             assert_eq!(parse_file(text).unwrap(), ["n1", "n2"], "{text:?}");
         }
+        assert_eq!(parse_file("n1 2 ann@n2 2").unwrap(), ["n1", "ann@n2"]);
         assert_eq!(parse_file("rank slots=2").unwrap(), ["rank"]);
         let slots = "n1\n".repeat(MOST_HOSTS + 1);
         assert_eq!(parse_file(&slots).unwrap(), ["n1"]);

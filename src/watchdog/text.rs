@@ -58,6 +58,7 @@ pub(super) fn unseen(why: Unseen, has_stall_limit: bool) -> String {
         Unseen::NoRanks => "none of its ranks can be found under its launcher",
         Unseen::OtherHosts => "some of its hosts cannot be reached",
         Unseen::NoMpi => "none of its processes is seen to use MPI",
+        Unseen::NoWaitInPyTorch => "it has loaded PyTorch, but none of its ranks waits there",
         Unseen::OtherWorlds => {
             "its ranks are not in the world that the launcher meant, as happens under the launcher \
              of another MPI"

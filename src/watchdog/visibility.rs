@@ -2,7 +2,7 @@
 
 use collectors::launchers::SRUN;
 use snapshot::calls::Kind;
-use snapshot::{Call, Condition, Launch, Missing, Phase, RankState, Snapshot};
+use snapshot::{Call, Condition, Launch, Missing, Phase, RankState, Snapshot, SystemWait};
 
 /// Why a job may be at work although nothing was seen to move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,6 +10,7 @@ pub(super) enum Unseen {
     NoRanks,
     OtherHosts,
     NoMpi,
+    NoWaitInPyTorch,
     /// The launcher's ranks are not those of one `MPI_COMM_WORLD`.
     OtherWorlds,
     Finalized,
@@ -46,8 +47,7 @@ pub(super) fn unseen(snapshot: &Snapshot, facts: JobFacts) -> Option<Unseen> {
         return Some(Unseen::OtherHosts);
     }
     if snapshot.is_pytorch() {
-        // Nothing leads from one `torchrun` to those on other hosts.
-        return (!facts.was_ever_whole && !facts.knows_hosts).then_some(Unseen::OtherHosts);
+        return unseen_in_pytorch(snapshot, facts);
     }
     if has_other_worlds(snapshot) {
         return Some(Unseen::OtherWorlds);
@@ -70,6 +70,19 @@ pub(super) fn unseen(snapshot: &Snapshot, facts: JobFacts) -> Option<Unseen> {
         return Some(Unseen::Connected);
     }
     (!facts.counts_progress && waits().next().is_none()).then_some(Unseen::NoCounters)
+}
+
+/// To import PyTorch shows no more than to load MPI does: the work may be in child processes.
+fn unseen_in_pytorch(snapshot: &Snapshot, facts: JobFacts) -> Option<Unseen> {
+    // Nothing leads from one `torchrun` to those on other hosts.
+    if !facts.was_ever_whole && !facts.knows_hosts {
+        return Some(Unseen::OtherHosts);
+    }
+    let threads = snapshot.ranks.iter().flat_map(|it| &it.threads);
+    let mut waits = threads.filter_map(|it| it.activity.system_wait());
+    let is_awaiting =
+        waits.any(|it| matches!(it, SystemWait::Torch { .. } | SystemWait::DataLoader { .. }));
+    (!is_awaiting).then_some(Unseen::NoWaitInPyTorch)
 }
 
 pub(super) fn is_before_init(snapshot: &Snapshot) -> bool {
@@ -151,6 +164,17 @@ mod tests {
         ] {
             assert_eq!(unseen(&in_phase(phase), facts), Some(why));
         }
+    }
+
+    #[test]
+    fn a_pytorch_job_stalls_only_while_a_rank_waits_there() {
+        let mut snapshot = testkit::sketch::sketch("0: computing");
+        snapshot.job.library = Some(snapshot::Library::pytorch());
+        assert_eq!(unseen(&snapshot, PLAIN), Some(Unseen::NoWaitInPyTorch));
+        let (call, backend) = ("barrier".into(), None);
+        let wait = SystemWait::Torch { call, backend };
+        snapshot.ranks[0].threads[0].activity = Activity::System(wait.into());
+        assert_eq!(unseen(&snapshot, PLAIN), None);
     }
 
     #[test]

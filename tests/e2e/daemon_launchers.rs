@@ -97,3 +97,18 @@ fn a_pals_job_is_found_by_the_program_that_its_command_names() {
     let variables = "PALS_RANKID=$rank PALS_LOCAL_SIZE=2 PALS_APID=$id";
     check_stand_ins("palsd", "mpiexec", "-n 2 sleep $id", variables);
 }
+
+#[test]
+fn a_command_is_not_paired_with_a_job_that_only_resembles_its_own() {
+    let script = r#"mkdir pals elsewhere; cp /bin/sh palsd; cp /bin/sh pals/mpiexec; mkfifo never
+        pals/mpiexec -c 'echo $$ > client; read _ < never' -n 100 sleep 101 &
+        until [ -s client ]; do sleep 0.05; done
+        export PALS_LOCAL_SIZE=1
+        ./palsd -c 'PALS_RANKID=0 PALS_APID=a sleep 100 & echo $! > a; wait' &
+        cd elsewhere
+        ../palsd -c 'PALS_RANKID=0 PALS_APID=b sleep 101 & echo $! > ../b; wait'"#;
+    let job = Launch::script(script).start();
+    for name in ["a", "b"] {
+        assert_eq!(await_job(&job, pid_in(&job, name), 1).launcher, None);
+    }
+}

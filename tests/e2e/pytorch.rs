@@ -4,9 +4,9 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::Path;
 
-use snapshot::{Activity, SystemWait};
+use snapshot::{Activity, Pid, SystemWait};
 
-use crate::python::PYTHON;
+use crate::python::{PYTHON, has_mpi4py};
 use testkit::*;
 
 /// Debian's build fails without these.
@@ -157,4 +157,56 @@ fn a_torchrun_on_each_node_of_a_step_is_one_job() {
     let rank = format!("mpiwhy stacks {}", report.rank(3).pid);
     let stacks = cluster.run("n2", &rank).success();
     assert_mentions(&stacks, &["[1] skipped_step.py:12 barrier", "4 ranks"]);
+}
+
+#[test]
+fn computing_on_tensors_is_no_progress_in_an_mpi_job() {
+    if script("never_converges.py").is_none() || !has_mpi4py() {
+        return;
+    }
+    let program = Mpi::OpenMpi4.script("pytorch/never_converges.py");
+    let job = on_loopback(program.launch_behind(2, &[PYTHON])).start();
+    let is_stalled =
+        |it: &Report| it.verdict.kind == "stalled" && it.shows(&[("0", "MPI_Barrier")]);
+    job.attach_until(is_stalled).assert_culprits("1");
+}
+
+#[test]
+#[ignore]
+fn two_jobs_of_one_shell_stay_apart() {
+    if script("skipped_step.py").is_none() {
+        return;
+    }
+    let script = r#"for job in a b; do for rank in 0 1; do
+            RANK=$rank WORLD_SIZE=2 "$1" -uc 'import signal, torch; print("up"); signal.pause()' &
+            echo $! >> pids
+        done; done; wait"#;
+    let job = Launch::script(script).args([PYTHON]).start();
+    job.wait_for_output("up", 4);
+    let pids: Vec<_> = job
+        .read("pids")
+        .lines()
+        .map(|it| Pid(it.parse().unwrap()))
+        .collect();
+    let found = collectors::discovery::find(Some(pids[3])).unwrap();
+    assert_eq!(found.pids().collect::<Vec<_>>(), pids[2..]);
+}
+
+#[test]
+#[ignore]
+fn independent_torchruns_of_one_step_are_not_mixed() {
+    let Some(cluster) = script("skipped_step.py").and_then(|_| Cluster::start("root")) else {
+        return;
+    };
+    fs::write(cluster.file("idle.py"), "import signal\nsignal.pause()").unwrap();
+    let _job = cluster.launch(
+        "train",
+        &format!("srun -N2 -n2 {PYTHON} {TORCHRUN} idle.py"),
+    );
+    wait_for(
+        || match cluster.run("head", "mpiwhy attach $(cat train.pid)") {
+            outcome if outcome.stderr.contains("several hosts have a rank 0") => Ok(()),
+            outcome => Err(format!("{outcome:?}")),
+        },
+    );
 }

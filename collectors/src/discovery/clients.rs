@@ -5,12 +5,15 @@
 use std::collections::HashSet;
 
 use itertools::Itertools;
+use nix::unistd::{AccessFlags, access};
 use snapshot::{Launcher, MOST_RANKS, Pid};
 
 use super::job::FoundJob;
 use super::processes::{Process, ProcessTree, ROOT};
 use crate::launchers::{Client, Convention, LAUNCHERS, SIZE_OPTIONS};
 use crate::name_patterns;
+
+const FOLDER_OPTIONS: [&str; 4] = ["--wdir", "-wdir", "--wd", "-wd"];
 
 pub(super) fn is_client(process: &Process) -> bool {
     let mut kinds = LAUNCHERS.iter().flat_map(|it| it.clients);
@@ -49,19 +52,15 @@ impl<'t> Clients<'t> {
         processes.retain(|it| it.owner == first.owner && !self.taken.contains(&it.pid));
         let fitting = processes.into_iter().filter_map(|process| {
             let kind = kinds.clone().find(|it| is_of_kind(process, it))?;
-            let signs = match kind.names_job {
-                true => [names(process, id), false, false],
-                false if process.started > first.started => return None,
-                false => [
-                    self.tree.lineage(first.pid).any(|it| it.pid == process.pid),
-                    place_of_program(process, first).is_some(),
-                    process.working_folder() == first.working_folder(),
-                ],
+            // `run` may end the job that its command is paired with, so a likeness is not enough.
+            let is_above = self.tree.lineage(first.pid).any(|it| it.pid == process.pid);
+            let fits = match kind.names_job {
+                true => names(process, id),
+                false => is_above || has_asked_for(process, first),
             };
-            // The folder only breaks a tie: `run` may end the job that its command is paired with.
-            signs[..2].contains(&true).then_some((process, signs))
+            fits.then_some((process, is_above))
         });
-        let [(client, _)] = fitting.max_set_by_key(|&(_, signs)| signs)[..] else {
+        let [(client, _)] = fitting.max_set_by_key(|&(_, is_above)| is_above)[..] else {
             return;
         };
         self.taken.insert(client.pid);
@@ -79,15 +78,38 @@ fn names(client: &Process, id: &str) -> bool {
     client.arguments().iter().any(|word| bare(word) == bare(id))
 }
 
-/// Where a rank's command is among the client's arguments. A script's has an interpreter before it.
+fn has_asked_for(client: &Process, rank: &Process) -> bool {
+    let folder = client
+        .option_values(&FOLDER_OPTIONS)
+        .pop()
+        .unwrap_or_default();
+    let folder = (client.working_folder()).and_then(|it| it.join(folder).canonicalize().ok());
+    client.started <= rank.started
+        && place_of_program(client, rank).is_some()
+        && folder == rank.working_folder()
+}
+
+/// Where a rank's whole command is among the client's arguments. The kernel puts an interpreter
+/// before a script.
 fn place_of_program(client: &Process, rank: &Process) -> Option<usize> {
-    let file_names = |process: &Process| {
-        let words = process.arguments().into_iter().filter(|it| !it.is_empty());
-        (words.map(|it| it.rsplit('/').next().map(String::from))).collect_vec()
+    let file_names = |words: Vec<String>| {
+        let words = words.into_iter().filter(|it| !it.is_empty());
+        (words.filter_map(|it| it.rsplit('/').next().map(String::from))).collect_vec()
     };
-    let (given, run) = (file_names(client), file_names(rank));
-    let mut commands = (0..run.len().min(2)).map(|skipped| &run[skipped..]);
-    commands.find_map(|command| given.windows(command.len()).position(|it| it == command))
+    let arguments = rank.arguments();
+    let script = (rank.working_folder().zip(arguments.get(1))).map(|(it, file)| it.join(file));
+    let is_script = script.is_some_and(|it| it.is_file() && access(&it, AccessFlags::X_OK).is_ok());
+    let (given, run) = (file_names(client.arguments()), file_names(arguments));
+    let commands = [Some(&run[..]), run.get(1..).filter(|_| is_script)];
+    let mut commands = commands.into_iter().flatten().filter(|it| !it.is_empty());
+    let first = given.split(|word| word == ":").next()?;
+    let is_given = |command: &[String]| {
+        given
+            .split(|word| word == ":")
+            .any(|it| it.ends_with(command))
+    };
+    let command = commands.find(|it| is_given(it))?;
+    Some(first.strip_suffix(command).unwrap_or(first).len())
 }
 
 /// Some daemons tell a rank nothing of those on other hosts.

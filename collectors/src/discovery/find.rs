@@ -29,7 +29,8 @@ pub enum FindError {
     )]
     NotMpi { pid: Pid, name: String },
     #[error(
-        "torchrun (PID {0}) has no worker: it is starting, or waits for other nodes to join; \
+        "torchrun (PID {0}) has no worker that shows its rank: it is starting, waits for other \
+         nodes to join, or has `--run_path`; \
          `mpiwhy stacks --full {0}` shows where it is"
     )]
     NoWorkers(Pid),

@@ -227,8 +227,10 @@ pub(super) fn linkage(maps: &str) -> Linkage {
         let starts = ["libmpi.", "libmpi_", "libmpi-", "libmpich"];
         starts.iter().any(|start| file.starts_with(start))
     };
-    // Some builds of PyTorch load MPI, whether or not the program uses it.
-    if files.iter().any(|it| it.starts_with("libtorch_python.")) && !maps.contains("/mpi4py/") {
+    let has = |start: &str| files.iter().any(|it| it.starts_with(start));
+    // Some builds of PyTorch load Open MPI, whether or not the program uses it.
+    let is_unused = has("libmpi.so.40") && !has("mca_") && !maps.contains("/mpi4py/");
+    if has("libtorch_python.") && (is_unused || !files.iter().any(is_mpi)) {
         Linkage::Torch
     } else if files.iter().any(is_mpi) {
         Linkage::Mpi
@@ -263,5 +265,10 @@ mod tests {
         assert_eq!(with("r-xp", "libmpi.so/libc.so.6"), Linkage::Other);
         assert_eq!(with("r--p", "libmpi.so.40"), Linkage::Static);
         assert_eq!(linkage(""), Linkage::Other);
+        let torch = |file: &str| format!("libtorch_python.so\n5000-6000 r-xp 0 fe:00 9 /{file}");
+        assert_eq!(with("r-xp", &torch("libmpi.so.40")), Linkage::Torch);
+        assert_eq!(with("r-xp", &torch("libmpich.so.12")), Linkage::Mpi);
+        let started = torch("libmpi.so.40\n7000-8000 r-xp 0 fe:00 9 /mca_pml_ob1.so");
+        assert_eq!(with("r-xp", &started), Linkage::Mpi);
     }
 }

@@ -10,7 +10,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::ErrorKind;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use snapshot::{Launcher, Pid, Rank};
 
@@ -54,6 +54,8 @@ struct JobKey {
     birth: Option<Birth>,
     /// The values of PyTorch's job variables, if its ranks run within this launcher's.
     inner_job: Option<Vec<String>>,
+    /// Jobs that a script has started may differ only in the order of their start.
+    ordinal: usize,
 }
 
 /// What a launched world shares with those that it has spawned.
@@ -68,7 +70,7 @@ enum Kin<'k> {
 struct Membership {
     key: JobKey,
     claim: Claim,
-    starter: Pid,
+    origin: Origin,
 }
 
 #[derive(Default)]
@@ -85,6 +87,8 @@ pub(super) struct Survey<'t> {
     inherited: HashMap<Pid, Inherited>,
     proxy_jobs: HashMap<Pid, Vec<String>>,
     launched: BTreeMap<JobKey, Members<'t>>,
+    /// The unrelated processes that claim one rank of one job.
+    namesakes: BTreeMap<(JobKey, Rank), IndexSet<Pid>>,
     unclaimed: Vec<&'t Process>,
     /// Processes whose environment the kernel would not show.
     pub refused: Vec<&'t Process>,
@@ -148,6 +152,7 @@ impl<'t> Survey<'t> {
             inherited: HashMap::new(),
             proxy_jobs: HashMap::new(),
             launched: BTreeMap::new(),
+            namesakes: BTreeMap::new(),
             unclaimed: Vec::new(),
             refused: Vec::new(),
         };
@@ -202,13 +207,15 @@ impl<'t> Survey<'t> {
                 if agents.is_none_or(|count| count == "1") {
                     return Some(own);
                 }
-                self.tree.get(own.starter).map_or(ROOT, |it| it.parent)
+                self.tree
+                    .get(own.origin.starter)
+                    .map_or(ROOT, |it| it.parent)
             }
             // A wrapper has only passed on what the launcher told it.
             (Torch::Script, Some(it)) if it.claim.size == own.claim.size => return outer,
             (Torch::Script, Some(_)) if process.linkage() != Linkage::Torch => return outer,
             (Torch::Script, None) if !process.is_python() => return None,
-            (Torch::Script, _) => own.starter,
+            (Torch::Script, _) => own.origin.starter,
         };
         match outer {
             Some(outer) => {
@@ -245,6 +252,7 @@ impl<'t> Survey<'t> {
             proxy_job: None,
             birth: None,
             inner_job: None,
+            ordinal: 0,
         };
         // A spawned rank may launch a job of its own, which inherits the variable.
         let above = self.inherited.get(&origin.starter);
@@ -263,25 +271,25 @@ impl<'t> Survey<'t> {
                 key.top = starter.parent;
             }
         }
-        Some(Membership {
-            key,
-            claim,
-            starter: origin.starter,
-        })
+        Some(Membership { key, claim, origin })
     }
 
     fn add_to_job(&mut self, process: &'t Process) {
         let Some(Membership {
-            key,
+            mut key,
             claim,
-            starter,
+            origin,
         }) = self.membership(process)
         else {
             return self.unclaimed.push(process);
         };
+        if LAUNCHERS[key.convention].torch == Some(Torch::Script) {
+            let namesakes = self.namesakes.entry((key.clone(), claim.rank)).or_default();
+            key.ordinal = namesakes.insert_full(origin.first).0;
+        }
         let members = self.launched.entry(key).or_default();
         members.size = members.size.max(claim.size);
-        members.starters.insert(starter);
+        members.starters.insert(origin.starter);
         let candidates = members.candidates.entry(claim.rank).or_default();
         candidates.push(process);
     }

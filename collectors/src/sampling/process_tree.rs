@@ -13,6 +13,8 @@ pub fn inspect_tree(top: Pid, plan: Plan) -> Result<Snapshot, InspectError> {
     let only = sampler.sample()?;
     let mut snapshot = sampler.snapshot(&family, only, None, SampleMode::Hold);
     snapshot.job.library = None;
+    // Most of any tree is the system's shells and tools.
+    (snapshot.gaps).retain(|gap| !matches!(gap.missing, Missing::NoLines { .. }));
     (snapshot.gaps).push(Gap::new(RankSet::new(), Missing::NotAJob));
     Ok(snapshot)
 }

@@ -61,22 +61,14 @@ impl Parts {
         all
     }
 
-    /// Hydra's spawned worlds have no names, so two of one size may have been taken for one.
-    fn drop_ranks_found_twice(&mut self) {
-        let (mut once, mut twice) = (RankSet::new(), RankSet::new());
-        for (_, part) in &self.parts {
-            let first = part.snapshot.job.world(0).len() as u32;
-            let spawned = part.found.difference(&RankSet::world(first));
-            twice.extend(spawned.iter().filter(|&rank| !once.insert(rank)));
-        }
-        for (_, part) in &mut self.parts {
-            (part.snapshot.ranks).retain(|state| !twice.contains(state.rank));
-        }
+    fn ranks_found_twice(&self) -> RankSet {
+        let mut once = RankSet::new();
+        let all = self.parts.iter().flat_map(|(_, part)| part.found.iter());
+        all.filter(|&rank| !once.insert(rank)).collect()
     }
 
     pub fn merge(mut self, local: Option<&FoundJob>) -> Result<Merged, InspectError> {
         self.check_is_one_job()?;
-        self.drop_ranks_found_twice();
         if !self.failures.is_empty() {
             // A host takes a lone dead process for the one rank that it misses. That may be the
             // launcher's ssh to the very host on which the rank runs.
@@ -139,6 +131,12 @@ impl Parts {
                 "the hosts run different jobs: {job} on {host}, and {other_job} on {other_host}"
             )
         });
+        // As when each task of a step is a `torchrun`, or two of Hydra's spawns were taken for one.
+        if let Some(rank) = self.ranks_found_twice().first().filter(|_| mixed.is_none()) {
+            return Err(InspectError::Refused(Missing::error(format!(
+                "several hosts have a rank {rank}, so they run separate jobs; attach on each host"
+            ))));
+        }
         match self.ambiguity.clone().or(mixed) {
             None => Ok(()),
             Some(problem) => Err(InspectError::Refused(Missing::error(format!(

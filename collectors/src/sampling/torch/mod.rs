@@ -3,7 +3,7 @@
 mod movement;
 mod waits;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use snapshot::{
@@ -16,7 +16,7 @@ use super::rank_process::RankProcess;
 use super::sample::{Outcome, RankSample};
 use crate::launchers::TORCHRUN;
 use crate::process::task;
-use movement::{has_moved, is_running};
+use movement::{Movement, has_moved, is_running, movement};
 
 const MOST_EXTRA_SAMPLES: usize = 8;
 const PAUSE: Duration = Duration::from_millis(20);
@@ -24,7 +24,7 @@ const PAUSE: Duration = Duration::from_millis(20);
 #[derive(Default)]
 pub(super) struct Findings {
     uses_torch: bool,
-    moved: HashSet<Pid>,
+    movements: HashMap<Pid, Movement>,
     waits: HashMap<Tid, SystemWait>,
 }
 
@@ -87,9 +87,8 @@ impl Findings {
         let mut findings = Self::default();
         for (_, rank) in torch_ranks(processes, last) {
             findings.uses_torch = true;
-            if baseline.is_some_and(|it| has_moved(it, rank)) {
-                findings.moved.insert(rank.pid);
-            }
+            let moved = baseline.and_then(|it| movement(it, rank));
+            (findings.movements).extend(moved.map(|it| (rank.pid, it)));
             for thread in rank.threads.iter().filter(|it| !it.python.is_empty()) {
                 let mut wait = waits::wait_of(thread, &rank.threads);
                 if let Some(SystemWait::DataLoader { children }) = &mut wait {
@@ -102,8 +101,11 @@ impl Findings {
     }
 
     pub fn add_to(mut self, snapshot: &mut Snapshot) {
+        let has_begun_mpi = |state: &RankState| state.is_in_init() || state.is_past_init();
+        let is_mpi = snapshot.ranks.iter().any(has_begun_mpi);
         for state in &mut snapshot.ranks {
-            state.progressed |= self.moved.contains(&state.pid);
+            let moved = self.movements.get(&state.pid);
+            state.progressed |= moved.is_some_and(|&it| it == Movement::WentOn || !is_mpi);
             for thread in &mut state.threads {
                 let holder = thread
                     .activity
@@ -115,8 +117,7 @@ impl Findings {
             }
         }
         let is_torchrun = (snapshot.job.launcher.as_ref()).is_some_and(|it| it.name == TORCHRUN);
-        let has_begun_mpi = |state: &RankState| state.is_in_init() || state.is_past_init();
-        if (self.uses_torch || is_torchrun) && !snapshot.ranks.iter().any(has_begun_mpi) {
+        if (self.uses_torch || is_torchrun) && !is_mpi {
             make_pytorch_job(snapshot);
         }
     }

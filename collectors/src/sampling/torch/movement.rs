@@ -6,7 +6,8 @@ use std::time::Duration;
 use snapshot::{Backend, Condition, Owner, SystemWait};
 
 use super::waits::{
-    AUTOGRAD_ENGINE, GLOO_WORKER, backend_of, has_symbol, is_in_file, python_frames, wait_of,
+    AUTOGRAD_ENGINE, GLOO_WORKER, backend_of, has_symbol, is_in_data_loader, is_in_file,
+    python_frames, wait_of,
 };
 use crate::sampling::proof::Baseline;
 use crate::sampling::sample::{RankSample, ThreadSample};
@@ -18,7 +19,19 @@ const NUMPY: &str = "_multiarray_umath* _umath_linalg*";
 /// Far more than it costs to be stopped, or to look into an empty queue every few seconds.
 const TAKING_BATCHES: Duration = Duration::from_millis(5);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Movement {
+    /// It got through a wait.
+    WentOn,
+    /// In an MPI job, that is no progress.
+    Computes,
+}
+
 pub(super) fn has_moved(baseline: &Baseline, rank: &RankSample) -> bool {
+    movement(baseline, rank).is_some()
+}
+
+pub(super) fn movement(baseline: &Baseline, rank: &RankSample) -> Option<Movement> {
     let now = &rank.threads[..];
     let then = now.iter().filter_map(|it| baseline.thread(it.tid).cloned());
     let then: Vec<_> = then.collect();
@@ -27,7 +40,11 @@ pub(super) fn has_moved(baseline: &Baseline, rank: &RankSample) -> bool {
         pulse(before).zip(pulse(after)).is_some_and(|(a, b)| a != b)
             || went_on((before, &then), (after, now))
     });
-    has_changed || (rank.condition == Condition::Alive && (is_at_work(&then) || is_at_work(now)))
+    let computes = || rank.condition == Condition::Alive && (is_at_work(&then) || is_at_work(now));
+    match has_changed {
+        true => Some(Movement::WentOn),
+        false => computes().then_some(Movement::Computes),
+    }
 }
 
 /// Of the waits that end only when the rank gets on: Gloo's for a message or the next collective,
@@ -53,12 +70,14 @@ fn went_on(before: Seen, after: Seen) -> bool {
     if then.is_empty() || now.is_empty() {
         return false;
     }
+    let usages = before.0.usage.zip(after.0.usage);
+    let has_worked = usages.is_some_and(|(a, b)| b.cpu.saturating_sub(a.cpu) >= TAKING_BATCHES);
+    // A loader without workers sleeps in its reads. One that never sleeps may be in a loop.
+    let reads_samples = |thread| is_in_data_loader(thread) && !is_running(thread);
     match [before, after].map(|(thread, rank)| wait_of(thread, rank)) {
+        [None, None] if reads_samples(before.0) || reads_samples(after.0) => has_worked,
         [None, None] => is_importing(before.0) && before.0.python != after.0.python,
-        [Some(a @ SystemWait::DataLoader { .. }), Some(b)] if a == b && then == now => {
-            let usages = before.0.usage.zip(after.0.usage);
-            usages.is_some_and(|(a, b)| b.cpu.saturating_sub(a.cpu) >= TAKING_BATCHES)
-        }
+        [Some(a @ SystemWait::DataLoader { .. }), Some(b)] if a == b && then == now => has_worked,
         [a, b] => then != now || a.is_some() != b.is_some(),
     }
 }

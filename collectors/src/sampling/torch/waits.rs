@@ -50,6 +50,8 @@ const GLOO_COLLECTIVES: [(&str, &str); 8] = [
     ("_ZN4gloo7scatter*", "scatter"),
 ];
 
+const DATA_LOADER: &str = "utils/data/dataloader.py";
+
 /// For work that was started earlier.
 const UNNAMED: &str = "wait";
 
@@ -62,7 +64,7 @@ pub(super) fn wait_of(thread: &ThreadSample, rank: &[ThreadSample]) -> Option<Sy
     let last_own = python.iter().rposition(|it| it.owner == Owner::User);
     let called = &python[last_own.map_or(0, |index| index + 1)..];
     let is_in = |file: &str, functions: &str| called.iter().any(|it| is(it, file, functions));
-    if is_in("utils/data/dataloader.py", "_get_data _try_get_data") {
+    if is_in(DATA_LOADER, "_get_data _try_get_data") {
         return Some(SystemWait::DataLoader {
             children: Vec::new(),
         });
@@ -88,6 +90,10 @@ pub(super) fn wait_of(thread: &ThreadSample, rank: &[ThreadSample]) -> Option<Sy
         call: call.to_owned(),
         backend: backend_of(waiter.unwrap_or(thread)).or(worker.map(|_| Backend::Gloo)),
     })
+}
+
+pub(super) fn is_in_data_loader(thread: &ThreadSample) -> bool {
+    (python_frames(thread).into_iter()).any(|it| is(it, DATA_LOADER, "__next__"))
 }
 
 /// Outermost first.
