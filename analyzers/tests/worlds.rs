@@ -41,6 +41,20 @@ fn nothing_on_an_inferred_communicator_is_proved() {
 }
 
 #[test]
+fn a_wildcard_on_an_intercommunicator_waits_for_the_other_group() {
+    let mut job = sketch("spawned 1-2 \n 0: Recv from 1 \n 1: Recv from any \n 2: computing");
+    assert_eq!(verdict(&job), "Stalled [2] outside_mpi");
+    job.communicators[0].first_group = "0".parse().ok();
+    assert_eq!(verdict(&job), "Deadlock [0-1] receives_first");
+}
+
+#[test]
+fn a_parent_that_misses_the_spawn_is_blamed_and_not_the_child() {
+    let job = "spawned 2 \n comm own 0-1 \n 0: Comm_spawn on own \n 1: computing \n 2: Init";
+    assert_eq!(verdict(&sketch(job)), "Stalled [1] outside_mpi");
+}
+
+#[test]
 fn a_call_that_may_wait_for_the_launcher_is_never_proved() {
     for call in ["Comm_disconnect", "Comm_spawn"] {
         let job = sketch(&format!("0: {call} on world \n 1: Recv from 0"));

@@ -21,8 +21,9 @@ pub enum WorldName {
     Numbered { own: u32, launched: u32 },
     /// It has no name, and all of it runs here. This is the PID of its first rank.
     OnHost { host: String, pid: i32 },
-    /// It has no name, and only its size tells which other hosts' ranks belong to it.
-    Scattered,
+    /// It has no name, and spans hosts. Those that each host has of one size are counted from 0.
+    /// Which ranks belong together is thus a guess.
+    Scattered { ordinal: u32 },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,9 +70,10 @@ impl Worlds {
     pub(crate) fn places(&self, ranks: impl Iterator<Item = Rank>) -> Option<Vec<WorldPlace>> {
         self.spawned.first()?;
         let mut numbered = Vec::new();
-        let mut spans = vec![(0, self.launched)];
+        let mut spans = vec![(0, self.launched, false)];
         for (world, first) in self.starts() {
-            spans.push((first, world.size));
+            let is_guessed = matches!(world.name, WorldName::Scattered { .. });
+            spans.push((first, world.size, is_guessed));
             if let WorldName::Numbered { own, launched } = world.name {
                 numbered.extend([(own, first, world.size), (launched, 0, self.launched)]);
             }
@@ -80,11 +82,12 @@ impl Worlds {
         numbered.dedup();
         let (numbered, job_size): (Arc<[_]>, _) = (numbered.into(), self.size());
         let place = |rank: Rank| {
-            let (first, size) = spans[spans.partition_point(|it| it.0 <= rank.0) - 1];
+            let (first, size, is_guessed) = spans[spans.partition_point(|it| it.0 <= rank.0) - 1];
             WorldPlace {
                 first,
                 size,
                 job_size,
+                is_guessed,
                 numbered: numbered.clone(),
             }
         };
@@ -102,6 +105,8 @@ pub struct WorldPlace {
     pub first: u32,
     pub size: u32,
     pub job_size: u32,
+    /// Its ranks on other hosts may be those of another world.
+    pub is_guessed: bool,
     /// The launcher's number for a world, its first rank and its size, in order.
     numbered: Arc<[(u32, u32, u32)]>,
 }

@@ -21,7 +21,7 @@ pub struct Communicator {
     /// It also holds processes of another job, about which nothing is known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_outsiders: bool,
-    /// The libraries of two worlds each showed a half of it, and the two seem to belong together.
+    /// It has spawned members, and which processes those are was inferred.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_inferred: bool,
     /// The call that made it, on its lowest member.

@@ -113,3 +113,16 @@ fn a_damaged_or_huge_document_is_refused() {
     check("/hosts/0/processes/0/count", json!(u32::MAX), "one process");
     check("/hosts/1/processes/0/tid_offsets", json!([0]), "rank 2");
 }
+
+#[test]
+fn spawned_worlds_must_follow_one_another() {
+    let opens = |worlds: &str| {
+        let mut job = ring(3);
+        job.job.spawned = worlds.split(' ').map(|it| it.parse().unwrap()).collect();
+        from_value::<Snapshot>(to_value(&job).unwrap()).is_ok()
+    };
+    assert!(opens("1 2") && opens("0-2"));
+    for worlds in ["1-2 2", "1", "2 1", "1  2", "0,2"] {
+        assert!(!opens(worlds), "{worlds}");
+    }
+}

@@ -82,9 +82,13 @@ impl Sentences<'_> {
             Cause::Unreadable(ranks) => self.unreadable(ranks),
             Cause::Outsiders(ranks) => (
                 format!(
-                    "{} for a parent, a spawned worker or a connected process that was not found. \
-                     It may be ending or have ended, or belong to another job.",
-                    names.subject(ranks, "waits", "wait")
+                    "{} for a parent, a spawned worker or a connected process that could not be \
+                     identified. It may {}be ending or have ended, or belong to another job.",
+                    names.subject(ranks, "waits", "wait"),
+                    match names.snapshot.job.has_several_worlds() {
+                        true => "be among those listed here, ",
+                        false => "",
+                    }
                 ),
                 "See whether the other side reached MPI_Finalize or failed before it did its part. \
                  If `mpiwhy jobs` lists it, attach to it too.",

@@ -160,7 +160,7 @@ impl Sentences<'_> {
         let members = [
             (!op.absent.is_empty()).then(|| names.subject(&op.absent, is_absent, are_absent)),
             lag(op),
-            has_outsiders.then(|| "it has other members, which were not found".into()),
+            has_outsiders.then(|| "it has other members, which could not be identified".into()),
             (!op.ahead.is_empty()).then(|| names.subject(&op.ahead, "is ahead", "are ahead")),
         ];
         if members.iter().all(Option::is_none) {

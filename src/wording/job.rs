@@ -53,9 +53,10 @@ impl Names<'_> {
     fn numbering(self) -> String {
         let job = &self.snapshot.job;
         let spawned = RankSet::world(job.size).difference(&job.world(0));
-        match spawned.is_empty() {
-            true => String::new(),
-            false => format!(" In JSON and in options, spawned ranks are numbered {spawned}."),
+        match spawned.len() {
+            0 => String::new(),
+            1 => format!(" In JSON and in options, the spawned rank is rank {spawned}."),
+            _ => format!(" In JSON and in options, spawned ranks are numbered {spawned}."),
         }
     }
 

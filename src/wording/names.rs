@@ -139,12 +139,18 @@ impl<'a> Names<'a> {
         let Some(comm) = id.and_then(|id| self.snapshot.communicator(id)) else {
             return "an unknown communicator".into();
         };
+        let job = &self.snapshot.job;
+        let world = comm.members.last().map_or(0, |it| job.world_of(it));
+        let of_world = || {
+            prefixed(
+                " of world ",
+                (job.spawned.len() > 1).then(|| world.to_string()),
+            )
+        };
         let name = match comm.name.as_deref() {
-            Some("MPI_COMM_PARENT") => {
-                let job = &self.snapshot.job;
-                let world = comm.members.last().filter(|_| job.spawned.len() > 1);
-                let world = world.map(|it| job.world_of(it).to_string());
-                return format!("the parent communicator{}", prefixed(" of world ", world));
+            Some("MPI_COMM_PARENT") => return format!("the parent communicator{}", of_world()),
+            Some("MPI_COMM_WORLD") if world > 0 => {
+                return format!("the spawned MPI_COMM_WORLD{}", of_world());
             }
             Some(name @ ("MPI_COMM_WORLD" | "MPI_COMM_SELF")) => return name.into(),
             Some(name @ ("a window" | "a file")) => name.into(),

@@ -95,7 +95,7 @@ impl Names<'_> {
         match peer {
             Peer::Rank(rank) => self.rank(rank),
             Peer::Any => "any rank".into(),
-            Peer::Outsider | Peer::Foreign(_) => "a process that was not found".into(),
+            Peer::Outsider | Peer::Foreign(_) => "an unidentified process".into(),
             Peer::Unknown => "an unknown rank".into(),
         }
     }

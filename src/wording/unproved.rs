@@ -65,7 +65,7 @@ impl Sentences<'_> {
                 "If no long transfer is under way, this is a deadlock. `mpiwhy run --strict` can prove it.",
             ),
             WhyUnproved::InferredCommunicator => (
-                "this MPI library does not name the ranks of other worlds, so we inferred them"
+                "this MPI library does not tell which processes are its spawned ranks, so we inferred them"
                     .into(),
                 AGAIN,
             ),

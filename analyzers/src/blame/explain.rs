@@ -36,7 +36,7 @@ pub fn explain(cx: &Context, verdict: VerdictKind) -> Blame {
     let mut blame = match verdict {
         VerdictKind::Progressing => return Blame::default(),
         VerdictKind::Deadlock => of_deadlock(cx),
-        VerdictKind::Stalled => of_launch(cx.facts.snapshot).unwrap_or_else(|| of_stall(cx)),
+        VerdictKind::Stalled => of_launch(cx.facts).unwrap_or_else(|| of_stall(cx)),
     };
     cite_divergence(&cx.facts.collectives, &mut blame);
     (blame.causes).splice(..0, causes::of_culprits(cx, &blame.culprits));

@@ -12,14 +12,22 @@ use super::cycles::{End, ends};
 use super::torch::of_torch;
 use super::unproved::why_unproved;
 use crate::facts::{
-    Awaited, CallWait, CollectiveId, Facts, callback, has_crashed, has_finished, is_in_a_call,
-    polls, ranks_where, ranks_with, states_of,
+    Awaited, CallWait, CollectiveId, CollectiveOp, Facts, callback, has_crashed, has_finished,
+    is_in_a_call, polls, ranks_where, ranks_with, states_of,
 };
 use crate::proof::{Link, Party};
 
 /// `None` unless the job has a launcher without ranks, or ranks that wait in `MPI_Init`. A job that
 /// never gets through its start is never a proved deadlock.
-pub fn of_launch(snapshot: &Snapshot) -> Option<Blame> {
+pub fn of_launch(facts: Facts) -> Option<Blame> {
+    let snapshot = facts.snapshot;
+    let lacks_a_parent = |op: &CollectiveOp| {
+        let is_started = |rank| snapshot.rank(rank).is_some_and(RankState::is_past_init);
+        op.properties().spawns() && op.absent.iter().any(is_started)
+    };
+    if facts.collectives.all.iter().any(lacks_a_parent) {
+        return None;
+    }
     let in_init = ranks_where(snapshot, RankState::is_in_init);
     let has_no_rank = snapshot.ranks.is_empty() && snapshot.launch.is_some();
     if in_init.is_empty() && !has_no_rank {

@@ -92,7 +92,8 @@ impl Windows {
             awaited: RankSet::new(),
             taken_at: None,
             contenders: RankSet::new(),
-            is_certain: !window.has_outsiders && window.members.is_subset(&self.listed),
+            is_certain: !(window.has_outsiders || window.is_inferred)
+                && window.members.is_subset(&self.listed),
         };
         match &epoch.kind {
             EpochKind::Exposure(origins) => {

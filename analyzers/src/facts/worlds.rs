@@ -14,6 +14,7 @@ pub struct Ties {
     unfinished_partners: HashMap<usize, RankSet>,
     /// The spawned ranks that have yet to get through Init.
     starting: RankSet,
+    spawning: RankSet,
 }
 
 impl Ties {
@@ -24,6 +25,7 @@ impl Ties {
         }
         Self {
             unfinished_partners: unfinished_partners(snapshot),
+            spawning: ranks_where(snapshot, |it| calls(it).any(Properties::spawns)),
             starting: ranks_where(snapshot, |it| {
                 job.world_of(it.rank) > 0 && !it.is_past_init()
             }),
@@ -36,7 +38,8 @@ impl Ties {
         let partners = self.unfinished_partners.get(&world);
         match call.kind {
             Kind::Finalize => partners.cloned().unwrap_or_default(),
-            _ if call.goes_through_launcher() && !call.frees() => self.starting.clone(),
+            Kind::Init if world > 0 => self.spawning.clone(),
+            _ if call.spawns() => self.starting.clone(),
             _ => RankSet::new(),
         }
     }
@@ -58,7 +61,11 @@ fn unfinished_partners(snapshot: &Snapshot) -> HashMap<usize, RankSet> {
 }
 
 pub fn has_finished(state: &RankState) -> bool {
-    let mut calls = state.threads.iter().filter_map(|it| it.activity.call());
-    calls.any(|call| call.properties().kind == Kind::Finalize)
+    calls(state).any(|call| call.kind == Kind::Finalize)
         || (state.mpi.as_ref()).is_some_and(|mpi| mpi.phase == Phase::Finalized)
+}
+
+fn calls(state: &RankState) -> impl Iterator<Item = Properties> {
+    let threads = state.threads.iter();
+    threads.filter_map(|it| Some(it.activity.call()?.properties()))
 }

@@ -29,7 +29,7 @@ pub enum WhyUnproved {
     Unannounced(Rank),
     /// This rank may be exchanging data with the members that have joined its collective.
     HiddenSteps(Rank),
-    /// A wait is on a communicator that was put together from the halves that two worlds show.
+    /// A wait is on a communicator whose spawned members were inferred.
     InferredCommunicator,
     /// A call waits for word from the launcher, which may be on its way.
     ThroughLauncher,
@@ -48,6 +48,7 @@ pub struct Doubts<'a> {
     /// With the sizes announced.
     announcements: OnceCell<HashMap<Announcement, Vec<Option<u64>>>>,
     is_at_rest: OnceCell<bool>,
+    has_inferred_members: OnceCell<bool>,
     on_communicators: RefCell<HashMap<Option<CommId>, Option<WhyUnproved>>>,
 }
 
@@ -57,6 +58,7 @@ impl<'a> Doubts<'a> {
             snapshot,
             announcements: OnceCell::new(),
             is_at_rest: OnceCell::new(),
+            has_inferred_members: OnceCell::new(),
             on_communicators: RefCell::default(),
         }
     }
@@ -66,11 +68,11 @@ impl<'a> Doubts<'a> {
     pub fn of_request(&self, rank: Rank, request: &Request) -> Option<WhyUnproved> {
         let own = self.snapshot.rank(rank)?;
         let envelope = request.operation.envelope()?;
-        if !own.mpi.as_ref()?.sees_arrivals() {
-            return None;
-        }
         if let Some(doubt) = self.of_members(envelope.comm) {
             return Some(doubt);
+        }
+        if !own.mpi.as_ref()?.sees_arrivals() {
+            return None;
         }
         let peer = match envelope.peer {
             Peer::Rank(peer) => self.snapshot.rank(peer),
@@ -88,7 +90,11 @@ impl<'a> Doubts<'a> {
     }
 
     pub fn of_members(&self, comm: Option<CommId>) -> Option<WhyUnproved> {
-        let is_inferred = self.snapshot.communicator(comm?)?.is_inferred;
+        let any = || self.snapshot.communicators.iter().any(|it| it.is_inferred);
+        let is_inferred = match comm.and_then(|id| self.snapshot.communicator(id)) {
+            Some(comm) => comm.is_inferred,
+            None => *self.has_inferred_members.get_or_init(any),
+        };
         is_inferred.then_some(WhyUnproved::InferredCommunicator)
     }
 

@@ -46,7 +46,8 @@ struct Builder<'a, 'b> {
     doubts: &'a Doubts<'b>,
     graph: Graph,
     collectives: Vec<NodeIndex>,
-    any_member: HashMap<Option<CommId>, NodeIndex>,
+    /// By communicator, and by whether the waiters are in its first group.
+    any_member: HashMap<(Option<CommId>, Option<bool>), NodeIndex>,
     /// By window, the members whose library is not running.
     idle_members: HashMap<CommId, RankSet>,
 }
@@ -224,18 +225,26 @@ impl Builder<'_, '_> {
             }
             Peer::Rank(peer) => self.rank(peer),
             _ if under_way => self.add(Party::Transfer(rank, rank), Gate::Open),
-            Peer::Any | Peer::Unknown => self.any_member(envelope.comm),
+            // The library's own messages may stay within one group of an intercommunicator.
+            Peer::Any | Peer::Unknown => {
+                self.any_member(envelope.comm, (!request.internal).then_some(rank))
+            }
         };
         let is_firm =
             found == MatchState::Unmatched && self.doubts.of_request(rank, request).is_none();
         Some((to, if is_firm { Link::Firm } else { Link::Doubtful }))
     }
 
-    fn any_member(&mut self, id: Option<CommId>) -> NodeIndex {
-        if let Some(&node) = self.any_member.get(&id) {
+    /// On an intercommunicator, only the other group can answer a `waiter`.
+    fn any_member(&mut self, id: Option<CommId>, waiter: Option<Rank>) -> NodeIndex {
+        let snapshot = self.facts.snapshot;
+        let first_group = id.and_then(|id| snapshot.communicator(id)?.first_group.as_ref());
+        let is_in_first = first_group
+            .zip(waiter)
+            .map(|(group, it)| group.contains(it));
+        if let Some(&node) = self.any_member.get(&(id, is_in_first)) {
             return node;
         }
-        let snapshot = self.facts.snapshot;
         let (members, outsiders) = match id.and_then(|id| snapshot.communicator(id)) {
             Some(comm) => (&comm.members, comm.has_outsiders),
             None => (
@@ -243,12 +252,17 @@ impl Builder<'_, '_> {
                 snapshot.communicators.iter().any(|comm| comm.has_outsiders),
             ),
         };
+        let members = match first_group.zip(is_in_first).filter(|_| !outsiders) {
+            Some((first, true)) => &members.difference(first),
+            Some((first, false)) => first,
+            None => members,
+        };
         let is_read = |rank| self.facts.matcher.fully_read.contains(rank);
         let known =
             !outsiders && members.iter().all(is_read) && self.doubts.on_communicator(id).is_none();
         let node = self.add(Party::AnyMember, if known { Gate::Any } else { Gate::Open });
         self.link_ranks(node, members, Link::Firm);
-        self.any_member.insert(id, node);
+        self.any_member.insert((id, is_in_first), node);
         node
     }
 }

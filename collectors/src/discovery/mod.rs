@@ -20,6 +20,6 @@ mod visibility;
 pub use descendants::{as_job, families, is_loader_worker, jobs_under, strays};
 pub use find::{FindError, find, find_again, jobs};
 pub use job::{FoundJob, FoundRank};
-pub(crate) use routes::{route_of, route_to_others, selector_of};
+pub(crate) use routes::{route_of, selector_of};
 pub(crate) use select::select;
 pub use visibility::{calls_init, may_run_elsewhere, ranks_without_strict_mode, requested_size};

@@ -10,8 +10,9 @@ use super::job::FoundJob;
 use super::placement::{self, Placement};
 use super::processes::{Process, ProcessTree};
 use super::survey::Survey;
+use super::visibility::may_run_elsewhere;
 use super::{intel_mpi, launch, offered_hosts, open_mpi_hosts};
-use crate::launchers::SRUN;
+use crate::launchers::{self, SRUN};
 use crate::process::connections::connected_hosts;
 use crate::route::{Overrides, Route, Selector, Via};
 use crate::{hosts, slurm};
@@ -21,14 +22,14 @@ use crate::{hosts, slurm};
 ///
 /// `None` if the job is all on this host, or its launcher has reached no other yet.
 pub fn route_of(job: &FoundJob, given: &Overrides) -> Option<Route> {
-    if job.is_all_here() {
+    // A world that it has spawned may be wholly on the launcher's other hosts.
+    let may_spawn = job
+        .launcher
+        .iter()
+        .any(|it| launchers::is_command(&it.name));
+    if job.is_all_here() && !(may_spawn && may_run_elsewhere(job)) {
         return None;
     }
-    route_to_others(job, given)
-}
-
-/// The same although no rank is known to be missing: a spawned world may be wholly elsewhere.
-pub fn route_to_others(job: &FoundJob, given: &Overrides) -> Option<Route> {
     let found = find_route(job).map(|route| given.applied_to(route));
     found.or_else(|| given.route(|| selector_of(job)))
 }

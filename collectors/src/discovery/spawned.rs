@@ -1,12 +1,12 @@
 //! Joins the worlds that `MPI_Comm_spawn` has started to the job that started them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use snapshot::Pid;
 
 use super::job::{FoundJob, FoundRank, SurveyedJob};
-use super::processes::{Linkage, ProcessTree};
+use super::processes::{Linkage, Process, ProcessTree};
 use crate::hosts;
 use crate::worlds::{Spawned, WorldName, Worlds};
 
@@ -20,16 +20,29 @@ pub(super) enum Birth {
         own: u32,
         launched: u32,
     },
-    /// Hydra's ranks show only that they were spawned. This is the one's first process.
-    Unnamed(Pid),
+    /// Hydra's ranks show only that they were spawned.
+    Unnamed {
+        proxy: Pid,
+        /// The rank's first process.
+        first: Pid,
+        /// How many ranks its world has on this host, or 0.
+        here: u32,
+    },
 }
 
 impl Birth {
     /// `job` holds the values that name the rank's world, and gets those of the launched world.
     /// `parent` is the value that shows the rank to have been spawned.
-    pub fn of(job: &mut [String], parent: &str, first_process: Pid) -> Self {
+    pub fn of(job: &mut [String], parent: &str, first: &Process) -> Self {
         let numbered = job.first_mut().and_then(|name| renamed(name, parent));
-        numbered.unwrap_or(Self::Unnamed(first_process))
+        numbered.unwrap_or_else(|| Self::Unnamed {
+            proxy: first.parent,
+            first: first.pid,
+            here: (first
+                .variable("MPI_LOCALNRANKS")
+                .and_then(|it| it.parse().ok()))
+            .unwrap_or(0),
+        })
     }
 }
 
@@ -58,8 +71,40 @@ fn renamed(name: &mut String, parent_port: &str) -> Option<Birth> {
     Some(Birth::Numbered { own, launched })
 }
 
-/// Makes one job of the worlds under the launcher `top` whose launched world has one name.
-pub(super) fn join(
+/// The worlds under a launcher whose launched world has one name.
+pub(super) struct Family {
+    pub top: Pid,
+    pub worlds: Vec<(Option<Birth>, SurveyedJob)>,
+}
+
+pub(super) fn jobs_of(tree: &ProcessTree, mut families: Vec<Family>) -> Vec<SurveyedJob> {
+    adopt_grandchildren(&mut families);
+    let jobs = families.into_iter().map(|it| join(tree, it.top, it.worlds));
+    jobs.flatten().collect()
+}
+
+/// In a DVM, a world takes its parent for the launched one, which may have been spawned too.
+fn adopt_grandchildren(families: &mut [Family]) {
+    let numbers = |birth: &Option<Birth>| match *birth {
+        Some(Birth::Numbered { own, launched }) => Some((own, launched)),
+        _ => None,
+    };
+    let mut all = Vec::new();
+    for (place, family) in families.iter_mut().enumerate() {
+        let spawned = family.worlds.extract_if(.., |it| numbers(&it.0).is_some());
+        all.extend(spawned.filter_map(|(birth, it)| Some((numbers(&birth)?, place, it))));
+    }
+    all.sort_by_key(|it| it.0);
+    let mut homes = HashMap::new();
+    for ((own, parent), place, world) in all {
+        let top = families[place].top;
+        let (place, launched) = *homes.get(&(top, parent)).unwrap_or(&(place, parent));
+        homes.insert((top, own), (place, launched));
+        (families[place].worlds).push((Some(Birth::Numbered { own, launched }), world));
+    }
+}
+
+fn join(
     tree: &ProcessTree,
     top: Pid,
     found: Vec<(Option<Birth>, SurveyedJob)>,
@@ -115,38 +160,42 @@ fn singleton_above(tree: &ProcessTree, top: Pid) -> Option<SurveyedJob> {
     })
 }
 
-/// `pieces` come in order. Hydra starts a world's ranks in theirs, one world after another.
+/// `pieces` come in order. A proxy starts a world's ranks in theirs, one world after another.
 fn ranks_by_world(pieces: Vec<(Birth, SurveyedJob)>) -> BTreeMap<Spawned, Vec<FoundRank>> {
     let pieces = pieces.into_iter().map(|(birth, it)| (birth, it.job));
-    let worlds = pieces.coalesce(|(birth, mut job), (next_birth, next)| {
-        let is_unnamed = matches!((birth, next_birth), (Birth::Unnamed(_), Birth::Unnamed(_)));
-        let number = |it: Option<&FoundRank>| it.map(|it| it.rank);
-        if is_unnamed
-            && job.size == next.size
-            && number(job.ranks.last()) < number(next.ranks.first())
-        {
-            job.ranks.extend(next.ranks);
+    let worlds = pieces.coalesce(|(birth, mut job), next| {
+        if continues((birth, &job), (next.0, &next.1)) {
+            job.ranks.extend(next.1.ranks);
             return Ok((birth, job));
         }
-        Err(((birth, job), (next_birth, next)))
+        Err(((birth, job), next))
     });
-    let mut all: BTreeMap<Spawned, Vec<FoundRank>> = BTreeMap::new();
-    for (birth, job) in worlds {
-        let (size, is_whole) = (job.size, job.is_all_here());
-        let named = |name| Spawned { name, size };
+    let mut scattered = HashMap::<u32, u32>::new();
+    let named = worlds.map(|(birth, FoundJob { size, ranks, .. })| {
         let name = match birth {
             Birth::Numbered { own, launched } => WorldName::Numbered { own, launched },
-            Birth::Unnamed(_) if !is_whole && !all.contains_key(&named(WorldName::Scattered)) => {
-                WorldName::Scattered
-            }
-            Birth::Unnamed(Pid(pid)) => WorldName::OnHost {
+            Birth::Unnamed { first, here, .. } if here == size => WorldName::OnHost {
                 host: hosts::own_name(),
-                pid,
+                pid: first.0,
+            },
+            Birth::Unnamed { .. } => WorldName::Scattered {
+                ordinal: *scattered.entry(size).and_modify(|it| *it += 1).or_default(),
             },
         };
-        all.insert(named(name), job.ranks);
-    }
-    all
+        (Spawned { name, size }, ranks)
+    });
+    named.collect()
+}
+
+fn continues((birth, job): (Birth, &FoundJob), (next_birth, next): (Birth, &FoundJob)) -> bool {
+    let start = |birth| match birth {
+        Birth::Unnamed { proxy, here, .. } => Some((proxy, here as usize)),
+        Birth::Numbered { .. } => None,
+    };
+    let number = |it: Option<&FoundRank>| it.map(|it| it.rank);
+    start(birth).is_some_and(|(_, here)| job.ranks.len() != here)
+        && (start(birth), job.size) == (start(next_birth), next.size)
+        && number(job.ranks.last()) < number(next.ranks.first())
 }
 
 #[cfg(test)]
@@ -167,23 +216,22 @@ mod tests {
             ),
             ("prte-n1-13@7", "4086824964.0:24", (7, 4), "prte-n1-13@4"),
         ] {
-            let mut job = [name.to_owned()];
-            let Birth::Numbered {
+            let (mut name, (own, first)) = (name.to_owned(), numbers);
+            let birth = Birth::Numbered {
                 own,
                 launched: first,
-            } = Birth::of(&mut job, port, Pid(9))
-            else {
-                panic!("{name} has no number");
             };
-            assert_eq!(((own, first), job[0].as_str()), (numbers, launched));
+            assert!(
+                renamed(&mut name, port) == Some(birth) && name == launched,
+                "{name}"
+            );
         }
-        assert!(Birth::of(&mut [], "1", Pid(9)) == Birth::Unnamed(Pid(9)));
     }
 
-    #[test]
-    fn hydras_ranks_are_sorted_into_worlds_by_their_order() {
-        let piece = |(pid, (rank, size))| {
-            let (rank, pid) = (Rank(rank), Pid(pid));
+    /// The PIDs of each world, with `?` for a guess. Each rank is given as (rank, size, here).
+    fn worlds_of(started: &[(u32, u32, u32)]) -> String {
+        let piece = |(pid, &(rank, size, here))| {
+            let (rank, pid, proxy) = (Rank(rank), Pid(pid), Pid(9));
             let job = FoundJob {
                 size,
                 ranks: vec![FoundRank { rank, pid }],
@@ -191,7 +239,11 @@ mod tests {
             };
             let (members, selector) = (Vec::new(), None);
             (
-                Birth::Unnamed(pid),
+                Birth::Unnamed {
+                    proxy,
+                    first: pid,
+                    here,
+                },
                 SurveyedJob {
                     job,
                     members,
@@ -199,10 +251,29 @@ mod tests {
                 },
             )
         };
-        let started = [(0, 2), (1, 2), (0, 1), (0, 1), (1, 3), (0, 2), (1, 2)];
         let worlds = ranks_by_world((10..).zip(started).map(piece).collect());
-        let pids = |ranks: &Vec<FoundRank>| ranks.iter().map(|it| it.pid).join("+");
-        assert_eq!(worlds.values().map(pids).join(" "), "10+11 12 13 15+16 14");
-        assert_eq!(worlds.keys().last().unwrap().name, WorldName::Scattered);
+        let words = |(world, ranks): (Spawned, Vec<FoundRank>)| {
+            let is_guessed = matches!(world.name, WorldName::Scattered { .. });
+            ranks.iter().map(|it| it.pid).join("+") + if is_guessed { "?" } else { "" }
+        };
+        worlds.into_iter().map(words).join(" ")
+    }
+
+    #[test]
+    fn hydras_ranks_are_sorted_into_worlds_by_their_order() {
+        let started = [
+            (0, 2, 2),
+            (1, 2, 2),
+            (0, 1, 1),
+            (0, 1, 1),
+            (1, 3, 2),
+            (2, 3, 2),
+        ];
+        assert_eq!(worlds_of(&started), "10+11 12 13 14+15?");
+    }
+
+    #[test]
+    fn halves_of_two_worlds_do_not_make_one() {
+        assert_eq!(worlds_of(&[(0, 2, 1), (1, 2, 1)]), "10? 11?");
     }
 }

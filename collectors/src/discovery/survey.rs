@@ -18,7 +18,7 @@ use super::clients::{Clients, is_client};
 use super::job::{FoundJob, FoundRank, SurveyedJob};
 use super::placement::Placement;
 use super::processes::{Linkage, Process, ProcessTree, ROOT};
-use super::spawned::{self, Birth};
+use super::spawned::{self, Birth, Family};
 use crate::launchers::{self, Claim, Claims, Convention, LAUNCHERS, TORCHRUN, Torch, is_carrier};
 use crate::route::Selector;
 
@@ -258,7 +258,7 @@ impl<'t> Survey<'t> {
         let above = self.inherited.get(&origin.starter);
         let above = above.and_then(|it| it.claims[convention].as_ref()?.parent.as_ref());
         if let Some(parent) = claim.parent.as_ref().filter(|&it| Some(it) != above) {
-            key.birth = Some(Birth::of(&mut key.id, parent, origin.first));
+            key.birth = Some(Birth::of(&mut key.id, parent, self.tree.get(origin.first)?));
         }
         let rules = &LAUNCHERS[convention];
         if let (Some(proxy), Some(starter)) = (&rules.proxy, self.tree.get(origin.starter))
@@ -312,15 +312,13 @@ impl<'t> Survey<'t> {
         for (key, eldest, it) in typed.sorted_by_key(|(_, eldest, _)| eldest.started) {
             clients.pair(&mut it.job, &LAUNCHERS[key.convention], &key.id, eldest);
         }
-        let mut kin = IndexMap::<_, (Pid, Vec<_>)>::new();
+        let mut families = IndexMap::new();
         for (key, _, found) in found {
-            let entry = kin
-                .entry(self.kin(key, &found))
-                .or_insert((key.top, Vec::new()));
-            entry.1.push((key.birth, found));
+            let (top, worlds) = (key.top, Vec::new());
+            let family = families.entry(self.kin(key, &found));
+            (family.or_insert(Family { top, worlds }).worlds).push((key.birth, found));
         }
-        let join = |(top, worlds)| spawned::join(self.tree, top, worlds);
-        let mut jobs = kin.into_values().flat_map(join).collect_vec();
+        let mut jobs = spawned::jobs_of(self.tree, families.into_values().collect());
         let loners = self.unclaimed.iter().copied();
         jobs.extend(singletons(
             loners.filter(|process| !above_a_job.contains(&process.pid)),

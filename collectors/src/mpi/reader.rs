@@ -165,7 +165,10 @@ impl Reading {
         let (by, size) = (world.first, world.job_size);
         let rotation = Rotation { by, size };
         rotation.state(&mut self.state);
-        (self.communicators.iter_mut()).for_each(|it| rotation.communicator(it));
+        for comm in &mut self.communicators {
+            rotation.communicator(comm);
+            comm.is_inferred |= world.is_guessed;
+        }
         (self.calls.iter_mut()).for_each(|it| rotation.call(&mut it.call));
         for (_, message) in &mut self.announcements {
             if let Peer::Rank(rank) = &mut message.envelope.peer {

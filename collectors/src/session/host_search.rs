@@ -28,8 +28,8 @@ impl HostSearch {
         }
     }
 
-    pub fn is_due(&self) -> bool {
-        self.lacks_ranks && Instant::now() >= self.next
+    pub fn is_due(&self, knows_hosts: bool) -> bool {
+        (self.lacks_ranks || !knows_hosts) && Instant::now() >= self.next
     }
 
     pub fn postpone(&mut self) {

@@ -4,7 +4,7 @@
 //!
 //! - **Late ranks.** An inspection is repeated once if ranks started here meanwhile. An agent
 //!   searches for its ranks at the start of each inspection and look.
-//! - **Late hosts** are searched for while ranks are missing, at growing pauses.
+//! - **Late hosts** are searched for while ranks are missing or no other host is known, at growing pauses.
 //! - **Spawned worlds** change the ranks' numbers, so a step is repeated once if one has come or gone.
 //! - **Ended ranks** are left out, and the job has ended when none is left that may be running.
 //! - **A host that fails** is a gap. It is an error only if no rank can be seen anywhere.
@@ -29,7 +29,7 @@ use crate::remote::{Agents, ConnectError, Progress, Timeouts};
 use crate::route::{Overrides, Route, Via};
 use crate::sampling::{Coverage, InspectError, Plan};
 use crate::worlds::Worlds;
-use crate::{context, hosts, slurm};
+use crate::{context, hosts, launchers, slurm};
 use host_search::HostSearch;
 pub use node::Node;
 pub use parts::{Merged, Parts};
@@ -90,11 +90,13 @@ impl Session {
         self.agents.is_some()
     }
 
-    /// Connects to the job's other hosts, if it has any and none is known yet.
+    /// Connects to the job's other hosts, if it has any that are not known yet.
     pub fn connect(&mut self, progress: impl FnMut(Progress)) -> Result<(), ConnectError> {
-        match self.agents {
-            Some(_) => Ok(()),
-            None => self.find_hosts(progress),
+        // A spawn may have brought such a launcher to new hosts.
+        let mut launcher = self.local.iter().flat_map(|job| &job.launcher);
+        match self.agents.is_none() || launcher.any(|it| launchers::is_command(&it.name)) {
+            true => self.find_hosts(progress),
+            false => Ok(()),
         }
     }
 
@@ -129,7 +131,7 @@ impl Session {
     }
 
     fn find_late_hosts(&mut self) {
-        if self.search.is_due() {
+        if self.search.is_due(self.agents.is_some()) {
             // A failure that lasts shows in the next inspection.
             let _ = self.find_hosts(|_| {});
             self.search.postpone();
@@ -139,22 +141,11 @@ impl Session {
     /// Holds the job for a few moments. It fails only if no part of it can be inspected.
     pub fn inspect(&mut self, plan: Plan) -> Result<Snapshot, InspectError> {
         let snapshot = self.inspect_once(plan)?;
-        match self.with_late_ranks(snapshot.launch.is_some()) {
-            Some(job) => self.follow(Some(job)),
-            None if self.reaches_spawned_hosts(&snapshot) => {}
-            None => return Ok(snapshot),
-        }
+        let Some(job) = self.with_late_ranks(snapshot.launch.is_some()) else {
+            return Ok(snapshot);
+        };
+        self.follow(Some(job));
         self.inspect_once(plan)
-    }
-
-    /// Only the communicators of the ranks that were found show a world on hosts of its own.
-    fn reaches_spawned_hosts(&mut self, snapshot: &Snapshot) -> bool {
-        let has_outsiders = snapshot.communicators.iter().any(|it| it.has_outsiders);
-        let job = self.local.as_ref().filter(|_| has_outsiders);
-        let route = job.and_then(|job| discovery::route_to_others(job, &self.given));
-        let known = self.agents.as_ref().map(|agents| &agents.route);
-        let new = route.filter(|route| known != Some(route));
-        new.is_some_and(|route| self.connect_by(route, |_| {}).is_ok())
     }
 
     /// A launcher that started ranks while we watched was only slow.

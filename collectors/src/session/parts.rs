@@ -1,7 +1,7 @@
 //! Makes one snapshot of the nodes' answers, with a gap for those that gave none.
 
 use itertools::Itertools;
-use snapshot::{Gap, Job, Missing, RankSet, Snapshot};
+use snapshot::{Gap, Job, Missing, Rank, RankSet, Snapshot};
 
 use crate::context::sources;
 use crate::discovery::FoundJob;
@@ -68,7 +68,12 @@ impl Parts {
     }
 
     pub fn merge(mut self, local: Option<&FoundJob>) -> Result<Merged, InspectError> {
-        self.check_is_one_job()?;
+        let twice = self.ranks_found_twice();
+        self.check_is_one_job(&twice)?;
+        // Two of Hydra's spawns were taken for one.
+        for (_, part) in &mut self.parts {
+            (part.snapshot.ranks).retain(|state| !twice.contains(state.rank));
+        }
         if !self.failures.is_empty() {
             // A host takes a lone dead process for the one rank that it misses. That may be the
             // launcher's ssh to the very host on which the rank runs.
@@ -123,7 +128,7 @@ impl Parts {
     }
 
     /// A vague selector can lead each host to another job, and their ranks must not be mixed.
-    fn check_is_one_job(&self) -> Result<(), InspectError> {
+    fn check_is_one_job(&self, found_twice: &RankSet) -> Result<(), InspectError> {
         let named = (self.parts.iter()).filter_map(|(host, it)| Some((host, it.job.as_ref()?)));
         let mixed = named.tuple_windows().find(|(a, b)| a.1 != b.1);
         let mixed = mixed.map(|((host, job), (other_host, other_job))| {
@@ -131,8 +136,14 @@ impl Parts {
                 "the hosts run different jobs: {job} on {host}, and {other_job} on {other_host}"
             )
         });
-        // As when each task of a step is a `torchrun`, or two of Hydra's spawns were taken for one.
-        if let Some(rank) = self.ranks_found_twice().first().filter(|_| mixed.is_none()) {
+        // As when each task of a step is a `torchrun`.
+        let is_launched =
+            |&rank: &Rank| (self.parts.iter()).all(|it| it.1.snapshot.job.world_of(rank) == 0);
+        if let Some(rank) = found_twice
+            .first()
+            .filter(is_launched)
+            .filter(|_| mixed.is_none())
+        {
             return Err(InspectError::Refused(Missing::error(format!(
                 "several hosts have a rank {rank}, so they run separate jobs; attach on each host"
             ))));

@@ -241,6 +241,11 @@ impl Properties {
         self.has(table::THROUGH_LAUNCHER)
     }
 
+    /// Whether it starts processes, and waits for them to get through Init.
+    pub fn spawns(self) -> bool {
+        self.goes_through_launcher() && !self.frees()
+    }
+
     /// Whether it frees its communicator, window or file.
     pub fn frees(self) -> bool {
         self.has(table::FREES)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 use super::{AlikeRanks, Document, Host, Processes, ThreadPlaces, shifted};
 use crate::builder::push_lean;
 use crate::walk::{Reference, Walk};
-use crate::{MOST_RANKS, Pid, Rank, RankState, Snapshot, Tid};
+use crate::{MOST_RANKS, Pid, Rank, RankSet, RankState, Snapshot, Tid};
 
 /// A few bytes of text can stand for any number of ranks.
 const MOST_GIB: usize = 4;
@@ -21,6 +21,8 @@ enum Refusal {
     TooLarge,
     #[error("the snapshot's `ranks` and `hosts` do not list the same ranks, once each")]
     Unpaired,
+    #[error("its spawned worlds do not follow one another to the end of the job")]
+    StrayWorld,
     #[error("the snapshot's host {0:?} does not have one process for each of its ranks")]
     Processes(String),
     #[error("the snapshot's `ranks` and `hosts` differ on how many threads rank {0} has")]
@@ -53,12 +55,21 @@ impl Document<'_> {
         let sets = (self.ranks.iter().map(|entry| &entry.ranks))
             .chain(self.hosts.iter().map(|host| &host.ranks))
             .chain(self.communicators.iter().map(|comm| &comm.members))
+            .chain(&self.job.spawned)
             .chain(self.gaps.iter().map(|gap| &gap.ranks))
             .chain(self.context.programs.iter().map(|it| &it.ranks))
             .chain(self.variables.iter().map(|it| &it.ranks));
         let highest = sets.filter_map(|set| set.last()).max();
         if self.job.size > MOST_RANKS || highest >= Some(Rank(MOST_RANKS)) {
             return Err(Refusal::TooManyRanks);
+        }
+        let mut end = self.job.world(0).len();
+        let follows_on = |world: &RankSet| {
+            let first = std::mem::replace(&mut end, world.last().map_or(0, |it| it.0 as usize + 1));
+            !world.is_empty() && first + world.len() == end && world.ranges().count() == 1
+        };
+        if !self.job.spawned.iter().all(follows_on) || end != self.job.size as usize {
+            return Err(Refusal::StrayWorld);
         }
         let weights = self.ranks.iter().map(AlikeRanks::weight);
         if weights.fold(0, usize::saturating_add) > MOST_GIB << 30 {

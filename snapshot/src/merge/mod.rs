@@ -150,7 +150,7 @@ impl Merger {
 
     fn add_job(&mut self, part: Job, lowest: Option<Rank>) {
         let Job {
-            size: _,
+            size,
             spawned,
             program,
             launcher: _,
@@ -158,7 +158,7 @@ impl Merger {
             observation,
         } = part;
         let job = &mut self.job;
-        if job.spawned.is_empty() {
+        if job.spawned.is_empty() && size == job.size {
             job.spawned = spawned;
         }
         let Observation {
