@@ -19,7 +19,7 @@ LAYERS = {
         "arch memory name_patterns worlds binary image",
         "sandbox",
         "unwind arguments variables mpi python",
-        "process permission system_wait context",
+        "process permission trials system_wait context",
         "hosts route launchers slurm discovery",
         "sampling",
         "remote session",

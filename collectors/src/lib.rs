@@ -26,6 +26,7 @@ mod sandbox;
 pub mod session;
 pub mod slurm;
 mod system_wait;
+pub mod trials;
 mod unwind;
 mod variables;
 pub mod worlds;

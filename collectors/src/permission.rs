@@ -11,6 +11,9 @@ use snapshot::{AS_ROOT, IN_CONTAINER, Missing, Pid};
 const CAP_SYS_PTRACE: u64 = 1 << 19;
 const SECCOMP_FILTER: u32 = 2;
 
+/// Parts of the paths of the recorder and of the included runtime's memory.
+const WRITERS: [&str; 2] = ["/libmpiwhy_recorder", "/memfd:mpiwhy"];
+
 /// Everything that the explanation rests on.
 #[derive(Clone, Debug, Default)]
 struct Facts {
@@ -32,21 +35,38 @@ struct Facts {
     in_container: bool,
 }
 
-/// Why `PTRACE_SEIZE` gave `EPERM`. Its words are safe to print.
+/// Why a rank could be neither traced nor read without that. Its words are safe to print.
 pub fn explain_refusal(pid: Pid) -> Missing {
-    explain(pid, &Facts::gather(pid))
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    let has_writer = WRITERS.iter().any(|it| maps.contains(it));
+    explain_for_rank(pid, &Facts::gather(pid), has_writer)
 }
 
-/// The setting, if any, that keeps us from the user's own jobs when we are not their ancestor.
+/// The setting, if any, that keeps a debugger from the user's own jobs.
 pub fn obstacle_to_attaching() -> Option<String> {
-    let us = Pid(std::process::id() as i32);
-    let facts = Facts {
-        tracer: None,
-        ..Facts::gather(us)
-    };
+    let (us, facts) = Facts::of_ourselves();
     let is_forbidden = facts.yama_scope >= 3 || (facts.yama_scope > 0 && !facts.capable);
-    let explanation = is_forbidden.then(|| explain(us, &facts).to_string())?;
-    Some(explanation.replace(&format!("process {us}"), "a job"))
+    is_forbidden.then(|| explain_for_any_job(us, &facts))
+}
+
+/// Why a process that stands for any job could not be traced.
+pub(crate) fn explain_trial(pid: Pid) -> String {
+    explain_for_any_job(pid, &Facts::gather(pid))
+}
+
+fn explain_for_any_job(pid: Pid, facts: &Facts) -> String {
+    let explanation = explain(pid, facts).to_string();
+    explanation.replace(&format!("process {pid}"), "a job")
+}
+
+/// Why a rank whose ledger could be read was not traced. It names no process, so that gaps join.
+pub(crate) fn explain_lack_of_stacks() -> Missing {
+    let (us, facts) = Facts::of_ourselves();
+    match explain(us, &facts) {
+        Missing::TracingRestricted { scope, .. } => Missing::UntracedUnderYama { scope },
+        _ => Missing::Untraced,
+    }
 }
 
 /// Whether we may count a thread's passes through an address, which some proofs need.
@@ -64,6 +84,19 @@ pub fn user_name(uid: u32) -> String {
 }
 
 impl Facts {
+    /// As if we were a job of the user's.
+    fn of_ourselves() -> (Pid, Self) {
+        let us = Pid(std::process::id() as i32);
+        let tracer = None;
+        (
+            us,
+            Self {
+                tracer,
+                ..Self::gather(us)
+            },
+        )
+    }
+
     fn gather(pid: Pid) -> Self {
         let threads = Process::new(pid.0).and_then(|process| process.tasks());
         let threads = threads.into_iter().flatten().flatten();
@@ -103,6 +136,28 @@ fn tracer_of(thread: &Status) -> Option<(Pid, String)> {
     // `TracerPid` names a thread, whose process is what the user knows.
     let tracer = Process::new(thread.tracerpid).ok()?.status().ok()?.tgid;
     Some((Pid(tracer), Process::new(tracer).ok()?.stat().ok()?.comm))
+}
+
+/// Where only tracing is forbidden, a ledger would have done.
+fn explain_for_rank(pid: Pid, facts: &Facts, has_writer: bool) -> Missing {
+    use Missing::*;
+    match explain(pid, facts) {
+        TracingRestricted { pid, .. } | TracingDisabled { pid } | SeccompFilter { pid }
+            if has_writer =>
+        {
+            LedgerNotShared { pid }
+        }
+        TracingRestricted {
+            privilege,
+            pid,
+            scope,
+        } => NotRecorded {
+            privilege,
+            pid,
+            scope,
+        },
+        other => other,
+    }
 }
 
 fn explain(pid: Pid, facts: &Facts) -> Missing {
@@ -182,6 +237,17 @@ mod tests {
             &["not visible"],
         );
         check(|it| (it.capable, it.yama_scope) = (true, 3), &["reboot"]);
+    }
+
+    #[test]
+    fn a_rank_under_yama_is_told_how_to_get_a_ledger() {
+        let facts = Facts {
+            yama_scope: 1,
+            ..Facts::default()
+        };
+        let words = |has_writer| explain_for_rank(Pid(7), &facts, has_writer).to_string();
+        assert!(words(false).contains("start the job with `mpiwhy run`"));
+        assert!(words(true).contains("`ulimit -n` is above 256"));
     }
 
     #[test]

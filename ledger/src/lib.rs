@@ -1,7 +1,8 @@
 //! The record of a rank's MPI state, kept in the rank's own memory.
 //!
 //! A writer exports one [`Ledger`] under a name from [`SYMBOLS`], and [`read`] copies it from
-//! another process. Four rules hold throughout:
+//! another process: from its memory, or from the file that [`Ledger::share`] moves it to. Four
+//! rules hold throughout:
 //!
 //! - **Bounded.** Tables have a fixed capacity and reuse their slots. What does not fit is
 //!   counted, so the reader knows that a list is incomplete. Unused slots take no memory.
@@ -11,18 +12,19 @@
 //!   in a slot that its thread has used before, take no lock and no atomic exchange.
 //! - **Flat.** Records name each other by value and never by pointer, so there is nothing to walk.
 
-#![forbid(unsafe_code)]
-
+mod background;
 mod check_in;
 mod entries;
 pub mod launch;
 pub mod read;
 mod records;
 mod runs;
+mod sharing;
 mod table;
 mod thread;
 mod write;
 
+pub use background::{Background, Trait};
 pub use check_in::{CHECK_IN_VARIABLE, CheckIn, check_in};
 pub use entries::{EpochEntry, History, Rounds, TallyEntry};
 pub use records::{
@@ -54,4 +56,4 @@ pub fn strict_is_requested() -> bool {
 const MAGIC: u64 = u64::from_le_bytes(*b"mpiwhyLG");
 
 /// The second word. It changes with any change to a layout, a capacity or an encoding.
-const VERSION: u64 = 3;
+const VERSION: u64 = 4;

@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 use std::num::NonZeroU64;
 
+use crate::background::{self, Background};
 use crate::table::{Slot, Usage, VACANT, seal_of};
 use crate::write::{
     COMMUNICATORS, Counters, EPOCHS, EVENTS, MESSAGES, REQUESTS, ROUNDS, RUNS, TALLIES, THREADS,
@@ -73,6 +74,13 @@ pub struct Contents {
 /// Reads only the record of the process from the ledger at `address`.
 pub fn process(fetch: Fetch<'_>, address: u64) -> Result<Process, Error> {
     Source { fetch, address }.process()
+}
+
+/// Reads only the background from the ledger at `address`.
+pub fn background(fetch: Fetch<'_>, address: u64) -> Result<Background, Error> {
+    let (source, size) = (Source { fetch, address }, background::WORDS * 8);
+    let words = source.words(offset_of!(Ledger, background), size)?;
+    Ok(Background::decode(&words))
 }
 
 /// Reads all of the ledger at `address`.

@@ -97,6 +97,14 @@ impl<const N: usize, const CAPACITY: usize> Table<N, CAPACITY> {
         }
     }
 
+    pub fn reached(&self) -> usize {
+        CAPACITY.min(self.usage.reached.load(Acquire) as usize)
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        size_of::<Usage>() + self.reached() * size_of::<Slot<N>>()
+    }
+
     pub fn claim(&'static self) -> Claim<N, CAPACITY> {
         let index = self.take_returned().or_else(|| self.take_fresh());
         if index.is_none() {
@@ -107,7 +115,8 @@ impl<const N: usize, const CAPACITY: usize> Table<N, CAPACITY> {
 
     fn take_returned(&self) -> Option<u32> {
         let pop = |top: u64| {
-            let slot = &self.slots[(top as u32).checked_sub(1)? as usize];
+            // A forked child copies the table while its parent goes on, so a link may be wild.
+            let slot = self.slots.get((top as u32).checked_sub(1)? as usize)?;
             Some(next_top(top, slot.words[0].load(Relaxed) as u32))
         };
         let top = self.usage.returned.fetch_update(AcqRel, Acquire, pop);

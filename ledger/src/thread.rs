@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use crate::sharing::leave_if_forked;
 use crate::table::Claim;
 use crate::write::{Counters, REQUESTS, THREADS};
 use crate::{Call, CallId, History, Ledger, Operation, Origin, Posture, Request, Site, Text, Wait};
@@ -26,6 +27,7 @@ pub struct Thread {
 
 impl Thread {
     pub fn new(ledger: &'static Ledger, tid: u32) -> Self {
+        leave_if_forked();
         Self {
             ledger,
             tid,
@@ -172,6 +174,13 @@ impl Thread {
     fn counters(&self) -> Option<(usize, &Counters)> {
         let index = self.claim.index()?;
         Some((index, &self.ledger.counters[index]))
+    }
+}
+
+/// `exit` drops it even in a child that never called MPI.
+impl Drop for Thread {
+    fn drop(&mut self) {
+        leave_if_forked();
     }
 }
 

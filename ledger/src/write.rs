@@ -1,8 +1,11 @@
 //! The layout of a ledger, and the records that belong to no thread.
 
-use std::sync::atomic::AtomicU64;
+use std::mem::offset_of;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
+use crate::background;
 use crate::table::{Claim, Slot, Table};
 use crate::{
     Call, Communicator, ContextKind, Envelope, Epoch, Event, MAGIC, Message, Notes, Origin,
@@ -19,8 +22,9 @@ pub(crate) const ROUNDS: usize = 1 << 14;
 pub(crate) const EPOCHS: usize = 1 << 14;
 pub(crate) const EVENTS: usize = 1 << 6;
 
-/// All zeros until [`Ledger::describe_process`], so that a static one costs no file space.
-#[repr(C)]
+/// All zeros until [`Ledger::describe_process`], so that a static one costs no file space. It
+/// has its pages to itself, so that it can be mapped anew.
+#[repr(C, align(4096))]
 pub struct Ledger {
     magic: AtomicU64,
     version: AtomicU64,
@@ -28,6 +32,8 @@ pub struct Ledger {
     /// The order of the latest request. Threads race to set it, and each keeps its own as well.
     pub(crate) latest_request: AtomicU64,
     latest_message: AtomicU64,
+    pub(crate) background: [AtomicU64; background::WORDS],
+    pub(crate) text: [AtomicU8; 32],
     pub(crate) calls: Table<{ Call::WORDS }, THREADS>,
     pub(crate) counters: [Counters; THREADS],
     pub(crate) requests: Table<{ Request::WORDS }, REQUESTS>,
@@ -63,6 +69,8 @@ impl Ledger {
             process: Slot::new(),
             latest_request: AtomicU64::new(0),
             latest_message: AtomicU64::new(0),
+            background: [const { AtomicU64::new(0) }; _],
+            text: [const { AtomicU8::new(0) }; _],
             calls: Table::new(),
             counters: [const {
                 Counters {
@@ -83,6 +91,32 @@ impl Ledger {
             epochs: Table::new(),
             events: Table::new(),
         }
+    }
+
+    /// The offsets of all that may have been written.
+    pub(crate) fn used_parts(&self) -> [Range<usize>; 12] {
+        macro_rules! part {
+            ($field:ident) => {
+                part!($field, self.$field.used_bytes())
+            };
+            ($field:ident, $bytes:expr) => {
+                offset_of!(Self, $field)..offset_of!(Self, $field) + $bytes
+            };
+        }
+        [
+            0..offset_of!(Self, calls),
+            part!(calls),
+            part!(counters, self.calls.reached() * size_of::<Counters>()),
+            part!(requests),
+            part!(messages),
+            part!(communicators),
+            part!(runs),
+            part!(notes, size_of_val(&self.notes)),
+            part!(tallies),
+            part!(rounds),
+            part!(epochs),
+            part!(events),
+        ]
     }
 
     /// The first call makes the ledger visible to readers. Calls must not overlap.

@@ -8,6 +8,7 @@ use ledger::ThreadLevel;
 use crate::arch::invoke;
 use crate::loader;
 use crate::pointer::{Pointer, Word, out};
+use crate::state::LEDGER;
 
 /// In the order of MPICH's handles, each with its handle in the standard ABI.
 const REDUCTIONS: [(&str, Word); 12] = [
@@ -107,7 +108,7 @@ fn recognize() -> Option<Abi> {
         .find(|word| word.starts_with(|first: char| first.is_ascii_digit()));
     Some(Abi {
         library,
-        version: version.unwrap_or_default().to_owned().leak(),
+        version: LEDGER.keep_text(version.unwrap_or_default()),
         ..abi
     })
 }

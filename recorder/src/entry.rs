@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::arch::{Arguments, Frame};
 use crate::loader::Real;
 use crate::model::{self, Model};
-use crate::{call, state};
+use crate::{call, startup, state};
 
 /// One MPI function. Its stub stands for both its `MPI_` and its `PMPI_` name.
 #[repr(C)]
@@ -61,7 +61,8 @@ pub unsafe extern "C" fn enter(frame: *mut Frame, function: &'static Function) -
     let arguments = unsafe { Arguments::new(frame) };
     match (state::running(), function.model) {
         (Some(state), _) => call::record(state, function, arguments),
-        (None, Model::Init | Model::SessionInit) => model::initialize(function, arguments),
+        (None, Model::Init) => startup::initialize(function, arguments),
+        (None, Model::SessionInit) => model::initialize(function, arguments),
         (None, _) => arguments.pass_to(function.real.address()),
     }
 }

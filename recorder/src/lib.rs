@@ -17,6 +17,7 @@ mod redirect;
 mod requests;
 mod routes;
 mod sites;
+mod startup;
 mod state;
 mod table;
 

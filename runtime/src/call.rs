@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ledger::{CallEntry, Posture, Thread, Wait};
+use ledger::{CallEntry, Posture, Site, Thread, Wait};
 
 use crate::abi::{CommHandle, Status};
 use crate::comm::Comm;
@@ -16,6 +16,7 @@ const SPIN: Duration = Duration::from_micros(20);
 
 pub struct Call<'a> {
     pub name: &'static str,
+    site: Option<Site>,
     pub thread: &'a Thread,
     pub entry: CallEntry<'a>,
     /// The communicator whose error handler takes this call's error.
@@ -23,13 +24,14 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn enter(thread: &'a Thread, name: &'static str) -> Self {
+    pub fn enter(thread: &'a Thread, name: &'static str, site: Option<Site>) -> Self {
         // Reports call a large-count form by the plain name, as they do for a frame of a stack.
         let plain = name.strip_suffix("_c").unwrap_or(name);
         Self {
             name,
+            site,
             thread,
-            entry: thread.enter(plain, Wait::Unknown, Posture::Working),
+            entry: thread.enter_from(site, plain, Wait::Unknown, Posture::Working),
             subject: None,
         }
     }
@@ -139,7 +141,7 @@ impl<'a> Call<'a> {
         let mut sends = World::get()?.engine().unattended_sends();
         // As a call of its own, or the rank would seem to have joined the collective that follows.
         self.thread.interrupt(|| {
-            let mut call = Call::enter(self.thread, "MPI_Waitall");
+            let mut call = Call::enter(self.thread, "MPI_Waitall", self.site);
             call.awaits(sends.iter().copied())?;
             call.block(|engine| {
                 while sends

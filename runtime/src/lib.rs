@@ -12,6 +12,7 @@ mod abi;
 mod api;
 mod attribute;
 mod call;
+mod caller;
 mod collective;
 mod comm;
 mod construct;

@@ -15,6 +15,7 @@ pub static LEDGER: Ledger = Ledger::new();
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn start_ledger() {
+        share();
         // Its collectives always synchronize, so strict mode changes only sends.
         LEDGER.set_notes(&Notes {
             strict: ledger::strict_is_requested(),
@@ -24,6 +25,11 @@ static ON_LOAD: extern "C" fn() = {
     }
     start_ledger
 };
+
+/// A failure costs only the readers that may not trace, and they say so.
+pub fn share() {
+    let _ = LEDGER.share();
+}
 
 pub fn before_init() -> Process {
     Process {

@@ -41,6 +41,8 @@ impl World {
         if Self::is_initialized() {
             return Err(Class::Other.because("MPI has been initialized before"));
         }
+        // The process may have forked since the library was loaded.
+        record::share();
         let (shared, rank, size) = join_job()
             .map_err(|cause| Class::Other.because(format!("cannot join the job: {cause}")))?;
         let processors = std::thread::available_parallelism().map_or(1, usize::from);

@@ -105,4 +105,6 @@ pub enum Doubt {
     /// The standard lets its call return by itself, and the library's state does not show that it
     /// will not. Only the analysis of a recorded job finds this.
     NeedNotWait,
+    /// It could not be traced, and only its stack would show that it still waits in its call.
+    NoStack,
 }

@@ -61,7 +61,7 @@ pub fn run(args: &DemoArgs) -> anyhow::Result<ExitCode> {
     tell(&format!(
         "Building {file}, and running it on {ranks} ranks until it hangs...\n"
     ));
-    let report = hung_job::diagnose(&program, &Tools::included()?)?;
+    let report = hung_job::diagnose(&program, &Tools::included()?, false)?;
     outputs.write(&|format, out| format.write(Subject::Job(&report), &Options::default(), out))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -14,18 +14,21 @@ use anyhow::{Context, bail, ensure};
 use collectors::discovery;
 use collectors::launchers::LAUNCHERS;
 use collectors::route::Overrides;
-use collectors::sampling::Plan;
+use collectors::sampling::{InspectError, Plan};
 use collectors::session::Session;
 use nix::sys::signal::Signal;
 use snapshot::{Activity, Pid, RankState};
 use tempfile::TempDir;
 
+use crate::included;
 use crate::report::Report;
-use crate::watchdog::end_families;
+use crate::watchdog::{end_families, preload};
 
 const WATCH: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_millis(10);
 const TIME_TO_HANG: Duration = Duration::from_secs(60);
+/// A rank that we may not trace refuses us until it reaches `MPI_Init`.
+const TIME_TO_SHARE: Duration = Duration::from_secs(10);
 /// The job may still be in a call on the way to its hang.
 const TRIES_AT_A_PROOF: u32 = 5;
 const LOG: &str = "log";
@@ -53,8 +56,8 @@ impl Tools {
     }
 }
 
-/// Diagnoses `program` once it hangs.
-pub fn diagnose(program: &Bundled, tools: &Tools) -> anyhow::Result<Report> {
+/// Diagnoses `program` once it hangs. If it `is_recorded`, its ranks load the recorder.
+pub fn diagnose(program: &Bundled, tools: &Tools, is_recorded: bool) -> anyhow::Result<Report> {
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
         signal_hook::flag::register(signal, interrupted.clone())?;
@@ -73,13 +76,21 @@ pub fn diagnose(program: &Bundled, tools: &Tools) -> anyhow::Result<Report> {
     let mut launcher = command(&tools.mpiexec, folder.path())?;
     launcher.args(["-n", &ranks.to_string()]).arg(&executable);
     launcher.envs(LAUNCHERS.iter().flat_map(|it| it.oversubscribe).copied());
+    let recorder = is_recorded.then(included::recorder).transpose()?;
+    if let Some((path, _)) = &recorder {
+        launcher.envs(preload::variables(path, None));
+    }
     let mut job = RunningJob(start(launcher)?);
     let (start, mut unproved) = (Instant::now(), 0);
     while start.elapsed() < TIME_TO_HANG {
         ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
         let has_ended = job.0.try_wait()?.is_some();
         ensure!(!has_ended, "the job ended by itself:\n{}", log());
-        match job.diagnose_if_hung(ranks)? {
+        let report = match job.diagnose_if_hung(ranks) {
+            Err(InspectError::Refused(_)) if start.elapsed() < TIME_TO_SHARE => None,
+            other => other?,
+        };
+        match report {
             Some(report) if report.diagnosis.kind == VerdictKind::Deadlock => return Ok(report),
             Some(report) if unproved == TRIES_AT_A_PROOF => return Ok(report),
             Some(_) => unproved += 1,
@@ -123,7 +134,7 @@ impl RunningJob {
         Pid(self.0.id() as i32)
     }
 
-    fn diagnose_if_hung(&self, ranks: u32) -> anyhow::Result<Option<Report>> {
+    fn diagnose_if_hung(&self, ranks: u32) -> Result<Option<Report>, InspectError> {
         let found = discovery::find(Some(self.pid())).ok();
         let Some(job) = found.filter(|job| job.ranks.len() == ranks as usize) else {
             return Ok(None);
@@ -136,7 +147,7 @@ impl RunningJob {
             let main = rank.threads.first().map(|thread| &thread.activity);
             !rank.progressed && !rank.is_in_init() && matches!(main, Some(Activity::Mpi(_)))
         };
-        let is_hung = snapshot.ranks.iter().all(hangs);
+        let is_hung = snapshot.ranks.iter().filter(|it| hangs(it)).count() == ranks as usize;
         Ok(is_hung.then(|| Report::new(snapshot)))
     }
 }

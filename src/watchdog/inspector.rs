@@ -131,9 +131,21 @@ impl Inspector {
             watched_ms: idle.as_millis() as u64,
             ..Observation::default()
         };
-        snapshot.gaps.retain(|gap| gap.kind() != GapKind::Stack);
-        let ranks: RankSet = snapshot.ranks.iter().map(|it| it.rank).collect();
-        snapshot.gaps.push(Gap::new(ranks, Missing::JobNotStopped));
+        let is_untraced = |gap: &Gap| {
+            matches!(
+                gap.missing,
+                Missing::Untraced | Missing::UntracedUnderYama { .. }
+            )
+        };
+        (snapshot.gaps).retain(|gap| gap.kind() != GapKind::Stack || is_untraced(gap));
+        // To attach would show no more of an untraced rank.
+        let mut ranks: RankSet = snapshot.ranks.iter().map(|it| it.rank).collect();
+        for gap in snapshot.gaps.iter().filter(|it| is_untraced(it)) {
+            ranks = ranks.difference(&gap.ranks);
+        }
+        if !ranks.is_empty() {
+            snapshot.gaps.push(Gap::new(ranks, Missing::JobNotStopped));
+        }
         Some(Report::new(snapshot))
     }
 

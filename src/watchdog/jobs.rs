@@ -104,7 +104,7 @@ impl Entry {
     }
 }
 
-/// A launcher alone does not identify a job: it may have spawned several.
+/// A launcher alone does not identify a job: it may have started several.
 fn is_same(before: &FoundJob, now: &FoundJob) -> bool {
     if before.ranks.is_empty() || now.ranks.is_empty() {
         return before.launcher_pid() == now.launcher_pid();

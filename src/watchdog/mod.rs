@@ -9,7 +9,7 @@ mod inspector;
 mod jobs;
 mod kill;
 mod notices;
-mod preload;
+pub(crate) mod preload;
 mod reporter;
 mod schedule;
 mod settings;

@@ -10,7 +10,7 @@ use itertools::Itertools;
 type Variable = (&'static str, OsString);
 
 /// `check_ins` is the folder that strict mode needs, if that is wanted.
-pub(super) fn variables(recorder: &Path, check_ins: Option<&Path>) -> Vec<Variable> {
+pub(crate) fn variables(recorder: &Path, check_ins: Option<&Path>) -> Vec<Variable> {
     let mut items: Vec<Variable> = vec![
         // After the user's: a profiler then reaches us through `PMPI_`.
         ("LD_PRELOAD", recorder.into()),

@@ -27,6 +27,9 @@ const PAUSE_PER_COST: u32 = 20;
 /// A step that seems to have taken longer was probably suspended, along with the job.
 const LONGEST_STEP: Duration = Duration::from_secs(2);
 
+/// Ranks that we may not trace refuse us until they reach `MPI_Init`, and share their ledgers.
+const TIME_TO_INIT: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct JobId(u64);
 
@@ -71,13 +74,13 @@ struct Watcher {
     schedule: Schedule,
     settings: Settings,
     notices: Notices,
-    /// Counts the progress of all jobs of the launcher, such as a parent and those it spawned.
+    /// Counts the progress of all jobs of the launcher, should their worlds not be known as one job.
     progress: Arc<AtomicU64>,
     last_progress: u64,
     /// The last time that the job seemed to have stalled, its progress could not be seen.
     was_unseen: bool,
     call_sites: Option<CallSites>,
-    was_refused: bool,
+    first_refusal: Option<Instant>,
     events: Sender<Event>,
 }
 
@@ -103,7 +106,7 @@ pub(super) fn spawn(
             last_progress: 0,
             was_unseen: false,
             call_sites: None,
-            was_refused: false,
+            first_refusal: None,
             events,
         };
         watcher.run(&requests);
@@ -152,6 +155,9 @@ impl Watcher {
 
     /// Gives a message if it is the last of the job.
     fn take_in(&mut self, mut look: Look, passed: Duration) -> Option<Message> {
+        if look.moved {
+            self.first_refusal = None;
+        }
         look.moved |= self.relatives_moved(look.moved);
         if look.moved {
             self.note_movement();
@@ -208,7 +214,7 @@ impl Watcher {
                 return None;
             }
         };
-        self.was_refused = false;
+        self.first_refusal = None;
         self.report_lax_ranks();
         let is_stuck = report.diagnosis.kind != VerdictKind::Progressing;
         if self.settings.strict && is_stuck && strict::is_mismatched(&report.snapshot) {
@@ -305,8 +311,9 @@ impl Watcher {
                 self.tell(Message::Diagnosed(trigger, report.into()));
             }
             Err(error) => {
-                self.was_refused = true;
-                self.note(&error);
+                if !matches!(error, InspectError::Ended) {
+                    self.tell(Message::Unwatchable(error.to_string()));
+                }
                 self.tell(Message::NoDiagnosis);
             }
         }
@@ -314,8 +321,17 @@ impl Watcher {
 
     /// A process can refuse us for a moment as it starts or exits, so one refusal is not reported.
     fn note(&mut self, error: &InspectError) {
-        if !matches!(error, InspectError::Ended) && std::mem::replace(&mut self.was_refused, true) {
-            self.tell(Message::Unwatchable(error.to_string()));
+        let patience = match error {
+            InspectError::Ended => return,
+            InspectError::Refused(_) if self.settings.recorder.is_some() => {
+                TIME_TO_INIT.min(self.settings.stall.unwrap_or(TIME_TO_INIT))
+            }
+            _ => Duration::ZERO,
+        };
+        match self.first_refusal {
+            None => self.first_refusal = Some(Instant::now()),
+            Some(first) if first.elapsed() < patience => {}
+            Some(_) => self.tell(Message::Unwatchable(error.to_string())),
         }
     }
 

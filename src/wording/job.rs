@@ -25,7 +25,9 @@ impl Names<'_> {
         let (held, watched) = (seen.held_us as f64 / 1e3, seen.watched_ms as f64 / 1e3);
         let how = match seen.samples {
             0 => String::new(),
+            1 if seen.held_us == 0 => String::new(),
             1 => format!("; held for {held:.1} ms"),
+            _ if seen.held_us == 0 => format!("; watched for {watched:.1} s"),
             n => format!("; watched for {watched:.1} s, held {n} times for at most {held:.1} ms"),
         };
         let size = self.size();

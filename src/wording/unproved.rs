@@ -105,6 +105,10 @@ fn unsettled(doubt: Doubt) -> (&'static str, &'static str) {
             "is in an MPI library whose queues cannot be read",
             "Run the job under `mpiwhy run`, which can prove it.",
         ),
+        Doubt::NoStack => (
+            "could not be traced, and may be running the program's own code",
+            "If no callback, signal handler or jump can end that wait, this is a deadlock.",
+        ),
         Doubt::NeedNotWait => (
             "is in a call that MPI may complete without the others, and the library does not show that it waits for them",
             "If no long transfer is under way, this is a deadlock. `mpiwhy run --strict` makes sends and collectives wait, and can then prove it.",

@@ -33,6 +33,7 @@ pub struct Launch {
     programs: Vec<Program>,
     private_pids: bool,
     time_limit: Option<Duration>,
+    refused: Option<&'static str>,
 }
 
 impl Launch {
@@ -83,6 +84,13 @@ impl Launch {
         self
     }
 
+    /// Has the system refuse the whole command `seccomp` (and so a sandbox), `perf_event_open`,
+    /// `memfd_create` or `tracing`.
+    pub fn refusing(mut self, what: &'static str) -> Self {
+        self.refused = Some(what);
+        self
+    }
+
     /// Gives the job a PID namespace, for [`Job::inside`]. Needs [`has_namespaces`].
     pub fn with_private_pids(mut self) -> Self {
         assert!(has_namespaces());
@@ -113,6 +121,7 @@ impl Launch {
             .to_string();
         command.args(["timeout", "--kill-after=2", &limit]);
         command.args(["sh", "-c", r#"echo $$ > pid && exec "$@""#, "sh"]);
+        command.args(self.refused.iter().flat_map(|what| refusal(&folder, what)));
         command.args(&self.words).current_dir(&folder);
         for program in &self.programs {
             command.envs(program.mpi.environment());
@@ -132,6 +141,17 @@ impl Launch {
             _turn: turn,
         }
     }
+}
+
+/// The words that run a command with something refused.
+fn refusal(folder: &Path, what: &str) -> [String; 2] {
+    let program = folder.join("refuse");
+    if !program.exists() {
+        let mut compiler = limited("cc");
+        compiler.arg(fixture("sandbox/refuse.c"));
+        Outcome::of(compiler.arg("-o").arg(&program)).success();
+    }
+    [program.display().to_string(), what.to_owned()]
 }
 
 /// A running command. Dropping it kills its whole family and removes its files.
@@ -255,20 +275,10 @@ impl Job {
         Report::attach_behind(&self.wrapper, self.pid(), &[])
     }
 
-    /// Has the system refuse its attaches `seccomp`, and so a sandbox, or `perf_event_open`.
+    /// Has the system refuse its attaches what [`Launch::refusing`] would refuse the job.
     #[must_use]
     pub fn refusing(mut self, what: &str) -> Self {
-        let program = self.folder.join("refuse");
-        let mut compiler = limited("cc");
-        Outcome::of(
-            compiler
-                .arg(fixture("sandbox/refuse.c"))
-                .arg("-o")
-                .arg(&program),
-        )
-        .success();
-        self.wrapper
-            .extend([program.display().to_string(), what.to_owned()]);
+        self.wrapper.extend(refusal(&self.folder, what));
         self
     }
 

@@ -53,4 +53,5 @@ mod spawn;
 mod stacks;
 mod system_waits;
 mod transports;
+mod untraced;
 mod watch;

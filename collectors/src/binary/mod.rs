@@ -8,6 +8,7 @@ mod dwarf;
 mod imports;
 mod in_memory;
 mod interface;
+mod needs;
 mod owner;
 mod symbol_table;
 mod symbolizer;

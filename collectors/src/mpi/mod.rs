@@ -5,7 +5,7 @@ pub(crate) mod common;
 pub(crate) mod copy;
 mod generic;
 mod layouts;
-mod ledger;
+pub(crate) mod ledger;
 mod mpich;
 pub(crate) mod names;
 mod open_mpi;

@@ -166,7 +166,7 @@ fn stop_all(pids: &[Pid], mut waiting: Vec<Candidate>) -> Vec<HeldProcess> {
 }
 
 impl HeldProcess {
-    pub(super) fn new(pid: Pid) -> Self {
+    pub fn new(pid: Pid) -> Self {
         Self {
             pid,
             threads: Vec::new(),

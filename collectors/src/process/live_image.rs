@@ -5,10 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use snapshot::{Pid, Tid};
 
-use super::{maps, task};
+use super::{Exposed, maps, task};
 use crate::arch::{Context, Registers, Syscall};
 use crate::binary::{self, Source};
 use crate::image::{Asleep, Image, Mapping, Region, Thread, ThreadState};
@@ -22,6 +23,7 @@ pub(crate) struct LiveImage {
     /// The thread to read through. One that has exited shows no memory, and the main one may have.
     thread: AtomicI32,
     open_memory: OpenMemory,
+    exposed: Mutex<Option<Arc<Exposed>>>,
 }
 
 impl LiveImage {
@@ -30,7 +32,17 @@ impl LiveImage {
             pid,
             thread: pid.0.into(),
             open_memory,
+            exposed: Mutex::default(),
         }
+    }
+
+    /// Limits its memory to these parts, or lifts the limit.
+    pub fn expose(&self, parts: Option<Arc<Exposed>>) {
+        *self.exposed() = parts;
+    }
+
+    fn exposed(&self) -> MutexGuard<'_, Option<Arc<Exposed>>> {
+        self.exposed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Names a thread that was just seen alive.
@@ -57,7 +69,10 @@ impl LiveImage {
 
 impl Image for LiveImage {
     fn memory(&self) -> Box<dyn MemoryCopy> {
-        (self.open_memory)(Tid(self.thread.load(Relaxed)))
+        match &*self.exposed() {
+            Some(parts) => parts.memory(),
+            None => (self.open_memory)(Tid(self.thread.load(Relaxed))),
+        }
     }
 
     fn mappings(&self) -> Option<Vec<Mapping>> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod connections;
 pub(crate) mod exit_status;
+mod exposed;
 pub(crate) mod hold;
 mod live_image;
 mod maps;
@@ -13,6 +14,7 @@ pub(crate) mod sockets;
 pub(crate) mod task;
 pub(crate) mod without_stopping;
 
+pub(crate) use exposed::Exposed;
 pub(crate) use live_image::{LiveImage, OpenMemory};
 pub use pages::Pages;
 pub(crate) use return_watch::ReturnWatch;

@@ -1,11 +1,13 @@
 //! What `/proc` tells of a thread without disturbing it.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, IoSliceMut, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
+use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use procfs::FromRead;
 use procfs::process::{Schedstat, Stat, Status};
 use snapshot::{Pid, Tid};
@@ -57,6 +59,27 @@ pub(crate) fn asleep(pid: Pid, tid: Tid) -> io::Result<Option<Asleep>> {
     Ok(parse_syscall(&String::from_utf8_lossy(&read(
         pid, tid, "syscall",
     )?)))
+}
+
+/// The kernel's function in which a thread sleeps. Reading this takes no leave to trace.
+pub(crate) fn sleeping_place(pid: Pid, tid: Tid) -> String {
+    String::from_utf8_lossy(&read(pid, tid, "wchan").unwrap_or_default()).into_owned()
+}
+
+/// A live thread of the process, if we may not read its memory.
+pub(crate) fn refusing_thread(pid: Pid) -> Option<Tid> {
+    let others = std::iter::once(pid).flat_map(threads);
+    let mut answers = std::iter::once(pid.main_thread()).chain(others).map(|tid| {
+        // The kernel checks our permission before the address.
+        let nowhere = [RemoteIoVec { base: 0, len: 1 }];
+        let thread = nix::unistd::Pid::from_raw(tid.0);
+        (
+            tid,
+            process_vm_readv(thread, &mut [IoSliceMut::new(&mut [0])], &nowhere),
+        )
+    });
+    let (tid, answer) = answers.find(|it| it.1 != Err(Errno::ESRCH))?;
+    matches!(answer, Err(Errno::EPERM | Errno::EACCES)).then_some(tid)
 }
 
 fn parse_syscall(line: &str) -> Option<Asleep> {

@@ -120,6 +120,7 @@ fn unwind_all(process: &RankProcess, capture: &Capture) -> Result<Vec<ThreadSamp
             is_at_rest: false,
             context: context.clone(),
             usage: None,
+            from_outside: None,
         }
     };
     let numbers = process.image.own_numbers(&capture.threads);

@@ -2,9 +2,11 @@
 
 mod announcements;
 mod assemble;
+mod call_sites;
 mod callbacks;
 mod capture;
 mod copies;
+mod detours;
 mod error_handling;
 mod interpret;
 mod monitor;
@@ -21,6 +23,7 @@ mod stack_call;
 mod stacks;
 mod torch;
 mod underlying;
+mod untraced;
 mod variables;
 mod watch;
 

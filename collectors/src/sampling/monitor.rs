@@ -3,17 +3,13 @@
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
-use snapshot::{Activity, Snapshot};
+use snapshot::{Activity, RankSet, Snapshot};
 
+use super::call_sites::add_call_sites;
 use super::proof::Baseline;
-use super::sample::{Outcome, RankSample};
+use super::sample::Outcome;
 use super::{InspectError, Plan, SampleMode, Sampler};
-use crate::arch::Registers;
 use crate::discovery::FoundJob;
-use crate::image::AddressSpace;
-use crate::memory::Address;
-use crate::process::Pages;
-use crate::unwind::unwind;
 
 /// What looks can see of a job.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -60,12 +56,15 @@ impl Monitor {
     pub fn describe(&mut self) -> Result<Snapshot, InspectError> {
         let mut outcomes = self.sampler.sample()?;
         for (process, outcome) in self.sampler.processes.iter().zip(&mut outcomes) {
-            if let (Some(space), Ok(rank)) = (&process.space, outcome) {
-                add_call_sites(rank, space);
+            if let Ok(rank) = outcome {
+                add_call_sites(process, rank);
             }
         }
         let mut snapshot = self.compare(outcomes, SampleMode::Hold);
-        let recorded = snapshot.ranks.iter_mut().filter(|rank| rank.mpi.is_some());
+        let traceable = self.sampler.processes.iter().filter(|it| it.is_traceable());
+        let traceable: RankSet = traceable.map(|it| it.rank).collect();
+        let ranks = snapshot.ranks.iter_mut();
+        let recorded = ranks.filter(|it| it.mpi.is_some() && traceable.contains(it.rank));
         for thread in recorded.flat_map(|rank| &mut rank.threads) {
             // It runs, and its ledger shows no call.
             if thread.activity == Activity::Unknown && thread.stack.is_none() {
@@ -104,20 +103,6 @@ impl Monitor {
             misses_no_call: !self.has_lost_count
                 && !self.is_pytorch
                 && processes.all(|it| it.hides_no_call()),
-        }
-    }
-}
-
-/// A running thread shows no registers. One in an MPI call gets a stack of the calling frame alone.
-fn add_call_sites(rank: &mut RankSample, space: &AddressSpace) {
-    let sites = rank.reading.iter().flat_map(|reading| &reading.call_sites);
-    for &(tid, site) in sites {
-        let thread = rank.threads.iter_mut().find(|thread| thread.tid == tid);
-        if let Some(thread) = thread.filter(|it| it.call.is_some() && it.stack_call.is_none()) {
-            let in_call = Registers::new(Address(site.0 - 1), Address(0));
-            let mut walk = unwind(in_call, space, &Pages::new(tid));
-            walk.frames.truncate(1);
-            thread.walk = Some(walk);
         }
     }
 }

@@ -127,6 +127,9 @@ impl Baseline {
             return Motion::Unproved(Doubt::MayBeAnotherCall);
         }
         match call.activity {
+            _ if now.from_outside.is_some_and(|it| it.may_be_elsewhere) => {
+                Motion::Unproved(Doubt::NoStack)
+            }
             _ if is_in_a_signal_handler(now) => Motion::Unproved(Doubt::Working),
             CallActivity::Unknown => Motion::Unproved(Doubt::UnknownLibrary),
             CallActivity::Working => Motion::Unproved(Doubt::Working),
@@ -216,13 +219,12 @@ fn pending_sends(rank: &RankSample) -> Option<usize> {
 
 /// Whether a thread in a waiting loop has had the chance to see what arrived for it.
 fn has_run(then: &ThreadSample, now: &ThreadSample, usage: Option<Usage>) -> bool {
-    // A thread that waits for a descriptor or a futex would have been woken.
-    let awaits_event = |thread: &ThreadSample| thread.asleep.is_some() && !thread.naps();
     let ran_enough = then.usage.zip(usage).is_some_and(|(then, now)| {
         now.cpu.saturating_sub(then.cpu) >= ENOUGH_CPU
             || now.turns.saturating_sub(then.turns) >= ENOUGH_TURNS
     });
-    ran_enough || (awaits_event(then) && awaits_event(now))
+    // A thread that awaits an event would have been woken.
+    ran_enough || (then.awaits_event() && now.awaits_event())
 }
 
 /// Whether a handler runs on top of the thread's MPI call, which then looks at nothing.

@@ -6,11 +6,13 @@ use std::thread;
 use itertools::Itertools;
 use snapshot::{Library, MOST_RANKS, Missing, Pid, Rank};
 
+use super::detours::Detours;
 use super::error_handling::ErrorHandling;
 use crate::context::Meter;
 use crate::image::{AddressSpace, Image};
 use crate::memory::{Address, Symbols};
 use crate::mpi::{self, Reader, Target};
+use crate::process::Exposed;
 use crate::python::Interpreter;
 use crate::worlds::WorldPlace;
 
@@ -26,10 +28,25 @@ pub(super) struct CopyPages {
     pub serve_questions: bool,
 }
 
+/// How a rank can be read.
+#[derive(Default)]
+pub(super) enum Access {
+    #[default]
+    Tracing,
+    Ledger(Untraced),
+    None,
+}
+
+pub(super) struct Untraced {
+    pub exposed: Arc<Exposed>,
+    pub detours: Detours,
+}
+
 pub(super) struct RankProcess {
     pub rank: Rank,
     pub pid: Pid,
     pub image: Arc<dyn Image>,
+    pub access: Access,
     /// As [`confirm_ranks`] last gave it.
     pub world_size: u32,
     /// Present in a job of several worlds.
@@ -51,7 +68,7 @@ pub(super) struct RankProcess {
     /// Its library, which has no table, has been seen to be up.
     pub is_past_init: bool,
     /// The rank and world size that the MPI library itself holds.
-    identity: Option<(Rank, u32)>,
+    pub identity: Option<(Rank, u32)>,
 }
 
 impl RankProcess {
@@ -60,6 +77,7 @@ impl RankProcess {
             rank,
             pid,
             image,
+            access: Access::default(),
             world_size: MOST_RANKS,
             world: None,
             space: None,
@@ -74,6 +92,24 @@ impl RankProcess {
             is_past_init: false,
             identity: None,
         }
+    }
+
+    pub fn is_traceable(&self) -> bool {
+        matches!(self.access, Access::Tracing)
+    }
+
+    pub fn untraced(&self) -> Option<&Untraced> {
+        match &self.access {
+            Access::Ledger(untraced) => Some(untraced),
+            Access::Tracing | Access::None => None,
+        }
+    }
+
+    /// Forgets how it was read.
+    pub fn start_afresh(&mut self) {
+        self.access = Access::default();
+        (self.reader, self.underlying, self.identity) = (None, None, None);
+        self.is_past_init = false;
     }
 
     /// Does all that needs no hold. Until MPI is initialized, libraries are still being loaded.
@@ -138,7 +174,8 @@ impl RankProcess {
             Some(_) => expects_ledger(space) && self.identity.is_none(),
             None => true,
         };
-        self.has_ledger() || self.space.as_ref().is_some_and(is_yet_to_start)
+        let space = self.space.as_ref().filter(|_| self.is_traceable());
+        self.has_ledger() || space.is_some_and(is_yet_to_start)
     }
 
     /// For a process whose MPI state is not wanted.

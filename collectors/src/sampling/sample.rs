@@ -108,6 +108,21 @@ pub(super) struct ThreadSample {
     pub context: Option<Context>,
     /// Only a live process tells it.
     pub usage: Option<Usage>,
+    /// Only of a rank that we may not trace.
+    pub from_outside: Option<FromOutside>,
+}
+
+/// What `/proc` and a ledger tell of a thread that shows no stack.
+#[derive(Clone, Copy, Default)]
+pub(super) struct FromOutside {
+    /// The MPI library started it.
+    pub is_helper: bool,
+    /// It is runnable, and in no MPI call.
+    pub computes: bool,
+    /// It sleeps, and not just for a timer.
+    pub awaits_event: bool,
+    /// It may be in a callback or a signal handler, or have jumped out of its call.
+    pub may_be_elsewhere: bool,
 }
 
 impl ThreadSample {
@@ -142,6 +157,14 @@ impl ThreadSample {
 
     pub fn call_site(&self) -> Option<CallSite> {
         self.stack_call.as_ref()?.site
+    }
+
+    /// Whether it waits for a descriptor or a futex.
+    pub fn awaits_event(&self) -> bool {
+        match self.from_outside {
+            Some(seen) => seen.awaits_event,
+            None => self.asleep.is_some() && !self.naps(),
+        }
     }
 
     /// Whether it sleeps for a timer. After a stop, the kernel no longer says which call it resumed.

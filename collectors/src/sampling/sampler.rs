@@ -6,12 +6,14 @@ use itertools::Itertools;
 use snapshot::{Job, Observation, Snapshot};
 
 use super::assemble::assemble;
+use super::call_sites::add_call_sites;
 use super::capture::{Capture, capture};
 use super::copies::{self, Copies};
 use super::interpret::interpret;
 use super::proof::Baseline;
 use super::rank_process::{self, RankProcess, in_parallel, workers_for};
 use super::sample::{Absence, Outcome};
+use super::untraced::{self, Glimpse};
 use super::{InspectError, Plan, torch, variables};
 use crate::binary::Lines;
 use crate::context::{ContextReader, sources};
@@ -114,7 +116,9 @@ impl Sampler {
         };
         let (processes, variables) = (&self.processes, &mut self.variables);
         let torch = torch::Findings::of(processes, &last, baseline);
+        let notes = untraced::Notes::of(processes, &last);
         let mut snapshot = assemble(job, context, processes, variables, last, baseline, lines);
+        notes.add_to(&mut snapshot);
         torch.add_to(&mut snapshot);
         match mode {
             SampleMode::Hold => sources::add(&mut snapshot),
@@ -155,8 +159,12 @@ impl Sampler {
             ),
             SampleMode::Look => 1,
         };
-        in_parallel(self.processes.iter_mut(), workers, |it| {
-            it.prepare(self.plan.mpi_state, self.size)
+        let ranks = self.processes.iter_mut().zip(&self.images);
+        in_parallel(ranks, workers, |(process, image)| {
+            untraced::prepare(process, image, self.size);
+            if process.is_traceable() {
+                process.prepare(self.plan.mpi_state, self.size);
+            }
         });
         self.size = rank_process::confirm_ranks(&mut self.processes, self.size);
         // Before the hold, which wakes every sleeper.
@@ -172,10 +180,13 @@ impl Sampler {
             SampleMode::Look => {
                 let look = |&index: &usize| {
                     let process = &self.processes[index];
-                    let seen = without_stopping::read_threads(process.pid, stats[index].as_ref());
+                    let seen = match process.is_traceable() {
+                        true => without_stopping::read_threads(process.pid, stats[index].as_ref()),
+                        false => untraced::list_threads(process),
+                    };
                     capture_live(process, &self.images[index], seen)
                 };
-                self.interpret(&all, all.iter().map(look).collect())
+                self.interpret(&all, all.iter().map(look).collect(), |_| true)
             }
         };
         if outcomes.is_empty() || outcomes.iter().any(Result::is_ok) {
@@ -189,21 +200,39 @@ impl Sampler {
         }))
     }
 
-    /// Samples the processes at these indices, and holds only them.
+    /// Samples the processes at these ascending indices, and holds only them.
     pub fn hold(&mut self, chosen: &[usize]) -> std::io::Result<Vec<Outcome>> {
         let (processes, images) = (&self.processes, &self.images);
         let job = processes.iter().map(|process| process.pid).collect_vec();
-        let pids = chosen.iter().map(|&index| job[index]).collect_vec();
+        let (traced, others): (Vec<_>, Vec<_>) =
+            chosen.iter().partition(|&&it| processes[it].is_traceable());
+        let pids = traced.iter().map(|&index: &usize| job[index]).collect_vec();
+        let glimpse = |&index: &usize| Glimpse::of(&processes[index]);
+        let before = others.iter().map(glimpse).collect_vec();
         let reads_sockets = self.plan.watch.is_some() && self.copies.are_used();
         let (sockets, mut traffic) = (reads_sockets.then(|| Sockets::of(&pids)), None);
         let (captures, held) = hold(&job, &pids, |at, held| {
             if at == 0 {
                 traffic = sockets.as_ref().map(Sockets::traffic);
             }
-            capture_live(&processes[chosen[at]], &images[chosen[at]], held)
+            capture_live(&processes[traced[at]], &images[traced[at]], held)
         })?;
-        self.observation.held_us = self.observation.held_us.max(held.as_micros() as u64);
-        let mut outcomes = self.interpret(chosen, captures);
+        if !traced.is_empty() {
+            self.observation.held_us = self.observation.held_us.max(held.as_micros() as u64);
+        }
+        let looks = others.iter().map(|&index| {
+            let threads = untraced::list_threads(&processes[index]);
+            (
+                index,
+                capture_live(&processes[index], &images[index], threads),
+            )
+        });
+        let captures = (traced.into_iter().zip(captures)).merge_by(looks, |a, b| a.0 < b.0);
+        let captures = captures.map(|it| it.1).collect();
+        let still =
+            (others.iter().zip(before)).filter(|it| it.1.is_some() && it.1 == glimpse(it.0));
+        let still = still.map(|it| *it.0).collect_vec();
+        let mut outcomes = self.interpret(chosen, captures, |it| still.binary_search(&it).is_ok());
         for sample in outcomes.iter_mut().flatten() {
             sample.has_idle_sockets = traffic
                 .as_ref()
@@ -214,12 +243,14 @@ impl Sampler {
 
     /// Completes the samples of the processes at these ascending indices.
     pub fn run_copies(&mut self, chosen: impl Iterator<Item = usize>, outcomes: &mut [Outcome]) {
-        let is_all = outcomes.iter().flatten().count() == self.processes.len();
+        let count = self.processes.len();
         let mut chosen = chosen.peekable();
         let processes = self.processes.iter_mut().enumerate();
         let processes = processes.filter(|it| chosen.next_if_eq(&it.0).is_some());
         let mut ranks = copies::alive(processes.map(|it| it.1), outcomes);
+        ranks.retain(|it| it.0.is_traceable());
         if self.mode == SampleMode::Hold {
+            let is_all = ranks.len() == count;
             self.copies.complete(&mut ranks, is_all);
         }
         copies::drop_memory(ranks);
@@ -228,15 +259,27 @@ impl Sampler {
     /// See [`Copies::rehearse`].
     pub fn rehearse(&mut self, outcomes: &mut [Outcome]) {
         let mut ranks = copies::alive(self.processes.iter_mut(), outcomes);
+        ranks.retain(|it| it.0.is_traceable());
         self.copies.rehearse(&mut ranks);
         copies::drop_memory(ranks);
     }
 
-    fn interpret(&mut self, chosen: &[usize], captures: Vec<LiveCapture>) -> Vec<Outcome> {
+    /// `stood_still` is asked of the ranks that could not be held.
+    fn interpret(
+        &mut self,
+        chosen: &[usize],
+        captures: Vec<LiveCapture>,
+        stood_still: impl Fn(usize) -> bool,
+    ) -> Vec<Outcome> {
         self.observation.samples += 1;
         let outcomes = chosen.iter().zip(captures).map(|(&index, captured)| {
             let (capture, usages) = captured?;
-            let mut sample = interpret(&mut self.processes[index], capture)?;
+            let process = &mut self.processes[index];
+            let mut sample = interpret(process, capture)?;
+            untraced::complete(process, &mut sample, stood_still(index));
+            if self.mode == SampleMode::Hold && !process.is_traceable() {
+                add_call_sites(process, &mut sample);
+            }
             for (thread, usage) in sample.threads.iter_mut().zip(usages) {
                 thread.usage = usage;
             }

@@ -92,6 +92,7 @@ impl Model {
             }
             Self::Finalize => lifecycle::finalize(call),
             Self::CreateHandler => {
+                state::LEDGER.note_trait(ledger::Trait::OwnHandler);
                 if call.abi.may_hide_errors() {
                     call.give_up();
                 }

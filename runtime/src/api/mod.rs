@@ -3,6 +3,8 @@
 
 use std::ffi::c_int;
 
+use ledger::Site;
+
 use crate::call::Call;
 use crate::error::Result;
 use crate::{handler, record};
@@ -33,10 +35,12 @@ macro_rules! exports {
     (@as $prefix:literal, $name:ident($($argument:ident: $type:ty),*)) => {
         const _: () = {
             #[unsafe(export_name = concat!($prefix, stringify!($name)))]
-            extern "C" fn $name($($argument: $type),*) -> std::ffi::c_int {
+            extern "C" fn $name($($argument: $type,)* end: crate::caller::PastArguments)
+                -> std::ffi::c_int {
+                let site = end.site(<[&str]>::len(&[$(stringify!($argument)),*]));
                 // `run` borrows from this frame, which so stays on the stack and names the call.
                 let mut arguments = Some(($($argument,)*));
-                super::run(stringify!($name), &mut |call| {
+                super::run(stringify!($name), site, &mut |call| {
                     let Some(($($argument,)*)) = arguments.take() else { return Ok(()) };
                     naming_nulls(call, $($argument),*)
                 })
@@ -101,10 +105,14 @@ mod status;
 
 /// Records the call while `body` runs, and gives its error to the error handler.
 #[inline(never)]
-fn run(name: &'static str, body: &mut dyn FnMut(&mut Call<'_>) -> Result) -> c_int {
+fn run(
+    name: &'static str,
+    site: Option<Site>,
+    body: &mut dyn FnMut(&mut Call<'_>) -> Result,
+) -> c_int {
     let mut code = 0;
     record::with_thread(&mut |thread| {
-        let mut call = Call::enter(thread, name);
+        let mut call = Call::enter(thread, name, site);
         if let Err(error) = body(&mut call) {
             code = handler::raise(&mut call, &error);
         }

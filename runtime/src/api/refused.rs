@@ -36,7 +36,7 @@ fn refuse(name: &'static str, part: &str, comm: &[CommHandle]) -> c_int {
         World::say(&format!("{name}: {error}"));
         return error.code(name);
     }
-    super::run(name, &mut |call| {
+    super::run(name, None, &mut |call| {
         if let [comm] = comm {
             call.on(*comm)?;
         }

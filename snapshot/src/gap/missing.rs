@@ -142,6 +142,7 @@ pub const IN_CONTAINER: &str =
 
 const RECORD_CALLS: &str = "start the job with `mpiwhy run`, which records each call";
 const ATTACH_AGAIN: &str = "attach again";
+const ALLOW_TRACING: &str = "allow tracing; `mpiwhy doctor` tells what forbids it";
 const CHECK_BOUNDS: &str = "check the program for writes out of bounds";
 const CHECK_HOST: &str = "check that the host is up, and lets you in without a prompt";
 
@@ -176,6 +177,14 @@ table! {
     TracingRestricted { privilege: Name; pid, scope }: Rank,
         "tracing process {pid} is forbidden: kernel.yama.ptrace_scope is {scope}; allow it with \
          `sudo sysctl kernel.yama.ptrace_scope=0`, or {privilege}";
+    NotRecorded { privilege: Name; pid, scope }: Rank,
+        "tracing process {pid} is forbidden, as kernel.yama.ptrace_scope is {scope}; start the job \
+         with `mpiwhy run`, which needs no tracing, or allow it with `sudo sysctl \
+         kernel.yama.ptrace_scope=0`, or {privilege}";
+    LedgerNotShared { ; pid }: Rank,
+        "tracing process {pid} is forbidden, and it shares no record of its MPI calls: it has not \
+         called MPI_Init, has closed the record's descriptor, or was refused one; check that \
+         `ulimit -n` is above 256 and `ulimit -f` is unlimited, or see `mpiwhy doctor`";
     SeccompFilter { ; pid }: Rank,
         "tracing process {pid} is forbidden: mpiwhy runs under a seccomp filter, which may block \
          ptrace; start the container with `--cap-add=SYS_PTRACE`, or with \
@@ -189,6 +198,12 @@ table! {
     Ended: Stack, "the process has ended";
     JobNotStopped: Stack,
         "the job was not stopped, so a running thread shows no stack", "run mpiwhy attach";
+    UntracedUnderYama { ; scope }: Stack,
+        "kernel.yama.ptrace_scope is {scope}, so only the ranks' own records were read, and no \
+         stacks or library queues", "allow tracing with `sudo sysctl kernel.yama.ptrace_scope=0`";
+    Untraced: Stack,
+        "tracing is forbidden, so only the ranks' own records were read, and no stacks or library \
+         queues", ALLOW_TRACING;
     ThreadBusy: Stack, "a thread was busy in system calls that a stop could cut short";
     ThreadDidNotStop: Stack, "a thread did not stop when asked";
     ThreadUninterruptible: Stack, "a thread is in an uninterruptible wait, and cannot be stopped";
@@ -269,6 +284,15 @@ table! {
     LedgerDamaged: MpiState,
         "the rank's record of its MPI state has been overwritten", CHECK_BOUNDS;
 
+    UnseenCallback: Proof,
+        "only a stack would show whether the call is running an error handler or an attribute's \
+         callback", ALLOW_TRACING;
+    UnseenJump: Proof,
+        "the program uses longjmp or switches contexts, and only a stack would show whether it has \
+         left the call that way", ALLOW_TRACING;
+    UnseenSignalHandler: Proof,
+        "the thread blocks a signal that has a handler, and only a stack would show whether that \
+         is running", ALLOW_TRACING;
     NoBreakpoint: Proof, "nothing tells the call from the next pass through the same line",
         "allow hardware breakpoints: kernel.perf_event_paranoid at most 2, and CAP_PERFMON in a \
          container";

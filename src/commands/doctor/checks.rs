@@ -3,7 +3,7 @@
 use analyzers::{Situation, VerdictKind};
 use itertools::Itertools;
 use serde::Serialize;
-use snapshot::{Call, Certainty, Envelope, MpiState, Peer, Rank, Tag, Wait};
+use snapshot::{Call, Certainty, Envelope, MpiState, Owner, Peer, Rank, Tag, Wait};
 
 use crate::commands::hung_job::Bundled;
 use crate::report::Report;
@@ -55,7 +55,17 @@ pub fn of(report: &Report) -> Vec<Check> {
     let lines = || (1..).zip(PROGRAM.source.lines());
     let line_of = |call| lines().find(|it| it.1.contains(call)).map_or(0, |it| it.0);
     let is_there = |(rank, _)| compare(report.snapshot.rank(rank).map(|_| ()), ());
-    let function = |(rank, _)| compare(site(rank).and_then(|it| it.function.as_deref()), "main");
+    // A ledger gives one frame too, but not those of the library.
+    let is_unwound = |rank| {
+        let stack = report.snapshot.rank(rank)?.threads.first()?.stack?;
+        report
+            .snapshot
+            .frames_of(stack)
+            .any(|it| it.owner == Owner::Mpi)
+            .then_some(())
+    };
+    let name = |rank| is_unwound(rank).and(site(rank)?.function.as_deref());
+    let function = |(rank, _)| compare(name(rank), "main");
     let call = |(rank, name)| compare(call_of(rank), name);
     let line = |(rank, name)| compare(site(rank).and_then(|it| it.line), line_of(name));
     let receive = envelopes(awaited(report, Rank(0)), &[(1, 7)]);

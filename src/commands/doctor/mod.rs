@@ -6,8 +6,10 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::Args;
 use collectors::permission;
+use collectors::trials::Trials;
 use serde::Serialize;
 use snapshot::{Gap, Library};
 
@@ -36,8 +38,14 @@ pub struct DoctorArgs {
 #[derive(Serialize)]
 struct Findings {
     schema: u32,
-    /// What keeps `attach` from a job of the user's that it did not start.
+    /// What keeps `attach` from tracing a job of the user's that it did not start.
     tracing_obstacle: Option<String>,
+    traces_child: bool,
+    traces_unrelated: bool,
+    /// What keeps it from a rank's ledger, where it may not trace.
+    ledger_obstacle: Option<String>,
+    /// The trial job had the recorder, as under `run`.
+    recorded: bool,
     hardware_breakpoints: bool,
     library: Option<Library>,
     checks: Vec<Check>,
@@ -53,11 +61,18 @@ pub fn run(args: &DoctorArgs) -> anyhow::Result<ExitCode> {
     tell(&format!(
         "Hanging a job of {ranks} ranks with known answers...\n"
     ));
-    let diagnosed = hung_job::diagnose(&checks::PROGRAM, &tools);
+    let trials = Trials::make().context("cannot start a process to try tracing on")?;
+    // Where nothing can be traced, only a job under `run` can be diagnosed.
+    let recorded = trials.child.is_err();
+    let diagnosed = hung_job::diagnose(&checks::PROGRAM, &tools, recorded);
     let report = diagnosed.as_ref().ok();
     let findings = Findings {
         schema: 1,
-        tracing_obstacle: permission::obstacle_to_attaching(),
+        traces_child: trials.child.is_ok(),
+        traces_unrelated: trials.unrelated.is_ok(),
+        tracing_obstacle: trials.unrelated.and(trials.child).err(),
+        ledger_obstacle: trials.ledger.err(),
+        recorded,
         hardware_breakpoints: permission::allows_breakpoints(),
         library: report.and_then(|report| report.snapshot.job.library.clone()),
         checks: report.map(checks::of).unwrap_or_default(),
@@ -99,11 +114,17 @@ impl DoctorArgs {
 impl Findings {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut row = |name: &str, text: &str| writeln!(out, "{name:24}{}", escape(text));
-        match (&self.tracing_obstacle, &self.failure) {
-            (Some(obstacle), _) => row("tracing", obstacle)?,
-            (None, None) => row("tracing", "allowed")?,
-            (None, Some(_)) => row("tracing", "no setting forbids it")?,
+        let verdict = |works| if works { "allowed" } else { "forbidden" };
+        row("tracing a child", verdict(self.traces_child))?;
+        row("tracing other processes", verdict(self.traces_unrelated))?;
+        if let Some(obstacle) = &self.tracing_obstacle {
+            row("  why", obstacle)?;
         }
+        let ledger = match &self.ledger_obstacle {
+            None => "allowed, so a job under `mpiwhy run` needs no tracing",
+            Some(obstacle) => obstacle,
+        };
+        row("reading a ledger", ledger)?;
         let breakpoints = match self.hardware_breakpoints {
             true => "allowed",
             false => {
@@ -112,6 +133,9 @@ impl Findings {
             }
         };
         row("hardware breakpoints", breakpoints)?;
+        if self.recorded {
+            row("the trial job", "had the recorder, as under `mpiwhy run`")?;
+        }
         let mut heading = "the trial job failed";
         for line in self.failure.iter().flat_map(|text| text.lines()) {
             row(std::mem::take(&mut heading), line)?;

@@ -36,6 +36,14 @@ pub(crate) fn open(
     })
 }
 
+pub(crate) fn contents(memory: &dyn Memory, ledger: Address) -> Option<read::Contents> {
+    read::contents(&fetcher(memory), ledger.0).ok()
+}
+
+pub(crate) fn background(memory: &dyn Memory, ledger: Address) -> Option<ledger::Background> {
+    read::background(&fetcher(memory), ledger.0).ok()
+}
+
 struct LedgerReader {
     address: Address,
     library: Library,
