@@ -32,7 +32,8 @@ impl Ledger {
     pub fn share(&'static self) -> io::Result<RawFd> {
         static HANDLER: Once = Once::new();
         leave_if_forked();
-        if SHARED.load(Acquire).is_null() {
+        let was_closed = || inode_of(DESCRIPTOR.load(Relaxed)) != Some(INODE.load(Relaxed));
+        if SHARED.load(Acquire).is_null() || was_closed() {
             let file = new_file()?;
             self.move_to(Some(&file))?;
             seal(&file);

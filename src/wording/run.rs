@@ -13,7 +13,7 @@ use crate::report::Report;
 use crate::report::run::{DiagnosedJob, Ending, Outcome, Trigger};
 
 pub fn unwatched(reason: &str) -> String {
-    format!("A job runs unwatched, so only --timeout can end it: {reason}.")
+    format!("A job runs unwatched, so only --timeout can end it while that lasts: {reason}.")
 }
 
 pub fn unchecked(ranks: &RankSet) -> String {

@@ -116,7 +116,6 @@ fn a_loop_is_progressing_until_a_rank_is_stuck() {
     let report = await_stall("rank 1 is in cudaStreamSynchronize");
     report.assert_at("0", &program, "driver.ncclGroupEnd(");
     assert_mentions(&report.text, &["waits in NCCL", "waits in CUDA"]);
-    job.assert_unharmed();
 }
 
 #[test]

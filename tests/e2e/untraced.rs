@@ -83,11 +83,13 @@ fn an_error_handler_is_no_deadlock() {
 
 #[test]
 fn a_signal_handler_is_no_deadlock() {
-    let program = Mpi::Included.build("untraced/detours.c");
-    let job = program.start(2).refusing("tracing");
-    job.wait_for_output("paused", 1);
-    let report = job.attach_until(|it| it.verdict.kind == "stalled");
-    assert!(has_gap(&report, Missing::UnseenSignalHandler));
+    for flag in ["-g", "-DFLAGS=SA_NODEFER|SA_RESETHAND"] {
+        let program = Mpi::Included.build_with("untraced/detours.c", &[flag]);
+        let job = program.start(2).refusing("tracing");
+        job.wait_for_output("paused", 1);
+        let report = job.attach_until(|it| it.verdict.kind == "stalled");
+        assert!(has_gap(&report, Missing::UnseenSignalHandler), "{flag}");
+    }
 }
 
 #[test]

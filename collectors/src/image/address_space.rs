@@ -79,6 +79,12 @@ impl AddressSpace {
         indices.filter_map(|index| Some(self.start_of(index)?.binary))
     }
 
+    /// Whether [`Self::binaries`] lacks one.
+    pub fn has_unopened_binary(&self) -> bool {
+        let mut indices = self.indices(|it| binary::owner_by_name(&it.path) != Owner::System);
+        indices.any(|index| self.start_of(index).is_none())
+    }
+
     /// Opens the binary on first use: most of a rank's libraries are on no stack.
     fn start_of(&self, index: usize) -> Option<Location> {
         let mapping = &self.mappings[index];

@@ -62,9 +62,15 @@ impl Parts {
     }
 
     fn ranks_found_twice(&self) -> RankSet {
-        let mut once = RankSet::new();
-        let all = self.parts.iter().flat_map(|(_, part)| part.found.iter());
-        all.filter(|&rank| !once.insert(rank)).collect()
+        let all = self.parts.iter().flat_map(|(_, part)| part.found.ranges());
+        let (mut twice, mut highest) = (RankSet::new(), None);
+        for (first, last) in all.map(|it| it.into_inner()).sorted_unstable() {
+            if let Some(overlap) = highest.and_then(|it: u32| it.min(last).checked_sub(first)) {
+                twice.insert_all(&RankSet::span(Rank(first), overlap.saturating_add(1)));
+            }
+            highest = highest.max(Some(last));
+        }
+        twice
     }
 
     pub fn merge(mut self, local: Option<&FoundJob>) -> Result<Merged, InspectError> {

@@ -285,14 +285,17 @@ table! {
         "the rank's record of its MPI state has been overwritten", CHECK_BOUNDS;
 
     UnseenCallback: Proof,
-        "only a stack would show whether the call is running an error handler or an attribute's \
+        "only a stack would show whether the call is running an error handler or another \
          callback", ALLOW_TRACING;
+    UnseenLibrary: Proof,
+        "one of the rank's files was replaced or cannot be read, and only a stack would show \
+         whether the call is running its code", ALLOW_TRACING;
     UnseenJump: Proof,
         "the program uses longjmp or switches contexts, and only a stack would show whether it has \
          left the call that way", ALLOW_TRACING;
     UnseenSignalHandler: Proof,
-        "the thread blocks a signal that has a handler, and only a stack would show whether that \
-         is running", ALLOW_TRACING;
+        "the program may handle signals, and only a stack would show whether a handler is \
+         running", ALLOW_TRACING;
     NoBreakpoint: Proof, "nothing tells the call from the next pass through the same line",
         "allow hardware breakpoints: kernel.perf_event_paranoid at most 2, and CAP_PERFMON in a \
          container";

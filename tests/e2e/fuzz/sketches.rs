@@ -69,6 +69,7 @@ fn answer(whole: &Snapshot, first: u32) -> Value {
     });
     let part = json!({
         "job": {"open_mpi": {"namespace": "1", "launcher": null}}, "found": found,
+        "worlds": {"launched": whole.job.size, "spawned": []},
         "snapshot": part, "wanted": wanted, "counts_progress": true, "misses_no_call": false,
     });
     json!([1, {"Answer": {"Part": part}}])

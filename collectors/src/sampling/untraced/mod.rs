@@ -138,12 +138,12 @@ pub(super) fn complete(process: &mut RankProcess, sample: &mut RankSample, stood
     let background = background.unwrap_or_default();
     process.error_handling.handles_errors |= background.has(Trait::ErrorsReturn);
     process.error_handling.may_revoke |= background.has(Trait::FaultTolerance);
-    let is_recorded = sample.is_recorded();
+    let state = sample.reading.as_ref().map(|it| &it.state);
     let shows_every_call = sample.missing.iter().all(|it| !hides_calls(it));
     for thread in &mut sample.threads {
         let mut seen = observe(process.pid, thread, &background, shows_every_call);
         if let Some(call) = thread.call.as_mut().filter(|_| process.wants_proof) {
-            let detour = detours.of_call(&call.call, is_recorded, &background);
+            let detour = detours.of_call(&call.call, state, &background);
             let detour = detour.or_else(|| detours::signal_handler(process.pid, thread.tid));
             seen.may_be_elsewhere = detour.is_some();
             if detour.is_some() || !stood_still {
