@@ -7,6 +7,7 @@ mod find;
 mod intel_mpi;
 mod job;
 pub(crate) mod launch;
+mod membership;
 mod offered_hosts;
 mod open_mpi_hosts;
 mod placement;

@@ -92,6 +92,11 @@ impl ProcessTree {
         self.processes.get(&pid)
     }
 
+    /// Empty if there is no such process.
+    pub fn name_of(&self, pid: Pid) -> &str {
+        self.get(pid).map_or("", |process| &process.name)
+    }
+
     pub fn children(&self, parent: Pid) -> impl Iterator<Item = &Process> {
         let pids = self.children.get(&parent).into_iter().flatten();
         pids.filter_map(|&pid| self.get(pid))

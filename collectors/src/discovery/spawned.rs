@@ -162,28 +162,31 @@ fn singleton_above(tree: &ProcessTree, top: Pid) -> Option<SurveyedJob> {
 
 /// `pieces` come in order. A proxy starts a world's ranks in theirs, one world after another.
 fn ranks_by_world(pieces: Vec<(Birth, SurveyedJob)>) -> BTreeMap<Spawned, Vec<FoundRank>> {
-    let pieces = pieces.into_iter().map(|(birth, it)| (birth, it.job));
-    let worlds = pieces.coalesce(|(birth, mut job), next| {
-        if continues((birth, &job), (next.0, &next.1)) {
-            job.ranks.extend(next.1.ranks);
-            return Ok((birth, job));
+    let mut worlds: Vec<(Birth, FoundJob)> = Vec::new();
+    for (birth, SurveyedJob { job, .. }) in pieces {
+        match worlds.last_mut() {
+            Some((first, world)) if continues((*first, world), (birth, &job)) => {
+                world.ranks.extend(job.ranks);
+            }
+            _ => worlds.push((birth, job)),
         }
-        Err(((birth, job), next))
-    });
+    }
     let mut scattered = HashMap::<u32, u32>::new();
-    let named = worlds.map(|(birth, FoundJob { size, ranks, .. })| {
-        let name = match birth {
-            Birth::Numbered { own, launched } => WorldName::Numbered { own, launched },
-            Birth::Unnamed { first, here, .. } if here == size => WorldName::OnHost {
-                host: hosts::own_name(),
-                pid: first.0,
-            },
-            Birth::Unnamed { .. } => WorldName::Scattered {
-                ordinal: *scattered.entry(size).and_modify(|it| *it += 1).or_default(),
-            },
-        };
-        (Spawned { name, size }, ranks)
-    });
+    let named = worlds
+        .into_iter()
+        .map(|(birth, FoundJob { size, ranks, .. })| {
+            let name = match birth {
+                Birth::Numbered { own, launched } => WorldName::Numbered { own, launched },
+                Birth::Unnamed { first, here, .. } if here == size => WorldName::OnHost {
+                    host: hosts::own_name(),
+                    pid: first.0,
+                },
+                Birth::Unnamed { .. } => WorldName::Scattered {
+                    ordinal: *scattered.entry(size).and_modify(|it| *it += 1).or_default(),
+                },
+            };
+            (Spawned { name, size }, ranks)
+        });
     named.collect()
 }
 
