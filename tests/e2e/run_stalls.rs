@@ -61,8 +61,8 @@ fn a_launcher_whose_ranks_are_not_its_descendants_is_spared() {
     assert_spared(Launch::script(script), "none of its ranks can be found");
 }
 
-on_mpis!(a_parent_stalls_only_together_with_its_workers, open_mpi_4: OpenMpi4);
-fn a_parent_stalls_only_together_with_its_workers(mpi: Mpi) {
+on_mpis!(a_parent_is_spared_while_its_workers_work, open_mpi_4: OpenMpi4);
+fn a_parent_is_spared_while_its_workers_work(mpi: Mpi) {
     let launch = mpi.build("run/team.c").launch(1);
     let mut job = launch.under_watchdog(&["--stall", "3s"]).start();
     job.wait_for_output("worked", 2);

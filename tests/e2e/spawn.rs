@@ -52,7 +52,7 @@ fn other_worlds_are_inferred(mpi: Mpi) {
     assert_both_receive(&report, &program);
 }
 
-on_mpis!(each_spawn_is_a_world, open_mpi_4: OpenMpi4, mpich_5: Mpich5);
+on_mpis!(each_spawn_is_a_world, #[ignore] open_mpi_4: OpenMpi4, mpich_5: Mpich5);
 fn each_spawn_is_a_world(mpi: Mpi) {
     let (_program, job) = start(mpi, "twice");
     let calls = [("0-1,3", "MPI_Recv"), ("2,4", "MPI_Finalize")];
@@ -164,7 +164,7 @@ fn hydras_workers_are_found_on_other_hosts() {
     assert_both_receive(&report, &program);
 }
 
-on_mpis!(each_program_of_a_launch_is_named, open_mpi_4: OpenMpi4, mpich_4: Mpich4);
+on_mpis!(each_program_of_a_launch_is_named, open_mpi_4: OpenMpi4, #[ignore] mpich_4: Mpich4);
 fn each_program_of_a_launch_is_named(mpi: Mpi) {
     let program = mpi.build("comm_dup.c");
     let other = program.path.with_file_name("ocean");

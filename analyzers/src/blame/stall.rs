@@ -75,7 +75,9 @@ pub fn of_stall(cx: &Context) -> Blame {
         is_in_a_call(it) && !is_explained
     });
     let unread = cx.ranks_of(unread.into_iter());
-    let cut_off = ranks_where(cx.facts.snapshot, |it| awaits_outsiders(cx.facts, it));
+    let snapshot = cx.facts.snapshot;
+    let has_any = snapshot.communicators.iter().any(|it| it.has_outsiders);
+    let cut_off = ranks_where(snapshot, |it| has_any && awaits_outsiders(cx.facts, it));
     blame_last_ranks(
         cx.facts,
         last.difference(&cut_off),

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use itertools::Itertools;
 use snapshot::Pid;
 
 use super::job::{FoundJob, FoundRank, SurveyedJob};
@@ -203,6 +202,7 @@ fn continues((birth, job): (Birth, &FoundJob), (next_birth, next): (Birth, &Foun
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
     use snapshot::Rank;
 
     use super::*;
