@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use collectors::discovery::{self, FoundJob};
+use itertools::Itertools;
 use nix::sys::signal::{Signal, kill};
 use procfs::process::{MMapPath, Process, Stat};
 use snapshot::Pid;
@@ -79,14 +80,14 @@ fn end(
 ) -> Vec<Pid> {
     let mut remaining = UniqueProcess::all(find(&HashSet::new()));
     let segments: HashSet<PathBuf> = remaining.iter().flat_map(|it| it.segments()).collect();
-    for process in asked {
+    for process in eldest_first(asked) {
         process.signal(Signal::SIGTERM);
         process.signal(Signal::SIGCONT);
     }
     let start = Instant::now();
     while !remaining.is_empty() && start.elapsed() < GRACE + KILL_TIMEOUT {
         if start.elapsed() >= GRACE {
-            remaining.iter().for_each(|it| it.signal(Signal::SIGKILL));
+            eldest_first(&remaining).for_each(|it| it.signal(Signal::SIGKILL));
         }
         std::thread::sleep(POLL);
         remaining.extend(UniqueProcess::all(find(&remaining)));
@@ -97,6 +98,11 @@ fn end(
         let _ = std::fs::remove_file(segment);
     }
     remaining.iter().map(|it| it.pid).collect()
+}
+
+/// A script whose command ended before it did would go on to its next one.
+fn eldest_first(all: &HashSet<UniqueProcess>) -> impl Iterator<Item = &UniqueProcess> {
+    all.iter().sorted_by_key(|it| (it.started, it.pid))
 }
 
 fn stat(pid: Pid) -> Option<Stat> {
