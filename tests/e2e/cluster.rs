@@ -311,3 +311,17 @@ fn a_broadcast_that_the_network_holds_up_is_no_deadlock(mpi: Mpi) {
     assert!(report.shows(&[("1", "MPI_Bcast"), ("2", "MPI_Recv")]));
     assert_mentions(&report.text, &["Not proved", "TCP has not delivered"]);
 }
+
+#[test]
+fn ranks_that_ssh_starts_on_the_launchers_own_host_are_watched() {
+    let Some(cluster) = Cluster::start("root") else {
+        return;
+    };
+    let ring = cluster.install(Mpi::Mpich4, "ring");
+    let command = format!("{RUN} --stall 20s -- mpiexec.mpich -hosts 127.0.0.2 -n 2 ring");
+    let outcome = cluster.run("head", &command);
+    assert_eq!(outcome.status, Some(123), "{outcome:?}");
+    let report = cluster.take_report().unwrap();
+    report.assert_at("0-1", &ring, "too soon");
+    cluster.await_none_of(&PROCESSES);
+}

@@ -6,9 +6,9 @@ use itertools::Itertools;
 use nix::unistd::geteuid;
 
 use super::daemons::DaemonCommand;
-use super::job::FoundJob;
+use super::job::{FoundJob, SurveyedJob};
 use super::placement::{self, Placement};
-use super::processes::{Process, ProcessTree};
+use super::processes::{Process, ProcessTree, ROOT};
 use super::survey::Survey;
 use super::visibility::may_run_elsewhere;
 use super::{intel_mpi, launch, offered_hosts, open_mpi_hosts};
@@ -103,7 +103,7 @@ fn from_launcher(tree: &ProcessTree, job: &FoundJob, launcher: &Process) -> Opti
         return Some(Route { selector, ..route });
     }
     // A launcher that no host has answered is what there is to diagnose.
-    if connected_hosts(launcher.pid) == 0 {
+    if connected_hosts(launcher.pid) == 0 && !came_back_here(tree, job, &selector) {
         return None;
     }
     let commands = tree.children(launcher.pid).map(Process::arguments);
@@ -129,6 +129,13 @@ fn from_launcher(tree: &ProcessTree, job: &FoundJob, launcher: &Process) -> Opti
         via,
         selector,
     })
+}
+
+/// Whether a remote shell has led to this very host, under another of its names.
+fn came_back_here(tree: &ProcessTree, job: &FoundJob, selector: &Selector) -> bool {
+    let jobs = || Survey::of_family(tree, ROOT, |it| it.owner == job.owner).jobs();
+    let is_it = |found: &SurveyedJob| found.selector.iter().any(|name| selector.covers(name));
+    job.ranks.is_empty() && jobs().iter().any(is_it)
 }
 
 fn all_open_mpi_hosts(
