@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::sandbox::{self, Turn};
 use super::{Mpi, Outcome, PATIENCE, Program, Report, Tries, family, fixture, mpiwhy_path};
-use super::{assert_reproducible, has_namespaces, is_alive, limited, wait_for, wait_until};
+use super::{assert_reproducible, has_namespaces, is_alive, limited, wait_for};
 
 /// Where sessions and shared memory go, so that they vanish with the job's folder.
 const SCRATCH_VARIABLES: [&str; 5] = [
@@ -226,7 +226,10 @@ impl Job {
     /// Waits for the job to end by itself.
     #[track_caller]
     pub fn finish(&mut self) -> Outcome {
-        wait_until("the job to end", || !self.is_running());
+        self.wait_for(|| match self.is_running() {
+            true => Err("the job has not ended".to_owned()),
+            false => Ok(()),
+        });
         Outcome {
             status: self.child.wait().unwrap().code(),
             stdout: self.read("stdout"),

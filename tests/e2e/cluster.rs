@@ -235,7 +235,7 @@ fn run_under_slurm(mpi: Mpi) {
         let (status, output) = await_status(&cluster, &job);
         assert_caught_strictly(&cluster, &ring, &status, &output);
         cluster.await_none_of(&PROCESSES);
-        cluster.run("head", &format!("scancel {job}")).success();
+        cancel(&cluster, &job);
     }
     // From the login node, with no allocation beforehand.
     run_strictly(&cluster, &ring, RUN, srun(mpi));
