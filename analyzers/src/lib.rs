@@ -12,12 +12,15 @@ mod facts;
 mod proof;
 mod views;
 
+pub use blame::OutOfStep;
 pub use blame::{Absence, Cause, Difference, NearMiss, Pending, TorchCause, VerdictKind};
 pub use facts::{
     CollectiveId, CollectiveOp, Direction, Disagreement, Divergence, Endpoint, MatchState, Place,
     Spread, WindowWait,
 };
+pub use facts::{LibraryCall, UserPath, user_path};
 pub use proof::WhyUnproved;
+pub use views::Parting;
 pub use views::{
     Actor, Analysis, Branch, Dependency, Diagnosis, Group, Holder, Obstacle, Overview, Situation,
     StackTree, Standing, Step, Traffic, diagnose, overview,

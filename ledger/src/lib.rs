@@ -10,12 +10,15 @@
 //!   instruction, or not at all, and still tells a whole record from a half-written one.
 //! - **Cheap.** A record has one owner, so writing it takes plain stores. A call, and a request
 //!   in a slot that its thread has used before, take no lock and no atomic exchange.
-//! - **Flat.** Records name each other by value and never by pointer, so there is nothing to walk.
+//! - **Flat.** Records name each other by value and never by pointer, so there is nothing to walk
+//!   but the callers of a site, which never change.
 
 mod background;
 mod check_in;
 mod entries;
 pub mod launch;
+mod paths;
+pub mod python;
 pub mod read;
 mod records;
 mod runs;
@@ -27,6 +30,7 @@ mod write;
 pub use background::{Background, Trait};
 pub use check_in::{CHECK_IN_VARIABLE, CheckIn, check_in};
 pub use entries::{EpochEntry, History, Rounds, TallyEntry};
+pub use paths::{PATH_DEPTH, Path, PathFrame, PathId};
 pub use records::{
     COMPLETE_TAG, Call, CallId, Collective, Communicator, ContextKind, Direction, Envelope, Epoch,
     EpochKind, Event, LANES, Message, Notes, Operation, Origin, POST_TAG, Peer, Phase, Posture,
@@ -56,4 +60,4 @@ pub fn strict_is_requested() -> bool {
 const MAGIC: u64 = u64::from_le_bytes(*b"mpiwhyLG");
 
 /// The second word. It changes with any change to a layout, a capacity or an encoding.
-const VERSION: u64 = 4;
+const VERSION: u64 = 5;

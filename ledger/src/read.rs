@@ -4,6 +4,7 @@ use std::mem::offset_of;
 use std::num::NonZeroU64;
 
 use crate::background::{self, Background};
+use crate::paths::{Path, Paths};
 use crate::table::{Slot, Usage, VACANT, seal_of};
 use crate::write::{
     COMMUNICATORS, Counters, EPOCHS, EVENTS, MESSAGES, REQUESTS, ROUNDS, RUNS, TALLIES, THREADS,
@@ -46,6 +47,8 @@ impl<R> Listing<R> {
 
 #[derive(Clone, Debug)]
 pub struct Contents {
+    /// Where the ledger is.
+    pub address: u64,
     pub process: Process,
     /// A thread is [`Posture::Asleep`] here only if its doorbell has not moved.
     pub calls: Listing<Call>,
@@ -81,6 +84,15 @@ pub fn background(fetch: Fetch<'_>, address: u64) -> Result<Background, Error> {
     let (source, size) = (Source { fetch, address }, background::WORDS * 8);
     let words = source.words(offset_of!(Ledger, background), size)?;
     Ok(Background::decode(&words))
+}
+
+/// Reads what is known of the callers of a site, from the ledger at `address`.
+pub fn path_to(fetch: Fetch<'_>, address: u64, site: crate::Site) -> Path {
+    let source = Source { fetch, address };
+    Paths::read(site.address(), site.callers(), |offset| {
+        let words = source.words(offset_of!(Ledger, paths) + offset, 16).ok()?;
+        words.try_into().ok()
+    })
 }
 
 /// Reads all of the ledger at `address`.
@@ -129,6 +141,7 @@ pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
     events.records.sort_by_key(|event| event.order);
     let polls = calls.records.extract_if(.., |call| call.lingers).collect();
     Ok(Contents {
+        address,
         process,
         calls,
         requests,

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use crate::background;
+use crate::paths::{PathFrame, PathId, Paths};
 use crate::table::{Claim, Slot, Table};
 use crate::{
     Call, Communicator, ContextKind, Envelope, Epoch, Event, MAGIC, Message, Notes, Origin,
@@ -40,6 +41,7 @@ pub struct Ledger {
     pub(crate) messages: Table<{ Message::WORDS }, MESSAGES>,
     pub(crate) communicators: Table<{ Communicator::WORDS }, COMMUNICATORS>,
     pub(crate) runs: Table<{ Run::WORDS }, RUNS>,
+    pub(crate) paths: Paths,
     pub(crate) notes: Slot<{ Notes::WORDS }>,
     pub(crate) tallies: Table<{ Tally::WORDS }, TALLIES>,
     pub(crate) rounds: Table<{ Round::WORDS }, ROUNDS>,
@@ -85,6 +87,7 @@ impl Ledger {
             messages: Table::new(),
             communicators: Table::new(),
             runs: Table::new(),
+            paths: Paths::new(),
             notes: Slot::new(),
             tallies: Table::new(),
             rounds: Table::new(),
@@ -94,7 +97,7 @@ impl Ledger {
     }
 
     /// The offsets of all that may have been written.
-    pub(crate) fn used_parts(&self) -> [Range<usize>; 12] {
+    pub(crate) fn used_parts(&self) -> [Range<usize>; 13] {
         macro_rules! part {
             ($field:ident) => {
                 part!($field, self.$field.used_bytes())
@@ -111,6 +114,7 @@ impl Ledger {
             part!(messages),
             part!(communicators),
             part!(runs),
+            part!(paths),
             part!(notes, size_of_val(&self.notes)),
             part!(tallies),
             part!(rounds),
@@ -129,6 +133,11 @@ impl Ledger {
     /// Calls must not overlap.
     pub fn set_notes(&self, notes: &Notes) {
         self.notes.write(notes.encode());
+    }
+
+    /// `None` if there is no room. Calls must not overlap.
+    pub fn add_path_frame(&self, caller: PathId, frame: PathFrame) -> Option<PathId> {
+        self.paths.add(caller, frame)
     }
 
     /// `remote` is empty except for an intercommunicator. Neither group lists outsiders.

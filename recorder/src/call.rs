@@ -1,6 +1,6 @@
 //! A recorded call in progress: its thread, its arguments, and its way into MPI.
 
-use std::cell::Cell;
+use std::cell::{Cell, LazyCell};
 use std::ffi::c_int;
 use std::rc::Rc;
 
@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::entry::Function;
 use crate::loader::Real;
 use crate::model::{self, Form, Model, Quorum};
+use crate::paths::ThreadStack;
 use crate::pointer::{Pointer, Word, out};
 use crate::routes;
 use crate::state::{self, LEDGER, State, Turn};
@@ -34,6 +35,7 @@ pub struct Local {
     failed_polls: Cell<u32>,
     /// What a failed Iprobe looked for.
     probe: Cell<Option<RequestEntry>>,
+    stack: LazyCell<ThreadStack>,
     /// Kept for their capacity.
     pub handles: Cell<Vec<Handle>>,
     pub statuses: Cell<Vec<Status>>,
@@ -47,6 +49,7 @@ impl Local {
             has_passed_on: Cell::new(false),
             failed_polls: Cell::new(0),
             probe: Cell::new(None),
+            stack: LazyCell::new(ThreadStack::own),
             handles: Cell::default(),
             statuses: Cell::default(),
         }
@@ -90,7 +93,7 @@ fn run_quickly(
     function: &'static Function,
     arguments: Arguments,
 ) -> Option<c_int> {
-    if state::is_concurrent() || function.large {
+    if state::is_concurrent() || function.large || state.callers.is_python(arguments) {
         return None;
     }
     match function.model {
@@ -203,15 +206,20 @@ impl<'a> Call<'a> {
         function: &'static Function,
         arguments: Arguments,
     ) -> Self {
+        let (turn, callers) = (Turn::take(), &state.callers);
+        let site = match callers.is_python(arguments) || !function.model.is_frequent() {
+            true => callers.site_with_path(arguments, &local.stack),
+            false => callers.site(arguments),
+        };
         Self {
             state,
             abi: state.abi,
             function,
             arguments,
-            site: state.callers.site(arguments),
+            site,
             local,
             thread: &local.thread,
-            turn: Turn::take(),
+            turn,
         }
     }
 

@@ -12,7 +12,9 @@ mod entry;
 mod extensions;
 mod loader;
 mod model;
+mod paths;
 mod pointer;
+mod python;
 mod redirect;
 mod requests;
 mod routes;
@@ -20,6 +22,7 @@ mod sites;
 mod startup;
 mod state;
 mod table;
+mod unwind;
 
 /// Leak checkers and heap profilers watch `malloc`, and would charge the program with our memory.
 #[global_allocator]

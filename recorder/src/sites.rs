@@ -1,20 +1,15 @@
 //! Who made a call: the program, one of MPI's language bindings, or MPI itself.
-//!
-//! Unwinding costs microseconds. So the unwinder is asked once for each return address in a
-//! binding, and the shape of that frame is remembered.
-#![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_void};
-use std::mem::transmute;
+use std::cell::{LazyCell, RefCell};
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use ledger::Site;
 
-use crate::arch::{self, Arguments, Shape, UNKNOWN};
+use crate::arch::{Arguments, Caller};
 use crate::loader::Object;
-use crate::pointer::{Pointer, Word};
+use crate::paths::{Paths, ThreadStack};
+use crate::pointer::Word;
+use crate::unwind::Unwinder;
 
 const BINDINGS: [&str; 7] = [
     "libmpi_mpifh",
@@ -29,12 +24,12 @@ const BINDINGS: [&str; 7] = [
 const COMPONENTS: [&str; 2] = ["mca_", "libmca_"];
 const MAX_BINDING_FRAMES: usize = 4;
 
-/// Each is a return address above 16 bits of [`Shape`].
-static SHAPES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
-
 pub struct Callers {
     bindings: Vec<Range<usize>>,
     library: Vec<Range<usize>>,
+    mpi4py: Range<usize>,
+    unwinder: RefCell<Unwinder>,
+    paths: RefCell<Paths>,
 }
 
 impl Callers {
@@ -49,30 +44,61 @@ impl Callers {
                 library.push(object.span());
             }
         });
-        Self { bindings, library }
+        let mpi4py = Object::find(|it| it.address_of(c"PyInit_MPI").is_some());
+        Self {
+            bindings,
+            library,
+            mpi4py: mpi4py.map_or(0..0, |it| it.span()),
+            unwinder: RefCell::default(),
+            paths: Paths::new().into(),
+        }
     }
 
     pub fn is_library(&self, arguments: Arguments) -> bool {
-        holds(&self.library, arguments.caller().0.word(0))
+        holds(&self.library, arguments.caller().address)
+    }
+
+    /// Then no return address is the user's line.
+    #[inline(always)]
+    pub fn is_python(&self, arguments: Arguments) -> bool {
+        self.mpi4py.contains(&(arguments.caller().address as usize))
     }
 
     #[inline(always)]
     pub fn site(&self, arguments: Arguments) -> Option<Site> {
-        let (place, frame_pointer) = arguments.caller();
-        match place.word(0) {
-            address if holds(&self.bindings, address) => self.beyond_bindings(place, frame_pointer),
-            address => Site::new(address),
+        Site::new(self.caller(arguments)?.address)
+    }
+
+    /// The same, with the path of its callers.
+    #[inline(never)]
+    pub fn site_with_path(
+        &self,
+        arguments: Arguments,
+        stack: &LazyCell<ThreadStack>,
+    ) -> Option<Site> {
+        let caller = self.caller(arguments)?;
+        // A signal handler may call MPI.
+        let mut paths = self.paths.try_borrow_mut().ok()?;
+        let path = paths.callers_of(caller, stack, &mut *self.unwinder.try_borrow_mut().ok()?);
+        Some(Site::new(caller.address)?.called_from(path))
+    }
+
+    #[inline(always)]
+    fn caller(&self, arguments: Arguments) -> Option<Caller> {
+        match arguments.caller() {
+            frame if holds(&self.bindings, frame.address) => self.beyond_bindings(frame),
+            frame => Some(frame),
         }
     }
 
+    /// Bindings are never unloaded, so their rules hold on any stack.
     #[inline(never)]
-    fn beyond_bindings(&self, mut place: Pointer, frame_pointer: Word) -> Option<Site> {
-        // Lost at a frame that is free to use the register for something else.
-        let mut frame_pointer = Some(frame_pointer);
+    fn beyond_bindings(&self, mut frame: Caller) -> Option<Caller> {
+        let mut unwinder = self.unwinder.try_borrow_mut().ok()?;
         for _ in 0..MAX_BINDING_FRAMES {
-            (place, frame_pointer) = arch::next_return(shape_at(place), place, frame_pointer)?;
-            if !holds(&self.bindings, place.word(0)) {
-                return Site::new(place.word(0));
+            frame = unwinder.rule_for(frame).caller_of(frame, Word::MAX)?;
+            if !holds(&self.bindings, frame.address) {
+                return Some(frame);
             }
         }
         None
@@ -82,92 +108,4 @@ impl Callers {
 #[inline(always)]
 fn holds(spans: &[Range<usize>], address: Word) -> bool {
     spans.iter().any(|span| span.contains(&(address as usize)))
-}
-
-/// The shape of the frame that the return address at `place` returns to.
-fn shape_at(place: Pointer) -> Shape {
-    let address = place.word(0);
-    let first = crate::state::mix(0, address) as usize;
-    for probe in 0..8 {
-        let slot = &SHAPES[first.wrapping_add(probe) % SHAPES.len()];
-        match slot.load(Relaxed) {
-            0 => {
-                let shape = measure(place);
-                slot.store(address << 16 | Word::from(shape), Relaxed);
-                return shape;
-            }
-            known if known >> 16 == address => return known as Shape,
-            _ => {}
-        }
-    }
-    UNKNOWN
-}
-
-type Visit = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
-type Backtrace = unsafe extern "C" fn(Visit, *mut c_void) -> c_int;
-type Stack = unsafe extern "C" fn(*mut c_void) -> Word;
-type Register = unsafe extern "C" fn(*mut c_void, c_int) -> Word;
-
-/// The one that the program has loaded, as every Fortran and C++ runtime does.
-struct Unwinder {
-    backtrace: Backtrace,
-    stack: Stack,
-    register: Register,
-}
-
-impl Unwinder {
-    fn find() -> Option<Self> {
-        let library = Object::find(|it| it.file_name().starts_with(b"libgcc_s"))?;
-        let find = |name| library.address_of(name);
-        // SAFETY: the ABI gives the functions of these names these types.
-        unsafe {
-            Some(Self {
-                backtrace: transmute::<usize, Backtrace>(find(c"_Unwind_Backtrace")?),
-                stack: transmute::<usize, Stack>(find(c"_Unwind_GetCFA")?),
-                register: transmute::<usize, Register>(find(c"_Unwind_GetGR")?),
-            })
-        }
-    }
-}
-
-struct Walk {
-    unwinder: Unwinder,
-    /// The stack pointer of the frame to measure.
-    bottom: Word,
-    frame_pointer: Option<Word>,
-    /// That of its caller.
-    top: Option<Word>,
-}
-
-#[cold]
-fn measure(place: Pointer) -> Shape {
-    unsafe extern "C" fn visit(context: *mut c_void, walk: *mut c_void) -> c_int {
-        // SAFETY: the unwinder passes its context and our walk. It knows the frame pointer in every
-        // frame, since it starts by saving the registers that calls preserve.
-        unsafe {
-            let walk = &mut *walk.cast::<Walk>();
-            let stack = (walk.unwinder.stack)(context);
-            if walk.frame_pointer.is_some() {
-                walk.top = Some(stack);
-            } else if stack == walk.bottom {
-                walk.frame_pointer = Some((walk.unwinder.register)(context, arch::FRAME_POINTER));
-            }
-            (stack > walk.bottom).into()
-        }
-    }
-    let Some(unwinder) = Unwinder::find() else {
-        return UNKNOWN;
-    };
-    let mut walk = Walk {
-        unwinder,
-        bottom: arch::stack_pointer_after(place),
-        frame_pointer: None,
-        top: None,
-    };
-    // SAFETY: `visit` takes the walk that it is given.
-    unsafe { (walk.unwinder.backtrace)(visit, (&raw mut walk).cast()) };
-    let Some((base, top)) = walk.frame_pointer.zip(walk.top) else {
-        return UNKNOWN;
-    };
-    arch::shape_of(walk.bottom, base, top)
 }

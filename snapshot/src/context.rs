@@ -123,6 +123,11 @@ impl JobContext {
         }
     }
 
+    pub fn source_line(&self, file: &str, line: u32) -> Option<&str> {
+        let excerpt = self.source_at(file, line)?;
+        Some(&excerpt.lines[(line - excerpt.first_line) as usize])
+    }
+
     /// The excerpt that holds a line.
     pub fn source_at(&self, file: &str, line: u32) -> Option<&Excerpt> {
         self.sources.iter().find(|excerpt| {

@@ -22,6 +22,7 @@ mod launch;
 mod merge;
 mod mpi;
 mod mpi_state;
+mod own_code;
 mod python_command;
 mod rank_set;
 mod remembered;

@@ -23,6 +23,15 @@ pub struct Frame {
     /// The compiler inlined this function into its caller, the frame before it.
     #[serde(skip_serializing_if = "is_default")]
     pub inlined: bool,
+    /// Of a frame of [`Owner::User`]: it is in a library that the program uses, such as PETSc.
+    #[serde(skip_serializing_if = "is_default")]
+    pub library: bool,
+    /// The function of a library that it calls, by the name that its source uses.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls: Option<String>,
+    /// The bytes of `line` that Python evaluates. Only the search for `calls` needs them.
+    #[serde(skip)]
+    pub columns: Option<(u32, u32)>,
 }
 
 /// Whose code a frame runs.

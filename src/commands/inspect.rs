@@ -15,7 +15,7 @@ use crate::formats::{DiagnosisFormat, Options, Subject, dot, text};
 use crate::job::TargetArgs;
 use crate::output::{Formats, OutputArgs, Outputs, SampleFormat};
 use crate::redact::{RedactArgs, Redactor};
-use crate::report::{Report, SingleSample, locals};
+use crate::report::{OwnCode, Report, SingleSample, locals};
 use crate::status::{self, UsageError};
 
 #[derive(Args)]
@@ -30,6 +30,9 @@ pub struct ViewArgs<F: Formats = SampleFormat> {
     /// Add the scalar parameters and locals of the program's frames to the stacks
     #[arg(long)]
     locals: bool,
+
+    #[command(flatten)]
+    own_code: OwnCode,
 
     #[command(flatten)]
     privacy: RedactArgs,
@@ -112,6 +115,7 @@ impl<F: Formats> ViewArgs<F> {
             true => self.target.inspect(plan)?,
             false => self.stacks_of_anything(plan)?,
         };
+        self.own_code.apply(&mut snapshot);
         if self.locals {
             locals::explain_absence(&mut snapshot);
         }

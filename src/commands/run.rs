@@ -11,6 +11,7 @@ use crate::formats::{DiagnosisFormat, Options};
 use crate::job::HostArgs;
 use crate::output::{OutputArgs, Outputs, tell};
 use crate::redact::RedactArgs;
+use crate::report::OwnCode;
 use crate::watchdog::{self, Settings};
 use crate::{duration, included};
 
@@ -47,6 +48,9 @@ pub struct RunArgs {
     full: bool,
 
     #[command(flatten)]
+    own_code: OwnCode,
+
+    #[command(flatten)]
     privacy: RedactArgs,
 
     #[command(flatten)]
@@ -72,6 +76,7 @@ pub fn run(args: &RunArgs) -> anyhow::Result<ExitCode> {
         tries: args.repeat,
         strict: args.strict,
         keep: args.keep,
+        own_code: args.own_code.clone(),
         redact: args.privacy.redact,
         view: Options { full: args.full },
     };

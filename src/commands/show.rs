@@ -12,7 +12,7 @@ use crate::formats::text::{self, page::colourless};
 use crate::formats::{DiagnosisFormat, Options, Subject, dot, html, markdown};
 use crate::output::{OutputArgs, Outputs};
 use crate::redact::RedactArgs;
-use crate::report::{Report, narrowed};
+use crate::report::{OwnCode, Report, narrowed};
 use crate::saved::{self, Saved};
 use crate::status::UsageError;
 use crate::wording::Names;
@@ -43,6 +43,9 @@ pub struct ShowArgs {
     full: bool,
 
     #[command(flatten)]
+    own_code: OwnCode,
+
+    #[command(flatten)]
     privacy: RedactArgs,
 
     #[command(flatten)]
@@ -52,6 +55,7 @@ pub struct ShowArgs {
 pub fn run(args: &ShowArgs) -> anyhow::Result<ExitCode> {
     let outputs = Outputs::check(&args.output)?;
     let mut saved = saved::open(&args.report)?;
+    saved.choose_own_code(&args.own_code);
     if args.privacy.redact {
         saved.redact();
     }

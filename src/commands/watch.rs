@@ -9,6 +9,7 @@ use clap::Args;
 use crate::duration;
 use crate::job::TargetArgs;
 use crate::live::{self, Sampler};
+use crate::report::OwnCode;
 
 #[derive(Args)]
 pub struct WatchArgs {
@@ -22,10 +23,18 @@ pub struct WatchArgs {
     /// Stop after N samples, and exit as attach would on the last
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     count: Option<u64>,
+
+    #[command(flatten)]
+    own_code: OwnCode,
 }
 
 pub fn run(args: &WatchArgs) -> anyhow::Result<ExitCode> {
-    let sampler = Sampler::new(args.target.open()?, args.interval, args.count);
+    let sampler = Sampler::new(
+        args.target.open()?,
+        args.interval,
+        args.count,
+        args.own_code.clone(),
+    );
     let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
     if io::stdout().is_terminal() && io::stdin().is_terminal() && !is_dumb {
         live::on_screen(sampler)

@@ -149,7 +149,7 @@ fn annotation(report: &Report, site: Option<Site>, groups: &[&Group]) -> String 
     let mut lines = vec![sentences.summary()];
     for group in groups {
         let call = match &group.situation {
-            Situation::Mpi(call) => escape(call),
+            Situation::Mpi(call) => escape(group.library_call.as_ref().map_or(call, |it| &it.name)),
             _ if report.snapshot.is_pytorch() => "no collective".into(),
             _ => "no MPI call".into(),
         };

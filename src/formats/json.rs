@@ -52,6 +52,9 @@ struct Group<'a> {
     ranks: &'a RankSet,
     standing: Standing,
     call: Option<&'a str>,
+    /// The user's call of a library, such as `VecNorm`, if `call` is beneath one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    library_call: Option<&'a str>,
     function: Option<&'a str>,
     file: Option<&'a str>,
     line: Option<u32>,
@@ -146,6 +149,7 @@ impl<'a> Report<'a> {
                     Situation::Mpi(name) => Some(name),
                     _ => None,
                 },
+                library_call: group.library_call.as_ref().map(|it| &*it.name),
                 function: site.and_then(|it| it.function.as_deref()),
                 file: site.and_then(|it| it.file.as_deref()),
                 line: site.and_then(|it| it.line),

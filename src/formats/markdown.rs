@@ -38,6 +38,10 @@ fn job(report: &Report, options: &Options, out: &mut dyn Write) -> io::Result<()
     for words in sentences.causes().flatten() {
         writeln!(out, "\n{}", paragraph(&words))?;
     }
+    if let Some(Section { heading, lines }) = sentences.parting() {
+        let lines = code_block(&lines.into_lines().join("\n"));
+        write!(out, "\n{}:\n\n{lines}", prose(&heading))?;
+    }
     let gaps = sentences.names.gaps(report.snapshot.gaps.iter(), GAPS);
     if !gaps.shown.is_empty() {
         writeln!(out, "\n**Not read:**\n")?;

@@ -6,7 +6,7 @@ use collectors::sampling::{InspectError, Plan};
 use collectors::session::Session;
 
 use super::sample::{History, Sample};
-use crate::report::Report;
+use crate::report::{OwnCode, Report};
 
 /// A job that is slow to hold is watched for longer: this many times as long as it was held.
 const FREE_PER_HELD: u32 = 10;
@@ -18,6 +18,7 @@ pub struct Sampler {
     interval: Duration,
     next_interval: Duration,
     count: Option<u64>,
+    own_code: OwnCode,
     history: History,
     /// When the job was first held.
     start: Option<Instant>,
@@ -31,12 +32,18 @@ pub enum Turn {
 }
 
 impl Sampler {
-    pub fn new(session: Session, interval: Duration, count: Option<u64>) -> Self {
+    pub fn new(
+        session: Session,
+        interval: Duration,
+        count: Option<u64>,
+        own_code: OwnCode,
+    ) -> Self {
         Self {
             session,
             interval,
             next_interval: interval,
             count,
+            own_code,
             history: History::default(),
             start: None,
         }
@@ -52,9 +59,10 @@ impl Sampler {
     pub(super) fn take(&mut self) -> Result<Turn, InspectError> {
         let mut plan = Plan::default();
         plan.watch = Some(self.next_interval);
-        let Some(snapshot) = self.session.inspect_next(plan)? else {
+        let Some(mut snapshot) = self.session.inspect_next(plan)? else {
             return Ok(Turn::JobEnded);
         };
+        self.own_code.apply(&mut snapshot);
         let seen = snapshot.job.observation;
         let held = Duration::from_micros(seen.held_us) * seen.samples;
         self.next_interval = self.interval.max(held * FREE_PER_HELD);

@@ -191,6 +191,10 @@ impl Redactor {
         if let Some(name) = frame.function.as_mut().filter(is_placed) {
             *name = self.prose(name);
         }
+        // Before a method stands the name of a variable.
+        if let Some(name) = &mut frame.calls {
+            *name = self.prose(name.rsplit('.').next().unwrap_or_default());
+        }
     }
 
     fn launch(&mut self, launch: &mut Launch) {

@@ -3,6 +3,7 @@
 pub(crate) mod locals;
 mod narrow;
 pub(crate) mod one_rank;
+mod own_code;
 pub mod run;
 
 use analyzers::Diagnosis;
@@ -12,6 +13,7 @@ use snapshot::{RankSet, Snapshot};
 
 use crate::secrets;
 pub use narrow::narrowed;
+pub use own_code::OwnCode;
 
 /// The version of the JSON that reports are saved in.
 pub(crate) const SCHEMA: u32 = 1;

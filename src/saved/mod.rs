@@ -10,7 +10,7 @@ use snapshot::Snapshot;
 
 use crate::redact::Redactor;
 use crate::report::run::Outcome;
-use crate::report::{Provenance, Report, SingleSample};
+use crate::report::{OwnCode, Provenance, Report, SingleSample};
 pub use read::open;
 
 /// Its diagnoses are made afresh from its snapshots.
@@ -65,6 +65,17 @@ impl Saved {
             Self::Run(outcome) => (outcome.findings.iter_mut())
                 .map(|finding| &mut finding.report)
                 .collect(),
+        }
+    }
+
+    pub fn choose_own_code(&mut self, own_code: &OwnCode) {
+        if let Self::SingleSample(sample) = self {
+            own_code.apply(&mut sample.snapshot);
+        }
+        for report in self.reports_mut() {
+            if own_code.apply(&mut report.snapshot) {
+                report.diagnosis = analyzers::diagnose(&report.snapshot);
+            }
         }
     }
 

@@ -111,6 +111,7 @@ impl Inspector {
             snapshot.gaps.extend(recorder_gap(&snapshot));
         }
         self.note_lax_ranks(&snapshot);
+        self.settings.own_code.apply(&mut snapshot);
         Ok(Report::new(snapshot))
     }
 
@@ -146,6 +147,7 @@ impl Inspector {
         if !ranks.is_empty() {
             snapshot.gaps.push(Gap::new(ranks, Missing::JobNotStopped));
         }
+        self.settings.own_code.apply(&mut snapshot);
         Some(Report::new(snapshot))
     }
 

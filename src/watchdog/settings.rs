@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::formats::Options;
 use crate::job::HostArgs;
+use crate::report::OwnCode;
 
 #[derive(Clone)]
 #[cfg_attr(test, derive(Default))]
@@ -22,6 +23,7 @@ pub(crate) struct Settings {
     pub tries: u32,
     pub strict: bool,
     pub keep: bool,
+    pub own_code: OwnCode,
     pub redact: bool,
     pub view: Options,
 }

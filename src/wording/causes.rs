@@ -33,6 +33,9 @@ impl Sentences<'_> {
         let names = self.names;
         match cause {
             _ if let Some(advice) = self.without_mpi(cause) => advice,
+            _ if let Some(advice) = self.in_libraries(cause) => advice,
+            Cause::InLibrary(ranks) => self.in_library(ranks),
+            Cause::OutOfStep(found) => self.out_of_step(found),
             Cause::Torch(cause) => self.torch_advice(cause),
             Cause::HeadToHeadSends(send) => head_to_head(send),
             Cause::SendToSelf(send) => self.send_to_self(send),

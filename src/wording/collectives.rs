@@ -200,13 +200,8 @@ impl Sentences<'_> {
                 Disagreement::Operation => call.operation.as_deref().map(|it| self.names.name(it)),
                 Disagreement::Size => call.bytes.map(bytes),
             };
-            format!(
-                "{} called {}{}{}",
-                self.names.ranks(ranks),
-                self.names.name(&call.name),
-                prefixed(" with ", detail),
-                prefixed(" at ", self.names.call_site(call.site))
-            )
+            let call = self.names.past_call(call, detail);
+            format!("{} called {call}", self.names.ranks(ranks))
         };
         let (sides, is_earlier) = (&divergence.sides, divergence.began_earlier);
         let when = if is_earlier { "before" } else { "at" };

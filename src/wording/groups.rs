@@ -45,12 +45,21 @@ impl Sentences<'_> {
         }
     }
 
-    /// What a group waits for.
+    /// What a group waits for, after the MPI call that is beneath the user's.
     pub fn details(&self, group: &Group) -> Vec<Line> {
         // Ranks that move were caught between two messages, which says nothing.
         if group.moving && !self.names.full {
             return Vec::new();
         }
+        let mut lines = self.waits(group);
+        match (self.beneath(group), lines.first_mut()) {
+            (Some(beneath), Some(first)) => first.text = format!("{beneath}; {}", first.text),
+            (beneath, _) => lines.extend(beneath.map(Line::from)),
+        }
+        lines
+    }
+
+    fn waits(&self, group: &Group) -> Vec<Line> {
         let outside = chain!(
             self.system_detail(group),
             self.backend_detail(group),
@@ -71,6 +80,10 @@ impl Sentences<'_> {
         let mut lines = chain!(outside, collectives, windows)
             .map(Line::from)
             .collect_vec();
+        if !self.names.full && group.library_call.as_ref().is_some_and(|it| it.is_opaque) {
+            lines.extend(self.awaited_peers(group).map(Line::from));
+            return lines;
+        }
         if group.needs_only_one {
             lines.push(Line::from(match &group.situation {
                 Situation::Mpi(call) if waits_for_all_of_several(call) => {
@@ -92,6 +105,18 @@ impl Sentences<'_> {
             lines.extend(self.operations(group, others.collect(), TRAFFIC / 2));
         }
         lines
+    }
+
+    /// Of a library's own messages, only the peers mean anything to the user.
+    fn awaited_peers(&self, group: &Group) -> Option<String> {
+        let peers = group.needs.iter().map(|it| it.example.envelope.peer);
+        let peers = peers.unique().map(|it| self.names.peer(it)).collect_vec();
+        let is_whole = group.needs.iter().all(|it| it.count == 1) && peers.len() <= COLLECTIVES;
+        let (wait, first) = (agree(&group.ranks, "waits", "wait"), peers.first()?);
+        Some(match is_whole {
+            true => format!("{wait} for {}", peers.join(", ")),
+            false => format!("{wait} for messages of the library's, such as one with {first}"),
+        })
     }
 
     fn operations(&self, group: &Group, all: Vec<&Traffic>, usual: usize) -> Vec<Line> {

@@ -39,20 +39,37 @@ impl Names<'_> {
     /// `MPI_Send (rank 3, tag 7) at ring.c:12, 5 times`, for each of the last runs of equal calls.
     pub fn last_calls(self, state: &RankState, most: usize, with_comm: bool) -> Vec<String> {
         let history = state.mpi.iter().flat_map(|mpi| &mpi.history);
-        let runs = history.flat_map(|it| &it.calls).dedup_with_count();
-        let describe = |&(times, call): &(usize, &PastCall)| {
+        let describe = |call: &PastCall| {
+            let at = prefixed(" at ", self.call_site(call.site));
+            if let Some(name) = self
+                .library_call(call.site, &call.name)
+                .filter(|_| !self.full)
+            {
+                return (name + &at, false);
+            }
             let peer = call.peer.filter(|&peer| peer != Peer::Unknown);
             let details = [peer.map(|it| self.peer(it)), call.tag.map(traffic::tag)];
             let details = details.into_iter().flatten().join(", ");
             let comm = call.comm.filter(|_| with_comm);
-            format!(
-                "{}{}{}{}{}",
+            let text = format!(
+                "{}{}{}{at}",
                 self.name(&call.name),
                 prefixed(" ", (!details.is_empty()).then(|| format!("({details})"))),
                 prefixed(" on ", comm.map(|_| self.communicator(comm))),
-                prefixed(" at ", self.call_site(call.site)),
-                prefixed(", ", (times > 1).then(|| count(times, "time")))
-            )
+            );
+            (text, true)
+        };
+        // The user never wrote a library's own sends and receives, which have no path to them.
+        let is_librarys = |call: &PastCall| {
+            call.site
+                .is_some_and(|it| self.snapshot.frames_of(it).all(|frame| frame.library))
+        };
+        let calls = history.flat_map(|it| &it.calls);
+        let calls = calls.filter(|it| self.full || !is_librarys(it));
+        let runs = calls.map(describe).dedup_with_count();
+        // One call of a library may make many of MPI.
+        let describe = |(times, (text, is_mpi)): &(usize, (String, bool))| {
+            text.clone() + &prefixed(", ", (*is_mpi && *times > 1).then(|| count(*times, "time")))
         };
         let runs = runs.collect_vec();
         let latest = &runs[runs.len().saturating_sub(most)..];

@@ -30,6 +30,12 @@ impl<'a> Sentences<'a> {
     /// What a rank is doing, to follow "is": `in MPI_Barrier at solver.c:12`.
     pub(super) fn whereabouts(&self, rank: Rank) -> String {
         match self.group_of(rank) {
+            Some(group) if self.waits_in_library(group) => {
+                self.at(format!("in {}", self.activity(group)), group.path.last())
+            }
+            Some(group) if group.library_call.is_some() => {
+                self.at(self.activity(group), group.path.last())
+            }
             Some(group) => self.doing(&group.situation, group.condition, group.path.last()),
             None => "outside this job".into(),
         }
@@ -38,18 +44,24 @@ impl<'a> Sentences<'a> {
     /// `rank 5 is computing at solver.c:9`, for each group that holds some of `ranks`.
     pub(super) fn roster(&self, ranks: &RankSet) -> String {
         let mut left = ranks.clone();
-        let mut clauses = Vec::new();
+        // Groups that differ only beneath the user's call are at one place.
+        let mut places: Vec<(String, RankSet)> = Vec::new();
         for group in self.diagnosis.all_groups() {
-            if clauses.len() == GROUPS {
-                break;
-            }
             let here = left.intersection(&group.ranks);
-            if let Some(first) = here.first() {
-                let subject = self.names.subject(&here, "is", "are");
-                clauses.push(format!("{subject} {}", self.whereabouts(first)));
-                left = left.difference(&here);
+            let Some(place) = here.first().map(|first| self.whereabouts(first)) else {
+                continue;
+            };
+            match places.iter().position(|(known, _)| *known == place) {
+                Some(index) => places[index].1.insert_all(&here),
+                None if places.len() == GROUPS => break,
+                None => places.push((place, here.clone())),
             }
+            left = left.difference(&here);
         }
+        let clause = |(place, ranks): &(String, RankSet)| {
+            format!("{} {place}", self.names.subject(ranks, "is", "are"))
+        };
+        let mut clauses: Vec<_> = places.iter().map(clause).collect();
         if !left.is_empty() {
             clauses.push(self.names.subject(&left, "is elsewhere", "are elsewhere"));
         }
@@ -73,6 +85,10 @@ impl<'a> Sentences<'a> {
             (Situation::Mpi(call), Condition::Alive) => format!("in {}", self.names.name(call)),
             _ => self.situation(situation, condition),
         };
+        self.at(doing, site)
+    }
+
+    fn at(&self, doing: String, site: Option<&Place>) -> String {
         let has_line = site.is_some_and(|site| site.line.is_some());
         let preposition = if has_line { "at" } else { "in" };
         match site.and_then(|site| self.names.landmark(site)) {
@@ -81,9 +97,28 @@ impl<'a> Sentences<'a> {
         }
     }
 
-    /// The call's name, or a word or two for what the group does instead.
+    /// The name of the user's call, or a word or two for what the group does instead.
     pub fn activity(&self, group: &Group) -> String {
-        self.situation(&group.situation, group.condition)
+        let Some(call) = group
+            .library_call
+            .as_ref()
+            .map(|it| self.names.name(&it.name))
+        else {
+            return self.situation(&group.situation, group.condition);
+        };
+        match group.situation {
+            _ if self.waits_in_library(group) => call,
+            Situation::Mpi(_) => self.situation(&Situation::Mpi(call), group.condition),
+            _ => format!(
+                "{} in {call}",
+                self.situation(&group.situation, group.condition)
+            ),
+        }
+    }
+
+    fn waits_in_library(&self, group: &Group) -> bool {
+        let is_in_mpi = matches!(group.situation, Situation::Mpi(_));
+        group.library_call.is_some() && is_in_mpi && group.condition == Condition::Alive
     }
 
     fn situation(&self, situation: &Situation, condition: Condition) -> String {

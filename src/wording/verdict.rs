@@ -4,7 +4,7 @@ use analyzers::{Cause, Group, Situation, Standing, VerdictKind};
 use itertools::Itertools;
 use snapshot::{Circumstance, RankSet};
 
-use super::grammar::{agree, capitalized};
+use super::grammar::{agree, capitalized, prefixed};
 use super::sentences::Sentences;
 use super::shapes::Paragraph;
 
@@ -34,22 +34,43 @@ impl Sentences<'_> {
 
     fn deadlock(&self) -> String {
         let (culprits, victims) = (&self.diagnosis.culprits, &self.diagnosis.victims);
-        let named = self.listed(culprits);
+        let (named, misstep) = (self.listed(culprits), self.first_misstep());
         let mut text = match (culprits.first(), culprits.len(), victims.len()) {
+            _ if let Some(misstep) = &misstep => {
+                format!(
+                    "{misstep}, and now {} are stuck",
+                    self.listed(&culprits.union(victims))
+                )
+            }
             (Some(rank), 1, _) => format!("{named} is stuck {}", self.whereabouts(rank)),
             _ if self.culprits_form_the_cycle() => format!("{named} wait for each other"),
             _ => format!("{named} are stuck"),
         };
-        if !victims.is_empty() {
+        if culprits.len() > 1 && misstep.is_none() {
+            text += &prefixed(" ", self.library_call_of(culprits));
+        }
+        if !victims.is_empty() && misstep.is_none() {
             let wait = agree(victims, "waits", "wait");
             let them = agree(culprits, "it", "them");
             text += &format!(", and {} more {wait} for {them}", victims.len());
+            let elsewhere = self
+                .library_call_of(victims)
+                .filter(|it| !text.contains(it));
+            text += &prefixed(" ", elsewhere);
         }
         let free = self.diagnosis.moving.difference(&culprits.union(victims));
         if !free.is_empty() {
             text += &format!("; {}", self.names.subject(&free, "still runs", "still run"));
         }
         text + "."
+    }
+
+    /// Where `ranks` are, if that is one place and a library hides MPI from the user.
+    fn library_call_of(&self, ranks: &RankSet) -> Option<String> {
+        let groups = || self.diagnosis.all_groups().iter();
+        groups().find(|it| it.library_call.is_some())?;
+        let firsts = groups().filter_map(|it| it.ranks.intersection(ranks).first());
+        firsts.map(|it| self.whereabouts(it)).all_equal_value().ok()
     }
 
     /// The absentees from one collective wait for its members, not for each other.
@@ -59,6 +80,8 @@ impl Sentences<'_> {
             Cause::MissingFromCollective(_)
             | Cause::DifferentCollectives(..)
             | Cause::Diverged(_)
+            | Cause::OutOfStep(_)
+            | Cause::InLibrary(_)
             | Cause::AlreadyInFinalize(_) => false,
             _ => true,
         })
@@ -69,6 +92,9 @@ impl Sentences<'_> {
         let caveat = "Nothing moved while we watched, but the job may only be slow.";
         if self.is_in_torch() {
             return format!("{}. {caveat}", self.torch_stall());
+        }
+        if let Some(misstep) = self.first_misstep() {
+            return format!("{misstep}, and the ranks have been out of step since. {caveat}");
         }
         let Some(first) = culprits.first() else {
             return match &self.diagnosis.causes[..] {
@@ -99,7 +125,7 @@ impl Sentences<'_> {
             [Cause::Detour(_, Circumstance::Crash { .. })] => {
                 format!("{} crashed, but not ended", agree(culprits, "has", "have"))
             }
-            [Cause::Diverged(_), ..] => {
+            [Cause::Diverged(_) | Cause::OutOfStep(_), ..] => {
                 "diverged in a collective, and the job has not got past it".into()
             }
             [Cause::Unseen(_)] if let Some(hosts) = self.unreachable_hosts() => {

@@ -42,6 +42,9 @@ pub enum Cause {
     CommunicatorOrder(Vec<CollectiveId>),
     AlreadyInFinalize(CollectiveId),
     Diverged(Divergence),
+    OutOfStep(OutOfStep),
+    /// These ranks wait for a message that a library exchanges for itself.
+    InLibrary(RankSet),
     /// This rank waits for a window's lock, or for its partners in an epoch.
     Window(Rank, WindowWait),
     /// Without strict mode, this call of this rank might have returned.
@@ -86,6 +89,17 @@ pub enum Cause {
     Torch(TorchCause),
 }
 
+/// A collective that MPI paired although the ranks came to it from different lines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OutOfStep {
+    pub comm: snapshot::CommId,
+    pub sequence: u64,
+    /// The ranks that came by one path, each set with the call of its lowest. The smaller is first.
+    pub sides: Vec<(RankSet, snapshot::PastCollective)>,
+    /// The side that went on to make the other's call after this one.
+    pub made_extra: Option<usize>,
+}
+
 /// Why ranks wait in PyTorch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TorchCause {
@@ -116,7 +130,8 @@ impl Cause {
             Self::DifferentCollectives(..) => "different_collectives",
             Self::CommunicatorOrder(_) => "communicator_order",
             Self::AlreadyInFinalize(_) => "already_in_finalize",
-            Self::Diverged(_) => "diverged",
+            Self::Diverged(_) | Self::OutOfStep(_) => "diverged",
+            Self::InLibrary(_) => "library_call",
             Self::Window(_, wait) => match wait.kind {
                 EpochKind::Lock { .. } | EpochKind::LockAll => "window_lock",
                 EpochKind::Access(_) | EpochKind::Exposure(_) => "window_epoch",

@@ -4,9 +4,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use snapshot::RankSet;
 
+use super::call_paths::cite_call_paths;
 use super::causes::{self, Cause};
 use super::context::Context;
 use super::culprits::{Blame, of_deadlock};
+use super::libraries::replace_message_causes;
 use super::stall::{of_launch, of_stall};
 use crate::facts::{Collectives, Divergence};
 
@@ -38,7 +40,9 @@ pub fn explain(cx: &Context, verdict: VerdictKind) -> Blame {
         VerdictKind::Deadlock => of_deadlock(cx),
         VerdictKind::Stalled => of_launch(cx.facts).unwrap_or_else(|| of_stall(cx)),
     };
+    replace_message_causes(cx.facts.snapshot, &mut blame);
     cite_divergence(&cx.facts.collectives, &mut blame);
+    cite_call_paths(cx.facts, &mut blame);
     (blame.causes).splice(..0, causes::of_culprits(cx, &blame.culprits));
     blame
 }
@@ -60,8 +64,11 @@ fn cite_divergence(collectives: &Collectives, blame: &mut Blame) {
     };
     let cited = Cause::Diverged(first.clone());
     if telling.is_none() {
-        let is_in_finalize = matches!(causes[..], [Cause::AlreadyInFinalize(_)]);
-        causes.insert(if is_in_finalize { 0 } else { causes.len() }, cited);
+        let says_more = matches!(
+            causes[..],
+            [Cause::AlreadyInFinalize(_) | Cause::InLibrary(_)]
+        );
+        causes.insert(if says_more { 0 } else { causes.len() }, cited);
         return;
     }
     if let ([Cause::UnfinishedCollective(_)], Some(minority)) = (&causes[..], minority(first)) {

@@ -4,11 +4,11 @@ use itertools::Itertools;
 use snapshot::calls::{self, Kind, Properties};
 use snapshot::{Call, CommId, Rank, RankSet, Request, Snapshot};
 
+use super::callbacks::callback;
 use super::divergence::{Divergence, Divergences};
 use super::members::{Key, Member, members};
 use super::ranks::states_of;
 use super::spread::Spread;
-use super::stacks::callback;
 use super::tables::{HashMap, HashSet, IndexMap, IndexSet};
 use super::worlds::Ties;
 

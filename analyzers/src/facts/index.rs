@@ -2,11 +2,11 @@
 
 use snapshot::{Call, Condition, Motion, Rank, RankSet, RankState, Snapshot, Thread};
 
+use super::callbacks::callback;
 use super::collectives::{CollectiveId, Collectives};
 use super::matching::Matcher;
 use super::ranks::ranks_where;
 use super::requests::Awaited;
-use super::stacks::callback;
 use super::threads::is_in_a_call;
 use super::windows::{WindowWait, Windows};
 

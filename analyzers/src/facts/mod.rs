@@ -1,5 +1,6 @@
 //! What a snapshot shows: which messages match, who is in which collective, who holds which lock.
 
+mod callbacks;
 mod collectives;
 mod divergence;
 mod index;
@@ -17,6 +18,7 @@ mod torch;
 mod windows;
 mod worlds;
 
+pub use callbacks::{callback, may_hide_a_call};
 pub use collectives::{CollectiveId, CollectiveOp, Collectives};
 pub use divergence::{Disagreement, Divergence};
 pub use index::{CallWait, Facts, Index};
@@ -27,7 +29,7 @@ pub use patterns::{COMM, FROM, PatternIndex, TAG, TO};
 pub use ranks::{ranks_where, ranks_with, states_of};
 pub use requests::{Awaited, Gate, possibly_tested, requests_of, unreceived_at};
 pub use spread::Spread;
-pub use stacks::{Place, callback, may_hide_a_call, user_path};
+pub use stacks::{LibraryCall, Place, UserPath, user_path};
 pub use tables::{HashMap, HashSet, IndexMap, IndexSet};
 pub use threads::{
     awaited_outside_mpi, callers, has_crashed, holder, is_in_a_call, may_be_unlocked_by_another,

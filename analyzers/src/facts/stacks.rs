@@ -1,6 +1,10 @@
 //! The part of a stack that is the user's own.
 
-use snapshot::{Frame, Owner, Snapshot, StackId, Thread};
+use itertools::Itertools;
+use snapshot::{Frame, Owner, Snapshot, StackId, calls};
+
+/// A library's function with such a name passes on the user's own message.
+const MESSAGE_WORDS: [&str; 5] = ["send", "recv", "receive", "probe", "wait"];
 
 /// A point in the program, as exactly as the user can tell one from another.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -37,10 +41,22 @@ impl Place {
 pub struct UserPath {
     /// Outermost first, ending at the call site.
     pub places: Vec<Place>,
-    /// The library function that the last place calls.
+    /// What the last place calls, if that is not MPI itself.
+    pub library_call: Option<LibraryCall>,
+    /// The MPI call, or else the system's function, in which the stack ends.
     pub callee: Option<String>,
     /// The user's frames inside that function, as of a reduction operator.
     pub callback: Vec<Place>,
+}
+
+/// The user's call of a library that is built on MPI.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LibraryCall {
+    pub name: String,
+    /// The innermost of the library's functions that has a name, unless it is the call itself.
+    pub within: Option<Place>,
+    /// The library chose the peers, tags and counts, and the user did not.
+    pub is_opaque: bool,
 }
 
 /// Folds away the libraries' frames. `call` names the MPI call that the thread is in.
@@ -48,61 +64,89 @@ pub fn user_path(snapshot: &Snapshot, stack: StackId, call: Option<&str>) -> Use
     let frames: Vec<&Frame> = snapshot.frames_of(stack).collect();
     let end = call.and_then(|name| mpi_entry(&frames, name));
     let outside = &frames[..end.unwrap_or(frames.len())];
-    let is_main = |frame: &&Frame| frame.function.as_deref() == Some("main");
-    let start = outside.iter().position(is_main).unwrap_or(0);
-    let own: Vec<usize> = (start..outside.len())
-        .filter(|&index| frames[index].owner == Owner::User)
-        .collect();
-    let inner = &frames[own.last().map_or(0, |last| last + 1)..];
-    let callee = match own.last() {
+    let own = own_frames(outside);
+    let last_of_program = outside.iter().rposition(|it| it.owner == Owner::User);
+    let inner = &frames[last_of_program.map_or(0, |last| last + 1)..];
+    let callee = match last_of_program {
         Some(_) => inner.iter().find_map(|frame| frame.function.as_deref()),
         None => inner.iter().rev().find_map(|f| f.function.as_deref()),
     };
     let place = |&index: &usize| Place::of(frames[index], index + 1 == frames.len());
     UserPath {
         places: own.iter().map(place).collect(),
+        library_call: (own.last())
+            .and_then(|&at| library_call(outside[at], &outside[at + 1..], call)),
         callee: call.or(callee).map(String::from),
         callback: end.map_or(Vec::new(), |end| called_back(&frames[end..])),
     }
 }
 
-/// Where a thread runs the program's own code inside its MPI call.
-pub fn callback(snapshot: &Snapshot, thread: &Thread) -> Option<Place> {
-    let (stack, call) = (thread.stack?, thread.activity.call()?);
-    if !reenters_the_program(snapshot.frames_of(stack)) {
-        return None;
+/// The user's frames, up to the last that has a line. If there are none, the libraries' stand in.
+fn own_frames(frames: &[&Frame]) -> Vec<usize> {
+    let is_main = |frame: &&Frame| frame.is_own() && frame.function.as_deref() == Some("main");
+    let from_main = frames.iter().position(is_main).unwrap_or(0)..frames.len();
+    let mut own = from_main
+        .clone()
+        .filter(|&at| frames[at].is_own())
+        .collect_vec();
+    if own.is_empty() {
+        own.extend(from_main.filter(|&at| frames[at].owner == Owner::User));
     }
-    user_path(snapshot, stack, Some(&call.name)).callback.pop()
+    let has_line = |&at: &usize| frames[at].line.is_some();
+    // A frame that is a mere note has no binary either.
+    let is_note = |&at: &usize| frames[at].module.is_none() && frames[at].function.is_some();
+    if own.iter().any(has_line) {
+        let last = own.iter().rposition(|at| has_line(at) || is_note(at));
+        own.truncate(last.map_or(0, |last| last + 1));
+    }
+    own
 }
 
-/// Whether a thread may be in an MPI call other than the one, if any, that it is said to be in.
-pub fn may_hide_a_call(snapshot: &Snapshot, thread: &Thread) -> bool {
-    let Some(stack) = thread.stack else {
-        return false;
+/// `inner` are the frames between `site` and any MPI `call`.
+fn library_call(site: &Frame, inner: &[&Frame], call: Option<&str>) -> Option<LibraryCall> {
+    let libraries = || inner.iter().filter(|it| it.owner == Owner::User);
+    let Some(innermost) = libraries().next_back() else {
+        return binding_call(site.calls.as_deref().filter(|_| site.is_python())?, call?);
     };
-    if snapshot.stack(stack).is_none_or(|stack| stack.truncated) {
-        return true;
-    }
-    let frames = || snapshot.frames_of(stack);
-    match thread.activity.call() {
-        None => frames().any(|frame| frame.owner == Owner::Mpi),
-        Some(_) if !reenters_the_program(frames()) => false,
-        Some(call) => {
-            let frames: Vec<&Frame> = frames().collect();
-            let (outer, inner) = frames.split_at(mpi_entry(&frames, &call.name).unwrap_or(0));
-            reenters_the_program(outer.iter().copied()) || !called_back(inner).is_empty()
-        }
-    }
+    let mut named = libraries().filter(|it| it.function.is_some());
+    // An extension's symbols are those of its generated wrappers.
+    let first = (named.clone().find(|it| it.is_python())).or_else(|| named.clone().next());
+    let file = innermost
+        .module
+        .as_deref()
+        .and_then(|it| it.rsplit('/').next());
+    let name = (site.calls.as_deref()).or(first.and_then(|it| it.function.as_deref()).or(file))?;
+    let within = named.next_back();
+    let within = within.filter(|it| it.line.is_some() || it.function.as_deref() != Some(name));
+    let last_word = name
+        .rsplit(['.', ':'])
+        .next()
+        .unwrap_or(name)
+        .to_lowercase();
+    Some(LibraryCall {
+        name: name.into(),
+        within: within.map(|it| Place::of(it, true)),
+        is_opaque: innermost.library && !MESSAGE_WORDS.iter().any(|it| last_word.contains(it)),
+    })
 }
 
-fn reenters_the_program<'a>(frames: impl Iterator<Item = &'a Frame>) -> bool {
-    let mut inside = frames.skip_while(|frame| frame.owner != Owner::Mpi);
-    inside.any(|frame| frame.owner == Owner::User)
+/// A method of mpi4py's that goes by another name than the MPI call that it has come to. It builds
+/// its collectives on objects from sends and receives.
+fn binding_call(name: &str, call: &str) -> Option<LibraryCall> {
+    let method = name.rsplit('.').next()?;
+    let (initial, rest) = method.split_at_checked(1)?;
+    let in_c = format!("MPI_{}{rest}", initial.to_uppercase());
+    let is_mpi = call.starts_with("MPI_");
+    (is_mpi && !call.eq_ignore_ascii_case(&in_c)).then(|| LibraryCall {
+        name: name.into(),
+        within: None,
+        is_opaque: calls::of(&in_c).collective_scope().is_some(),
+    })
 }
 
 /// The user's frames among those of an MPI call. Where the library is linked into the program,
 /// they cannot be told from its own.
-fn called_back(call: &[&Frame]) -> Vec<Place> {
+pub(super) fn called_back(call: &[&Frame]) -> Vec<Place> {
     let is_own = |frame: &Frame| {
         frame.owner == Owner::User && frame.module.is_some() && frame.module != call[0].module
     };
@@ -113,7 +157,7 @@ fn called_back(call: &[&Frame]) -> Vec<Place> {
 
 /// A frame of the MPI call with no frame of the call's own helpers outside it. Those may belong
 /// to any library, and calls may nest through a callback, so the name is the best guide.
-fn mpi_entry(frames: &[&Frame], call: &str) -> Option<usize> {
+pub(super) fn mpi_entry(frames: &[&Frame], call: &str) -> Option<usize> {
     let call = call.to_ascii_lowercase();
     let is_named = |frame: &&Frame| {
         let function = frame.function.as_deref().unwrap_or_default();

@@ -4,6 +4,7 @@ use snapshot::{RankSet, Snapshot};
 
 use super::analysis::Analysis;
 use super::groups::{Group, group};
+use super::parting::{Parting, parting};
 use crate::blame::{Absence, Cause, Context, VerdictKind, absences, explain};
 use crate::facts::CollectiveOp;
 use crate::proof::Doubts;
@@ -19,6 +20,7 @@ pub struct Diagnosis {
     pub moving: RankSet,
     /// The likeliest first.
     pub causes: Vec<Cause>,
+    pub parting: Option<Parting>,
     /// Culprits first. Every rank is in at least one.
     pub groups: Vec<Group>,
     /// One for each of [`Self::collectives`].
@@ -44,10 +46,12 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis {
     let blame = explain(&context, kind);
     let victims = blame.waiting.difference(&blame.culprits);
     let groups = group(describer, &blame.culprits, &victims, None);
+    let parting = parting(snapshot, blame.causes.first(), &blame.culprits, &victims);
     analysis.drop_strays();
     Diagnosis {
         kind,
         groups,
+        parting,
         culprits: blame.culprits,
         victims,
         moving: analysis.index.moving.clone(),

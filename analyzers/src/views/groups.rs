@@ -12,8 +12,8 @@ use snapshot::{
 use super::traffic::{Entry, Traffic, all_of, condense};
 use crate::blame::{Describer, Pending};
 use crate::facts::{
-    CallWait, CollectiveId, Direction, Facts, HashMap, IndexMap, IndexSet, MatchState, Place,
-    WindowWait, holder, polls, states_of, telling_threads, user_path,
+    CallWait, CollectiveId, Direction, Facts, HashMap, IndexMap, IndexSet, LibraryCall, MatchState,
+    Place, WindowWait, holder, polls, states_of, telling_threads, user_path,
 };
 
 /// How many lines a group's awaited operations may take before their details are blurred.
@@ -58,6 +58,8 @@ pub struct Group {
     pub moving: bool,
     /// The user's frames, outermost first, ending at the call site.
     pub path: Vec<Place>,
+    /// What they call there, if that is not MPI itself.
+    pub library_call: Option<LibraryCall>,
     /// The call ends as soon as one of its needs is met.
     pub needs_only_one: bool,
     /// The sends and receives that the call waits for.
@@ -118,7 +120,7 @@ struct Members<'a> {
 /// The user's frames of the stacks met so far.
 #[derive(Default)]
 struct Paths<'a> {
-    all: IndexSet<Vec<Place>>,
+    all: IndexSet<(Vec<Place>, Option<LibraryCall>)>,
     known: HashMap<(StackId, Option<&'a str>), usize>,
 }
 
@@ -231,6 +233,7 @@ impl<'a> Members<'a> {
 
     fn into_group(self, key: Key, paths: &Paths, describer: Describer) -> Group {
         let holder = key.holder.zip(self.holder);
+        let (path, library_call) = key.path.map(|id| paths.all[id].clone()).unwrap_or_default();
         Group {
             ranks: self.ranks,
             standing: key.standing,
@@ -241,11 +244,12 @@ impl<'a> Members<'a> {
                 tid,
                 is_the_waiter,
                 situation: doing.into(),
-                site: path.and_then(|id| paths.all[id].last().cloned()),
+                site: path.and_then(|id| paths.all[id].0.last().cloned()),
             }),
             condition: key.condition,
             moving: key.moving,
-            path: key.path.map(|id| paths.all[id].clone()).unwrap_or_default(),
+            path,
+            library_call,
             needs_only_one: self.needs_only_one,
             needs_unread: self.needs_unread,
             needs: condense(&self.needs, describer, NEEDS),
@@ -259,8 +263,10 @@ impl<'a> Members<'a> {
 impl<'a> Paths<'a> {
     fn of(&mut self, snapshot: &Snapshot, thread: &'a Thread) -> Option<usize> {
         let (stack, name) = (thread.stack?, thread.activity.call().map(|it| &*it.name));
-        let places = || user_path(snapshot, stack, name).places;
-        let add = || self.all.insert_full(places()).0;
+        let add = || {
+            let path = user_path(snapshot, stack, name);
+            self.all.insert_full((path.places, path.library_call)).0
+        };
         Some(*self.known.entry((stack, name)).or_insert_with(add))
     }
 }

@@ -2,7 +2,7 @@
 
 use snapshot::{RankSet, Role, Snapshot, StackId};
 
-use crate::facts::{HashMap, IndexMap, Place, user_path};
+use crate::facts::{HashMap, IndexMap, Place, UserPath, user_path};
 
 /// A call from one function to the next. Ranks that are at different lines of a function share
 /// the step into it, and part at the steps out of it.
@@ -110,14 +110,16 @@ impl StackTree {
 }
 
 fn steps(snapshot: &Snapshot, stack: StackId, call: Option<&str>, full: bool) -> Vec<Step> {
-    let (places, callee, callback) = if full {
+    let path = if full {
         let frames: Vec<_> = snapshot.frames_of(stack).collect();
         let numbered = (1..).zip(&frames);
         let places = numbered.map(|(depth, frame)| Place::of(frame, depth == frames.len()));
-        (places.collect(), None, Vec::new())
+        UserPath {
+            places: places.collect(),
+            ..UserPath::default()
+        }
     } else {
-        let path = user_path(snapshot, stack, call);
-        (path.places, path.callee, path.callback)
+        user_path(snapshot, stack, call)
     };
     let mut steps = Vec::new();
     if snapshot.stack(stack).is_some_and(|stack| stack.truncated) {
@@ -126,8 +128,14 @@ fn steps(snapshot: &Snapshot, stack: StackId, call: Option<&str>, full: bool) ->
             into: Some("(outer frames lost)".into()),
         });
     }
-    descend(&mut steps, places, callee);
-    descend(&mut steps, callback, None);
+    match path.library_call {
+        Some(call) => {
+            descend(&mut steps, path.places, Some(call.name));
+            descend(&mut steps, Vec::new(), path.callee);
+        }
+        None => descend(&mut steps, path.places, path.callee),
+    }
+    descend(&mut steps, path.callback, None);
     steps
 }
 

@@ -2,7 +2,9 @@
 
 mod credentials;
 mod excerpts;
+mod libraries;
 mod meter;
+mod python_calls;
 pub(crate) mod sources;
 
 use std::collections::HashMap;

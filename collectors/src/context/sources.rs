@@ -11,12 +11,13 @@ use snapshot::{Condition, Frame, JobContext, Owner, Pid, Snapshot, StackId};
 
 use super::credentials::Credentials;
 use super::excerpts::{self, WantedFile, changed_at};
+use super::{libraries, python_calls};
 
 const MOST_SITES: usize = 512;
 const MOST_FILES: usize = 128;
 
 /// The job may be stuck on the very file system that holds its source.
-const TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A process's start is known only to a few clock ticks.
 const START_SLACK: Duration = Duration::from_millis(50);
@@ -28,11 +29,15 @@ pub(crate) struct Wanted {
     files: BTreeMap<String, WantedFile>,
 }
 
-/// Adds the source around the call sites of a snapshot of this host's ranks.
+/// Adds what the files of a snapshot of this host's ranks tell: which code is the user's, the source
+/// around the call sites, and the names of Python's calls.
 pub(crate) fn add(snapshot: &mut Snapshot) {
-    if let Some((wanted, pid)) = Wanted::by(snapshot).zip(living_rank(snapshot)) {
-        wanted.read(root_of(pid), &mut snapshot.context);
+    let root = living_rank(snapshot).map_or_else(|| "/".into(), root_of);
+    libraries::mark(snapshot, root.clone());
+    if let Some(wanted) = Wanted::by(snapshot) {
+        wanted.read(root, &mut snapshot.context);
     }
+    python_calls::name(snapshot);
 }
 
 /// Adds what the ranks' hosts did not find, from this host's files.
@@ -52,7 +57,7 @@ fn root_of(pid: Pid) -> PathBuf {
     format!("/proc/{pid}/root").into()
 }
 
-/// The user's frames, with those nearest to the end of a stack first.
+/// The user's frames and then the libraries', with those nearest to the end of a stack first.
 fn call_sites(snapshot: &Snapshot) -> impl Iterator<Item = (&Frame, &str, u32)> {
     let sites = (0..snapshot.stacks.len() as u32).flat_map(|id| {
         let frames = snapshot.frames_of(StackId(id)).rev();
@@ -62,7 +67,7 @@ fn call_sites(snapshot: &Snapshot) -> impl Iterator<Item = (&Frame, &str, u32)> 
         let sites = sites.filter(|&(_, file, line)| line > 0 && file.starts_with('/'));
         sites.enumerate()
     });
-    let sites = sites.sorted_by_key(|&(height, _)| height);
+    let sites = sites.sorted_by_key(|&(height, (frame, ..))| (frame.library, height));
     let sites = sites.map(|(_, site)| site);
     let sites = sites.unique_by(|&(frame, file, line)| (&frame.module, file, line));
     sites.take(MOST_SITES)

@@ -136,17 +136,36 @@ impl FrameView<'_> {
     }
 }
 
+/// Where a call was made, as the ledger at an address has noted it.
+#[derive(Clone, Copy, Debug)]
+pub struct RecordedSite {
+    pub ledger: Address,
+    pub site: ledger::Site,
+}
+
+impl RecordedSite {
+    pub fn return_address(self) -> Address {
+        Address(self.site.address())
+    }
+
+    /// The callers never change, so they need not be read during a hold.
+    pub fn path(self, memory: &dyn Memory, with_callers: bool) -> ledger::Path {
+        let fetch = |at, buffer: &mut _| with_callers && memory.read(Address(at), buffer).is_ok();
+        ledger::read::path_to(&fetch, self.ledger.0, self.site)
+    }
+}
+
 /// One rank's MPI state in one sample.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
     /// The table that every [`snapshot::CommId`] in this reading indexes.
     pub communicators: Vec<Communicator>,
-    /// The return addresses that every [`snapshot::StackId`] in this reading indexes.
-    pub sites: Vec<Address>,
+    /// The table that every [`snapshot::StackId`] in this reading indexes.
+    pub sites: Vec<RecordedSite>,
     pub state: MpiState,
     pub calls: Vec<CallReading>,
     /// Where each thread's call returns to, as a ledger tells it.
-    pub call_sites: Vec<(Tid, Address)>,
+    pub call_sites: Vec<(Tid, RecordedSite)>,
     /// Changes when the rank sends or receives a message or completes a collective, and not when
     /// it polls in vain.
     pub progress: Option<u64>,

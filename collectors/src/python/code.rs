@@ -1,9 +1,9 @@
 //! Names a position in a code object.
 
+use ledger::python::layout::Layout;
+use ledger::python::{OBJECT_TYPE, Position};
 use snapshot::{Frame, Owner};
 
-use super::frames::Position;
-use super::layout::Layout;
 use super::lines;
 use crate::binary::is_python_library;
 use crate::memory::{Address, Memory};
@@ -11,7 +11,6 @@ use crate::memory::{Address, Memory};
 const LONGEST_NAME: u64 = 4096;
 const LONGEST_TABLE: u64 = 4 << 20;
 
-const OBJECT_TYPE: u64 = 8;
 const TYPE_NAME: u64 = 24;
 const LENGTH: u64 = 16;
 const BYTES_DATA: u64 = 32;
@@ -19,11 +18,12 @@ const STRING_STATE: u64 = 32;
 
 /// `None` if the objects are not what they should be: they may have been freed since the hold.
 pub(super) fn describe(layout: &Layout, memory: &dyn Memory, at: Position) -> Option<Frame> {
-    expect_type(memory, at.code, "code")?;
-    let field = |offset| memory.pointer(at.code + offset).ok();
+    let code = Address(at.code);
+    expect_type(memory, code, "code")?;
+    let field = |offset| memory.pointer(code + offset).ok();
     let file = string(layout, memory, field(layout.code.file)?)?;
     let table = bytes(memory, field(layout.code.line_table)?)?;
-    let first_line = memory.i32(at.code + layout.code.first_line).ok()?;
+    let first_line = memory.i32(code + layout.code.first_line).ok()?;
     let line = match first_line {
         0 => Some(0),
         _ => lines::find(layout.code.format, &table, first_line, at.offset),
@@ -37,6 +37,7 @@ pub(super) fn describe(layout: &Layout, memory: &dyn Memory, at: Position) -> Op
         },
         file: Some(file),
         line,
+        columns: lines::columns(layout.code.format, &table, at.offset),
         ..Frame::default()
     })
 }

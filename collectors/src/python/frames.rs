@@ -1,21 +1,18 @@
 //! A thread's chain of Python frames, and where each belongs on its native stack.
 
-use super::layout::{Entries, Layout, LineFormat, TopFrame};
+use ledger::python::layout::{Entries, Layout};
+use ledger::python::{Objects, Position};
+
 use crate::binary::Binary;
 use crate::memory::{Address, Memory};
 use crate::unwind::{MachineFrame, Walk};
 
-/// `FRAME_OWNED_BY_CSTACK`, and in 3.14 `FRAME_OWNED_BY_INTERPRETER`. Real frames have less.
-const DUMMY_OWNER: u8 = 3;
-
-/// From 3.14, a frame's reference to its code has flags in these bits.
-const REFERENCE_TAGS: u64 = 3;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Position {
-    pub code: Address,
-    /// In bytes from the first instruction. Negative before the frame has started.
-    pub offset: i64,
+pub(super) fn objects<'a>(
+    layout: &'a Layout,
+    memory: &dyn Memory,
+) -> Objects<'a, impl Fn(u64) -> Option<u64>> {
+    let word = |at| memory.u64(Address(at)).ok();
+    Objects { layout, word }
 }
 
 /// The frames that one native call of the evaluation loop runs, innermost first.
@@ -33,10 +30,8 @@ pub(super) fn copy(
     budget: &mut usize,
 ) -> Option<Vec<Run>> {
     let pointer = |at| memory.pointer(at).ok();
-    let mut frame = match layout.top_frame {
-        TopFrame::InThread(offset) => pointer(thread + offset)?,
-        TopFrame::InCFrame(cframe, offset) => pointer(pointer(thread + cframe)? + offset)?,
-    };
+    let objects = objects(layout, memory);
+    let mut frame = Address(objects.top_frame(thread.0)?);
     let mut link = match layout.entries {
         Entries::CFrames { first, .. } => thread + first,
         _ => Address::default(),
@@ -49,15 +44,15 @@ pub(super) fn copy(
             runs.push(Run { positions, anchor });
         };
         match layout.entries {
-            Entries::Dummies { owner } if memory.u8(frame + owner).ok()? >= DUMMY_OWNER => {
+            _ if objects.is_dummy(frame.0)? => {
                 end_run(&mut positions, Some(frame));
             }
-            Entries::Dummies { .. } => positions.push(position(layout, memory, frame)?),
-            Entries::Unmarked => end_run(&mut vec![position(layout, memory, frame)?], None),
+            Entries::Dummies { .. } => positions.push(objects.position(frame.0)?),
+            Entries::Unmarked => end_run(&mut vec![objects.position(frame.0)?], None),
             Entries::CFrames {
                 previous, is_entry, ..
             } => {
-                positions.push(position(layout, memory, frame)?);
+                positions.push(objects.position(frame.0)?);
                 if is_entry.is_none_or(|flag| memory.u8(frame + flag) == Ok(1)) {
                     let cframe = pointer(link)?;
                     end_run(&mut positions, Some(cframe));
@@ -65,22 +60,9 @@ pub(super) fn copy(
                 }
             }
         }
-        frame = pointer(frame + layout.frame.previous)?;
+        frame = Address(objects.previous(frame.0)?);
     }
     positions.is_empty().then_some(runs)
-}
-
-fn position(layout: &Layout, memory: &dyn Memory, frame: Address) -> Option<Position> {
-    let code = Address(memory.u64(frame + layout.frame.code).ok()? & !REFERENCE_TAGS);
-    let instruction = frame + layout.frame.instruction;
-    let offset = match layout.code.format {
-        LineFormat::Steps => memory.i32(instruction).ok()?.into(),
-        LineFormat::Ranges => i64::from(memory.i32(instruction).ok()?) * 2,
-        LineFormat::Locations(start) => {
-            (memory.pointer(instruction).ok()? - code.0 - start).0 as i64
-        }
-    };
-    Some(Position { code, offset })
 }
 
 /// The depth of each run's native frame, or `None` if the two stacks disagree.
@@ -131,7 +113,7 @@ mod tests {
     fn a_chain_that_loops_is_given_up() {
         for minor in 8..=14 {
             let name = format!("python3.{minor}");
-            let layout = super::super::layout::choose(name.as_ref(), None).unwrap();
+            let layout = ledger::python::layout::choose(name.as_ref(), None).unwrap();
             assert!(
                 copy(layout, &Knot, Address(8), &mut 100).is_none(),
                 "{name}"

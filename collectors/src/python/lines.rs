@@ -1,6 +1,7 @@
 //! Decodes CPython's three kinds of line table.
 
-use super::layout::LineFormat;
+use itertools::Itertools;
+use ledger::python::layout::LineFormat;
 
 /// The line of the instruction `offset` bytes into the code, if it has one.
 pub(super) fn find(format: LineFormat, table: &[u8], first_line: i32, offset: i64) -> Option<u32> {
@@ -42,35 +43,72 @@ fn in_ranges(table: &[u8], mut offset: i64) -> Option<i64> {
     None
 }
 
+/// The bytes of its first line that the expression at `offset` covers, if the table tells them.
+pub(super) fn columns(format: LineFormat, table: &[u8], offset: i64) -> Option<(u32, u32)> {
+    (matches!(format, LineFormat::Locations(_)) && offset >= 0).then_some(())?;
+    let (_, entry) = location_at(table, offset)?;
+    match (kind_of(entry), &entry[1..]) {
+        (kind @ 0..=9, &[packed]) => {
+            let start = u32::from(kind << 3 | packed >> 4);
+            Some((start, start + u32::from(packed & 15)))
+        }
+        (10..=12, &[start, end]) => Some((start.into(), end.into())),
+        (14, rest) => {
+            let (_, more_lines, start, end) = numbers(rest).next_tuple()?;
+            let column = |number: i64| u32::try_from(number - 1).ok();
+            let end = if more_lines == 0 {
+                column(end)?
+            } else {
+                u32::MAX
+            };
+            Some((column(start)?, end))
+        }
+        _ => None,
+    }
+}
+
+fn in_locations(table: &[u8], offset: i64) -> Option<i64> {
+    let (advance, entry) = location_at(table, offset)?;
+    (kind_of(entry) != 15).then_some(advance)
+}
+
+/// The change of line up to the entry for `offset`, and that entry.
+///
 /// Only an entry's first byte has the top bit. It holds a kind, and a count of two-byte units.
-fn in_locations(table: &[u8], mut offset: i64) -> Option<i64> {
+fn location_at(table: &[u8], mut offset: i64) -> Option<(i64, &[u8])> {
     let mut advance = 0;
     for entry in table.chunk_by(|_, next| next & 128 == 0) {
-        let kind = entry[0] >> 3 & 15;
-        advance += match kind {
-            10..=12 => i64::from(kind - 10),
-            13 | 14 => signed_number(&entry[1..])?,
+        advance += match kind_of(entry) {
+            kind @ 10..=12 => i64::from(kind - 10),
+            13 | 14 => signed(numbers(&entry[1..]).next()?),
             _ => 0,
         };
         offset -= 2 * i64::from((entry[0] & 7) + 1);
         if offset < 0 {
-            return (kind != 15).then_some(advance);
+            return Some((advance, entry));
         }
     }
     None
 }
 
-/// Six bits to a byte, the lowest first, with the sign in the lowest bit of all.
-fn signed_number(bytes: &[u8]) -> Option<i64> {
-    let last = bytes.iter().take(6).position(|byte| byte & 64 == 0)?;
-    let number = bytes[..=last]
-        .iter()
-        .rfold(0, |high, byte| high << 6 | i64::from(byte & 63));
-    Some(if number & 1 == 1 {
+fn kind_of(entry: &[u8]) -> u8 {
+    entry[0] >> 3 & 15
+}
+
+/// Six bits to a byte, the lowest first.
+fn numbers(bytes: &[u8]) -> impl Iterator<Item = i64> {
+    let numbers = bytes.split_inclusive(|byte| byte & 64 == 0);
+    let join = |high, byte: &u8| high << 6 | i64::from(byte & 63);
+    numbers.map_while(move |it| (it.len() <= 6).then(|| it.iter().rfold(0, join)))
+}
+
+/// The sign is in the lowest bit.
+fn signed(number: i64) -> i64 {
+    if number & 1 == 1 {
         -(number >> 1)
     } else {
         number >> 1
-    })
+    }
 }
 
 #[cfg(test)]
@@ -93,5 +131,7 @@ mod tests {
         assert_eq!(lines(LineFormat::Ranges, &ranges), expected);
         let locations = [0xd8, 4, 9, 0xe8, 72, 3, 0xf8, 0xf0, 5, 0, 1, 1];
         assert_eq!(lines(LineFormat::Locations(0), &locations), expected);
+        let spans = [0, 2, 6].map(|it| columns(LineFormat::Locations(0), &locations, it));
+        assert_eq!(spans, [Some((4, 9)), None, Some((0, 0))]);
     }
 }

@@ -6,12 +6,13 @@
 mod code;
 mod frames;
 mod gil;
-mod layout;
 mod lines;
 
 use std::collections::HashMap;
 use std::path::Path;
 
+use ledger::python::Position;
+use ledger::python::layout::{self, GilPlace, Layout, ThreadNumber};
 use snapshot::{Frame, Missing, Tid};
 
 use crate::arch::PTHREAD_TID;
@@ -21,7 +22,6 @@ use crate::memory::{Address, Memory};
 use crate::unwind::Walk;
 use frames::Run;
 use gil::Gil;
-use layout::{GilPlace, Layout, ThreadNumber};
 
 const MOST_THREADS: usize = 4096;
 
@@ -81,6 +81,17 @@ impl Interpreter {
 
     pub fn copy(self, memory: &dyn Memory) -> Result<Copied, Missing> {
         self.try_copy(memory).ok_or(Missing::PythonThreads)
+    }
+
+    /// A frame that a recorder has noted, unless its code has been freed since.
+    pub fn recorded_frame(
+        &self,
+        memory: &dyn Memory,
+        at: Position,
+        fingerprint: u32,
+    ) -> Option<Frame> {
+        let is_same = frames::objects(self.layout, memory).fingerprint(at.code)? == fingerprint;
+        is_same.then(|| code::describe(self.layout, memory, at))?
     }
 
     fn try_copy(self, memory: &dyn Memory) -> Option<Copied> {

@@ -14,6 +14,7 @@ use super::proof::Baseline;
 use super::rank_process::RankProcess;
 use super::roles::role_of;
 use super::sample::{Absence, Outcome, RankSample, Rest, ThreadSample};
+use super::sites::Sites;
 use super::stacks::StackTable;
 use crate::binary::Lines;
 use crate::memory::MemoryCopy;
@@ -145,10 +146,12 @@ impl Assembler<'_> {
         all
     }
 
-    /// Turns a reading's return addresses into stacks.
-    fn place_sites(&mut self, process: &RankProcess, reading: &mut Reading) {
-        let space = process.space.as_ref();
-        let place = |&site| self.stacks.add_site(&mut self.builder, space?, site);
+    /// Turns a reading's sites into stacks.
+    fn place_sites(&mut self, sites: &mut Sites, reading: &mut Reading) {
+        let place = |&site| {
+            let stack = sites.stack(&mut self.builder, &mut self.stacks, site)?;
+            Some(self.builder.stack(stack))
+        };
         let stacks = reading.sites.iter().map(place).collect_vec();
         let renumber = |id: StackId| *stacks.get(id.0 as usize)?;
         reading.state.renumber_stacks(renumber);
@@ -157,13 +160,37 @@ impl Assembler<'_> {
         }
     }
 
+    /// Lengthens the stacks that are just the site of a call.
+    fn add_recorded_callers(
+        &mut self,
+        sites: &mut Sites,
+        reading: &Reading,
+        samples: &[ThreadSample],
+        threads: &mut [Thread],
+    ) {
+        for (sample, thread) in samples.iter().zip(threads) {
+            let is_site = sample.call.is_some() && sample.frames().len() == 1;
+            let site = reading
+                .call_sites
+                .iter()
+                .find(|it| is_site && it.0 == sample.number());
+            let stack = site.and_then(|it| sites.stack(&mut self.builder, &mut self.stacks, it.1));
+            if let Some(mut stack) = stack {
+                // It does not show what the thread has done since it made the call.
+                stack.truncated = true;
+                thread.stack = Some(self.builder.stack(stack));
+            }
+        }
+    }
+
     fn add_rank(&mut self, process: &RankProcess, sample: RankSample) {
         let counters_moved = self.baseline.is_some_and(|it| it.counters_moved(&sample));
         let has_sent = self.baseline.is_some_and(|it| it.has_sent(&sample));
         let mut reading = sample.reading;
         let only_arguments = reading.as_ref().is_some_and(|it| it.only_arguments);
+        let mut sites = Sites::of(process);
         if let Some(reading) = &mut reading {
-            self.place_sites(process, reading);
+            self.place_sites(&mut sites, reading);
         }
         let views = (reading.iter_mut()).flat_map(|it| it.communicators.drain(..));
         let ids = views.map(|it| self.builder.communicator(it)).collect_vec();
@@ -173,6 +200,9 @@ impl Assembler<'_> {
             .iter()
             .map(|thread| self.thread(process, thread, sample.memory.as_deref()))
             .collect_vec();
+        if let Some(reading) = &reading {
+            self.add_recorded_callers(&mut sites, reading, &sample.threads, &mut threads);
+        }
         for thread in &mut threads {
             if let Activity::Mpi(call) = &mut thread.activity {
                 Arc::make_mut(call).renumber_communicators(renumber);

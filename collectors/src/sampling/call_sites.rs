@@ -14,7 +14,7 @@ pub(super) fn add_call_sites(process: &RankProcess, rank: &mut RankSample) {
     for &(tid, site) in &reading.call_sites {
         let thread = rank.threads.iter_mut().find(|it| it.number() == tid);
         if let Some(thread) = thread.filter(|it| it.call.is_some() && it.stack_call.is_none()) {
-            let in_call = Registers::new(site - 1, Address(0));
+            let in_call = Registers::new(site.return_address() - 1, Address(0));
             let mut walk = unwind(in_call, space, &*process.image.memory());
             walk.frames.truncate(1);
             walk.truncation.get_or_insert(Truncation::UnknownRegister);

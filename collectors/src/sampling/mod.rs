@@ -19,6 +19,7 @@ mod rank_process;
 mod roles;
 mod sample;
 mod sampler;
+mod sites;
 mod stack_call;
 mod stacks;
 mod torch;

@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use snapshot::{Frame, FrameId, Missing, Module, Owner, SnapshotBuilder, Stack, StackId};
 
-use crate::binary::{Binary, Lines, LocationKey, Source};
+use crate::binary::{Binary, Lines, Location, LocationKey, Source, demangle};
 use crate::image::AddressSpace;
-use crate::memory::Address;
 use crate::python::PythonFrames;
 use crate::unwind::{MachineFrame, Truncation, Walk};
 
@@ -17,16 +16,14 @@ const OUTER_FRAMES_KEPT: usize = 128;
 
 pub(super) struct StackTable {
     lines: Lines,
-    known: HashMap<(LocationKey, bool), Described>,
-    sites: HashMap<LocationKey, Option<StackId>>,
+    known: HashMap<(LocationKey, bool, bool), Described>,
     binaries: HashMap<*const Binary, &'static Binary>,
 }
 
-#[derive(Clone)]
-struct Described {
-    ids: Vec<FrameId>,
+pub(super) struct Described {
+    pub ids: Vec<FrameId>,
     /// Whether it has a source line, if it is the user's code.
-    has_line: Option<bool>,
+    pub has_line: Option<bool>,
     /// Which of `ids` are the user's.
     users: Vec<usize>,
 }
@@ -52,7 +49,6 @@ impl StackTable {
         Self {
             lines,
             known: HashMap::new(),
-            sites: HashMap::new(),
             binaries: HashMap::new(),
         }
     }
@@ -68,23 +64,46 @@ impl StackTable {
         modules.collect()
     }
 
-    /// Adds the frames at a recorded return address, unless it is in a library's code.
-    pub fn add_site(
+    pub fn has_lines(&self) -> bool {
+        self.lines != Lines::None
+    }
+
+    /// The frames at one place. `callee` is where the call that it makes has got to.
+    pub fn describe(
         &mut self,
         builder: &mut SnapshotBuilder,
-        space: &AddressSpace,
-        site: Address,
-    ) -> Option<StackId> {
-        let call = space.locate(site - 1)?;
-        *self.sites.entry(call.key()).or_insert_with(|| {
-            let frames = self.lines.frames(call.binary, call.address);
-            frames.iter().find(|frame| frame.owner == Owner::User)?;
-            self.binaries.insert(call.binary, call.binary);
-            let frames = frames.into_iter().map(|it| builder.frame(it)).collect();
-            Some(builder.stack(Stack {
-                frames,
-                truncated: true,
-            }))
+        location: Location,
+        callee: Option<Location>,
+        is_transport: bool,
+    ) -> &Described {
+        let calls_library =
+            callee.is_some_and(|it| it.binary.owner == Owner::User && !it.is_in(location.binary));
+        let key = (location.key(), is_transport, calls_library);
+        self.known.entry(key).or_insert_with(|| {
+            let mut frames = self.lines.frames(location.binary, location.address);
+            self.binaries.insert(location.binary, location.binary);
+            if is_transport {
+                frames.iter_mut().for_each(|frame| frame.owner = Owner::Mpi);
+            }
+            // A tail call takes the function that the source names off the stack.
+            let last = frames
+                .last_mut()
+                .filter(|it| it.owner == Owner::User && it.line.is_some());
+            if let Some(frame) = last.filter(|_| calls_library) {
+                frame.calls = location.callee().map(demangle);
+            }
+            let users = frames
+                .iter()
+                .positions(|it| it.owner == Owner::User)
+                .collect_vec();
+            Described {
+                has_line: users.last().map(|&last| frames[last].file.is_some()),
+                users,
+                ids: frames
+                    .into_iter()
+                    .map(|frame| builder.frame(frame))
+                    .collect(),
+            }
         })
     }
 
@@ -100,7 +119,7 @@ impl StackTable {
         let caller = walk.frames.get(call_depth).and_then(|frame| frame.location);
         let left_out = INNER_FRAMES_KEPT..walk.frames.len().saturating_sub(OUTER_FRAMES_KEPT);
         let mut ids = Vec::new();
-        let mut lineless = None;
+        let mut lineless: Option<&Binary> = None;
         let mut users = Vec::new();
         let python_at = |depth| python.get(&depth).into_iter().flatten();
         ids.extend(python_at(walk.frames.len()).map(|frame| builder.frame(frame.clone())));
@@ -122,31 +141,15 @@ impl StackTable {
                 && location.binary.owner == Owner::User
                 && !location.binary.origin.is_executable
                 && caller.is_none_or(|caller| !caller.is_in(location.binary));
-            let key = (location.key(), is_transport);
-            let described = self.known.entry(key).or_insert_with(|| {
-                let mut frames = self.lines.frames(location.binary, location.address);
-                self.binaries.insert(location.binary, location.binary);
-                if is_transport {
-                    frames.iter_mut().for_each(|frame| frame.owner = Owner::Mpi);
-                }
-                let users = frames
-                    .iter()
-                    .positions(|it| it.owner == Owner::User)
-                    .collect_vec();
-                Described {
-                    has_line: users.last().map(|&last| frames[last].file.is_some()),
-                    users,
-                    ids: frames
-                        .into_iter()
-                        .map(|frame| builder.frame(frame))
-                        .collect(),
-                }
-            });
+            let callee = walk.frames[..depth].last().and_then(|it| it.location);
+            let described = self.describe(builder, location, callee, is_transport);
             let place = |&inlining| ((depth, inlining), (ids.len() + inlining) as u32);
             users.extend(described.users.iter().map(place));
             ids.extend(&described.ids);
             if let Some(has_line) = described.has_line {
-                lineless = (!has_line).then_some(location.binary);
+                // A library's lines are no use without those of the program that calls it.
+                let program = lineless.filter(|it| it.origin.is_executable && !location.is_in(it));
+                lineless = program.or((!has_line).then_some(location.binary));
             }
             for frame in python_at(depth) {
                 ids.push(builder.frame(frame.clone()));

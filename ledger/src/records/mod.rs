@@ -10,6 +10,7 @@ mod tally;
 
 use std::num::NonZeroU64;
 
+use crate::paths::{ADDRESS_BITS, PathId};
 pub use call::{Call, CallId, Collective, Posture, Wait};
 pub use communicator::{Communicator, ContextKind};
 pub use epoch::{COMPLETE_TAG, Epoch, EpochKind, POST_TAG, Stage};
@@ -49,15 +50,28 @@ impl Text {
 /// Where a call was made: a return address in the writer, so look up the byte before it.
 ///
 /// It is a true frame of that call, the innermost that the writer could find outside MPI's
-/// language bindings. It may still lie in a binding, mpi4py or a profiling tool, and is then not
-/// the user's line.
+/// language bindings. It may still lie in a library, mpi4py or a profiling tool, so the recorder may
+/// add the path of its callers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Site(pub NonZeroU64);
+pub struct Site(NonZeroU64);
 
 impl Site {
     #[inline]
     pub fn new(address: u64) -> Option<Self> {
         NonZeroU64::new(address).map(Self)
+    }
+
+    #[inline]
+    pub fn called_from(self, callers: PathId) -> Self {
+        Self(self.0 | u64::from(callers.0) << ADDRESS_BITS)
+    }
+
+    pub fn address(self) -> u64 {
+        self.0.get() % (1 << ADDRESS_BITS)
+    }
+
+    pub(crate) fn callers(self) -> PathId {
+        PathId((self.0.get() >> ADDRESS_BITS) as u32)
     }
 
     #[inline]

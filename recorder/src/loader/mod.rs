@@ -64,8 +64,12 @@ pub fn find(symbol: &CStr) -> Option<usize> {
     Object::holding(LIBRARY.load(Relaxed))?.address_of(symbol)
 }
 
-/// The program may hold the one true copy of a library's variable.
+/// A variable of the MPI library.
 pub fn find_variable(symbol: &CStr) -> Option<usize> {
-    let copy = Object::find(Object::is_executable).and_then(|it| it.address_of(symbol));
-    copy.or_else(|| find(symbol))
+    own_copy(symbol).or_else(|| find(symbol))
+}
+
+/// The program may hold the one true copy of a library's variable.
+pub fn own_copy(symbol: &CStr) -> Option<usize> {
+    Object::find(Object::is_executable)?.address_of(symbol)
 }

@@ -153,6 +153,20 @@ impl Object {
         })
     }
 
+    pub fn unwind_header(&self) -> Option<usize> {
+        Some(self.ranges(libc::PT_GNU_EH_FRAME).next()?.0.start)
+    }
+
+    /// Up to the end of the segment, which must be read-only.
+    pub fn bytes_from(&self, address: usize) -> Option<&[u8]> {
+        let (range, flags) = self
+            .ranges(libc::PT_LOAD)
+            .find(|it| it.0.contains(&address))?;
+        // SAFETY: the segment is mapped and readable, and nothing writes to it.
+        (flags & (libc::PF_R | libc::PF_W) == libc::PF_R)
+            .then(|| unsafe { slice::from_raw_parts(address as _, range.end - address) })
+    }
+
     pub fn span(&self) -> Range<usize> {
         let ranges = self.ranges(libc::PT_LOAD).map(|(range, _)| range);
         ranges

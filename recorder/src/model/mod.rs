@@ -145,6 +145,31 @@ impl Model {
         }
     }
 
+    /// Whether programs make it too often for its callers to be noted.
+    #[inline(always)]
+    pub fn is_frequent(self) -> bool {
+        use Model::*;
+        matches!(
+            self,
+            Send(..)
+                | Receive(_)
+                | Sendrecv
+                | SendrecvReplace
+                | Probe { .. }
+                | Start
+                | Startall
+                | Wait(_)
+                | Test(_)
+                | GetStatus
+                | Cancel
+                | RequestFree
+                | FreeDatatype
+                | Window(_)
+                | Plain
+                | Opaque(..)
+        )
+    }
+
     /// Whether it calls the program's functions that copy and delete attributes.
     pub fn runs_callbacks(self) -> bool {
         matches!(

@@ -12,6 +12,7 @@ use analyzers::{Group, StackTree};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use horrorshow::helper::doctype;
 use horrorshow::{Raw, RenderOnce, Template, html, labels, owned_html};
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::subject::{Options, Subject};
@@ -132,6 +133,11 @@ fn header(sentences: &Sentences, verdict: &Paragraph, about: &str) -> impl Rende
                 div(class="cause") {
                     div { h2: explanation.label; p: capitalized(&explanation.text); }
                     div { h2: fix.label; p: fix.text; }
+                }
+            }
+            @ if let Some(parting) = sentences.parting() {
+                div(class="cause parting") {
+                    div { h2: parting.heading; pre: parting.lines.into_lines().join("\n"); }
                 }
             }
         }

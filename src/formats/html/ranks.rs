@@ -231,7 +231,7 @@ impl Ranks {
             self.frames.entry(id).or_insert_with(|| Frame {
                 name: names.name(frame.function.as_deref().unwrap_or("(unnamed)")),
                 place: names.location(&Place::of(frame, false)),
-                own: frame.owner == Owner::User,
+                own: frame.is_own(),
                 line: frame.line,
                 source: None,
             });

@@ -38,6 +38,13 @@ pub fn diagnosis(report: &Report, options: &Options, out: &mut dyn Write) -> io:
         page::paragraph(out, STRONG, &explanation)?;
         page::paragraph(out, STRONG, &fix)?;
     }
+    if let Some(Section { heading, lines }) = sentences.parting() {
+        writeln!(out, "\n{STRONG}{heading}:{STRONG:#}")?;
+        for line in lines.shown {
+            writeln!(out, "    {line}")?;
+        }
+        page::omitted(out, 4, lines.omitted)?;
+    }
     last_calls(sentences, out)?;
     let snapshot = &*narrowed(&report.snapshot, report.shown.as_ref());
     let names = Names::new(snapshot, options.full);

@@ -18,6 +18,8 @@ use crate::mpi::{CallActivity, CallReading, Copied, Missing, Reading, ThreadView
 impl Copied for Contents {
     fn describe(&self, memory: &dyn Memory, threads: &[ThreadView<'_>]) -> Reading {
         let describer = Describer::new(self, memory);
+        let ledger = Address(self.address);
+        let recorded = |site| crate::mpi::RecordedSite { ledger, site };
         let calls = self.calls.records.iter();
         Reading {
             state: describer.state(),
@@ -25,29 +27,35 @@ impl Copied for Contents {
                 .filter_map(|call| describer.call(call, threads))
                 .collect(),
             call_sites: (self.calls.records.iter())
-                .filter_map(|it| Some((Tid(it.tid as i32), Address(it.site?.0.get()))))
+                .filter_map(|it| Some((Tid(it.tid as i32), recorded(it.site?))))
                 .collect(),
             progress: self.progress,
             missing: describer.missing(),
             communicators: describer.communicators.table,
-            sites: describer.sites.into_inner().addresses,
+            sites: describer
+                .sites
+                .into_inner()
+                .all
+                .into_iter()
+                .map(recorded)
+                .collect(),
             ..Reading::default()
         }
     }
 }
 
-/// Numbers return addresses as they come up.
+/// Numbers sites as they come up.
 #[derive(Default)]
 struct Sites {
-    addresses: Vec<Address>,
+    all: Vec<ledger::Site>,
     ids: HashMap<ledger::Site, StackId>,
 }
 
 impl Sites {
     fn id(&mut self, site: ledger::Site) -> StackId {
         *self.ids.entry(site).or_insert_with(|| {
-            self.addresses.push(Address(site.0.get()));
-            StackId(self.addresses.len() as u32 - 1)
+            self.all.push(site);
+            StackId(self.all.len() as u32 - 1)
         })
     }
 }

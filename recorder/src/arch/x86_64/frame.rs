@@ -3,14 +3,12 @@
 
 use std::ffi::c_int;
 
+use super::unwind::Caller;
 use crate::pointer::{Pointer, Word};
 
 /// As many as `MPI_Rget_accumulate` has.
 const MAX_ARGUMENTS: usize = 13;
 const IN_REGISTERS: usize = 6;
-
-/// DWARF's number for `rbp`.
-pub const FRAME_POINTER: c_int = 6;
 
 /// What a stub leaves on the stack, followed by what its caller put there.
 #[repr(C)]
@@ -60,13 +58,15 @@ impl Arguments {
         unsafe { self.place(index).write(word) }
     }
 
-    /// Where the return address is, and the caller's `rbp`.
     #[inline(always)]
-    pub fn caller(self) -> (Pointer, Word) {
-        // SAFETY: both fields are in the frame.
+    pub fn caller(self) -> Caller {
+        // SAFETY: the fields are in the frame.
         unsafe {
-            let place = &raw const (*self.0).return_address;
-            (Pointer(place as Word), (*self.0).frame_pointer)
+            Caller {
+                address: (*self.0).return_address,
+                stack_pointer: &raw const (*self.0).stack as Word,
+                frame_pointer: (*self.0).frame_pointer,
+            }
         }
     }
 
@@ -94,39 +94,5 @@ pub fn invoke<const N: usize>(function: usize, words: [Word; N]) -> c_int {
         } else {
             std::mem::transmute::<usize, Long>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m)
         }
-    }
-}
-
-/// The words from a frame's return address to its caller's, or one of the two values below.
-pub type Shape = u16;
-/// The frame may vary in size, and `rbp` points just below the next return address.
-const CHAINED: Shape = Shape::MAX;
-pub const UNKNOWN: Shape = 0;
-
-/// That of a frame, once the return address at `place` has led back to it.
-pub fn stack_pointer_after(place: Pointer) -> Word {
-    place.0 + 8
-}
-
-/// From a frame's stack pointer, its frame pointer and its caller's stack pointer.
-pub fn shape_of(bottom: Word, base: Word, top: Word) -> Shape {
-    if (bottom..=top - 16).contains(&base) && Pointer(base).word(1) == Pointer(top - 8).word(0) {
-        return CHAINED;
-    }
-    let words = Shape::try_from(top.saturating_sub(bottom) / 8).ok();
-    words.filter(|&words| words != CHAINED).unwrap_or(UNKNOWN)
-}
-
-/// Where the return address after the one at `place` is, and the frame pointer that goes with it.
-#[inline(always)]
-pub fn next_return(
-    shape: Shape,
-    place: Pointer,
-    frame_pointer: Option<Word>,
-) -> Option<(Pointer, Option<Word>)> {
-    match (shape, frame_pointer) {
-        (CHAINED, Some(base)) => Some((Pointer(base + 8), Some(Pointer(base).word(0)))),
-        (CHAINED | UNKNOWN, _) => None,
-        (words, _) => Some((Pointer(place.0 + 8 * Word::from(words)), None)),
     }
 }

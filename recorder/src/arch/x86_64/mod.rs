@@ -1,8 +1,10 @@
 mod assembly;
 mod frame;
+mod unwind;
 
 pub(crate) use assembly::*;
 pub use frame::*;
+pub use unwind::{Caller, Rule};
 
 pub const PAGE: usize = 4096;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-pub(super) struct Layout {
+pub struct Layout {
     minor: u32,
     /// `_PyRuntimeState.interpreters.main`
     pub main: u64,
@@ -19,26 +19,26 @@ pub(super) struct Layout {
 }
 
 /// `ceval.gil`
-pub(super) enum GilPlace {
+pub enum GilPlace {
     InRuntime(u64),
     FromInterpreter(u64),
 }
 
-pub(super) enum ThreadNumber {
+pub enum ThreadNumber {
     /// `PyThreadState.native_thread_id`
     Own(u64),
     /// `PyThreadState.thread_id`
     InPthread(u64),
 }
 
-pub(super) enum TopFrame {
+pub enum TopFrame {
     InThread(u64),
     /// `PyThreadState.cframe`, then its `current_frame`
     InCFrame(u64, u64),
 }
 
 /// How to tell which native call of the evaluation loop runs a frame.
-pub(super) enum Entries {
+pub enum Entries {
     /// Each frame has a call of its own, which leaves no trace.
     Unmarked,
     /// Each call links a record on the native stack. Without `is_entry`, it runs one frame.
@@ -51,14 +51,14 @@ pub(super) enum Entries {
     Dummies { owner: u64 },
 }
 
-pub(super) struct FrameLayout {
+pub struct FrameLayout {
     pub previous: u64,
     pub code: u64,
     /// `f_lasti`, `prev_instr` or `instr_ptr`
     pub instruction: u64,
 }
 
-pub(super) struct CodeLayout {
+pub struct CodeLayout {
     pub file: u64,
     /// `co_qualname`, where there is one
     pub name: u64,
@@ -68,7 +68,7 @@ pub(super) struct CodeLayout {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum LineFormat {
+pub enum LineFormat {
     /// `co_lnotab`; a frame counts bytes.
     Steps,
     /// The `co_linetable` of 3.10; a frame counts instructions.
@@ -200,7 +200,7 @@ const V3_14: Layout = Layout {
 static LAYOUTS: [Layout; 7] = [V3_8, V3_9, V3_10, V3_11, V3_12, V3_13, V3_14];
 
 /// `exported` is `Py_Version`, which came with 3.11. Before that, only the file's name tells.
-pub(super) fn choose(interpreter: &Path, exported: Option<u32>) -> Option<&'static Layout> {
+pub fn choose(interpreter: &Path, exported: Option<u32>) -> Option<&'static Layout> {
     let name = interpreter.file_name()?.to_str()?;
     let named = name
         .split_once("python3.")
@@ -212,6 +212,10 @@ pub(super) fn choose(interpreter: &Path, exported: Option<u32>) -> Option<&'stat
         Some(_) => return None,
         None => named?,
     };
+    of_version(minor)
+}
+
+pub fn of_version(minor: u32) -> Option<&'static Layout> {
     LAYOUTS.iter().find(|layout| layout.minor == minor)
 }
 

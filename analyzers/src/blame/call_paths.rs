@@ -1,0 +1,204 @@
+//! Finds the collective that MPI paired although the ranks came to it from different lines.
+//!
+//! Correct programs do that too, from the two arms of an `if`. So it counts only if the ranks have
+//! been out of step ever since, or if it was the last collective before a hang in another.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use snapshot::calls::{self, Kind, plain};
+use snapshot::{CommId, PastCollective, Rank, RankSet, Snapshot, StackId};
+
+use super::causes::{Cause, OutOfStep};
+use super::culprits::Blame;
+use crate::facts::{Facts, HashMap, IndexMap, IndexSet, Place, user_path};
+
+/// The name of a collective and the user's path to it, numbered.
+type Path = usize;
+
+#[derive(Default)]
+struct Paths<'a> {
+    all: IndexSet<(&'a str, Vec<Place>)>,
+    known: HashMap<(&'a str, StackId), Option<Path>>,
+}
+
+/// For each collective on a communicator, the ranks that came by each path.
+type Rounds<'a> = BTreeMap<u64, IndexMap<Path, (RankSet, &'a PastCollective)>>;
+
+/// Puts the first difference in call paths before the causes that follow from it.
+pub fn cite_call_paths(facts: Facts, blame: &mut Blame) {
+    let all = rounds_by_communicator(facts.snapshot);
+    let shifts = all
+        .iter()
+        .filter_map(|(&comm, rounds)| first_shift(comm, rounds));
+    let lasts = all
+        .iter()
+        .filter_map(|(&comm, rounds)| last_pairing(comm, rounds));
+    let lasts = lasts.filter(|it| is_about_collectives(facts, blame.causes.first(), it.comm));
+    let stuck = blame.waiting.union(&blame.culprits);
+    let is_news = |found: &OutOfStep| {
+        let involves = |(ranks, _): &(RankSet, _)| !ranks.intersection(&stuck).is_empty();
+        let one_call = found
+            .sides
+            .iter()
+            .map(|(_, it)| plain(&it.name))
+            .all_equal();
+        let mut known = facts.collectives.divergences.iter();
+        let is_known = known.any(|it| {
+            let is_earlier =
+                it.sequence < found.sequence || it.began_earlier && it.sequence == found.sequence;
+            it.comm == found.comm && (is_earlier || (it.sequence == found.sequence && !one_call))
+        });
+        found.sides.iter().all(involves) && !is_known
+    };
+    let Some(found) = shifts.chain(lasts).find(is_news) else {
+        return;
+    };
+    let [(few, _), (many, _)] = &found.sides[..] else {
+        return;
+    };
+    if few.len() < many.len() && found.made_extra.is_some() {
+        blame.culprits = few.intersection(&stuck);
+        blame.waiting = stuck;
+    }
+    blame.causes.retain(|cause| match cause {
+        Cause::Diverged(later) => later.comm != found.comm,
+        Cause::InLibrary(_) => false,
+        _ => found.made_extra.is_none() || !is_guess_about_calls(cause),
+    });
+    blame.causes.insert(0, Cause::OutOfStep(found));
+}
+
+/// Whether ranks that are out of step would show this, whatever their code is like.
+fn is_guess_about_calls(cause: &Cause) -> bool {
+    use Cause::*;
+    matches!(
+        cause,
+        NearMiss(..)
+            | NeverSent(_)
+            | NeverReceived(_)
+            | ReceivesFirst
+            | CrossedOrder
+            | MissingFromCollective(_)
+            | DifferentCollectives(..)
+            | CommunicatorOrder(_)
+    )
+}
+
+fn is_about_collectives(facts: Facts, cause: Option<&Cause>, comm: CommId) -> bool {
+    match cause {
+        Some(Cause::AlreadyInFinalize(_) | Cause::InLibrary(_)) => true,
+        Some(Cause::Diverged(it)) => it.comm == comm,
+        Some(&Cause::UnfinishedCollective(id)) => facts.collectives[id].comm == Some(comm),
+        _ => false,
+    }
+}
+
+fn rounds_by_communicator(snapshot: &Snapshot) -> BTreeMap<CommId, Rounds<'_>> {
+    let (mut all, mut paths) = (BTreeMap::<_, Rounds>::new(), Paths::default());
+    for state in &snapshot.ranks {
+        for call in state.past_collectives() {
+            if let Some(path) = paths.of(snapshot, call) {
+                let round = all.entry(call.comm).or_default().entry(call.sequence);
+                let side = round.or_default().entry(path);
+                side.or_insert((RankSet::new(), call)).0.insert(state.rank);
+            }
+        }
+    }
+    all
+}
+
+impl<'a> Paths<'a> {
+    /// `None` unless the user's line and all its callers are known.
+    fn of(&mut self, snapshot: &Snapshot, call: &'a PastCollective) -> Option<Path> {
+        let (name, site) = (plain(&call.name), call.site?);
+        *self.known.entry((name, site)).or_insert_with(|| {
+            let places = user_path(snapshot, site, Some(name)).places;
+            let is_usable = calls::of(name).kind != Kind::Finalize
+                && !snapshot.stack(site)?.truncated
+                && places.last().is_some_and(|it| it.function.is_some());
+            is_usable.then(|| self.all.insert_full((name, places)).0)
+        })
+    }
+}
+
+/// The two largest sides of a collective, unless it is just the root that has a line of its own.
+fn sides_at(rounds: &Rounds, sequence: u64) -> Option<Vec<(RankSet, PastCollective)>> {
+    let sides = rounds[&sequence]
+        .values()
+        .sorted_by_key(|it| Reverse(it.0.len()));
+    let (many, few) = sides.take(2).collect_tuple()?;
+    let is_root = |(ranks, call): &(RankSet, &PastCollective)| {
+        call.root.is_some_and(|it| *ranks == it.into()) && few.1.root == many.1.root
+    };
+    let has_own_arm = few.1.name == many.1.name && (is_root(few) || is_root(many));
+    let sides = [few, many].map(|(ranks, call)| (ranks.clone(), (*call).clone()));
+    (!has_own_arm).then(|| sides.into())
+}
+
+/// The paths by which `rank` came to its collectives from `sequence` on.
+fn paths_from(rounds: &Rounds, sequence: u64, rank: Rank) -> Vec<Path> {
+    let path_at = |sequence| {
+        let mut sides = rounds.get(&sequence)?.iter();
+        Some(*sides.find(|(_, (ranks, _))| ranks.contains(rank))?.0)
+    };
+    (sequence..=u64::MAX).map_while(path_at).collect()
+}
+
+/// The first collective after which one side repeats what the other did some calls before.
+fn first_shift(comm: CommId, rounds: &Rounds) -> Option<OutOfStep> {
+    rounds.keys().find_map(|&sequence| {
+        let sides = sides_at(rounds, sequence)?;
+        let paths = |side: usize| Some(paths_from(rounds, sequence, sides[side].0.first()?));
+        let paths = [paths(0)?, paths(1)?];
+        let lags = [0, 1].map(|side| lag(rounds, &paths[side], &paths[1 - side]));
+        let least = lags.into_iter().flatten().min()?;
+        let made_extra = lags
+            .iter()
+            .positions(|&it| it == Some(least))
+            .exactly_one()
+            .ok();
+        Some(OutOfStep {
+            comm,
+            sequence,
+            sides,
+            made_extra,
+        })
+    })
+}
+
+/// How many calls `late` made before it began to repeat those of `early`.
+fn lag(rounds: &Rounds, late: &[Path], early: &[Path]) -> Option<usize> {
+    // Ranks that take turns are in step again afterwards, and each comes to the others' lines.
+    let (one, other) = late.iter().zip(early).next_back()?;
+    (one != other || late.len() > early.len()).then_some(())?;
+    let is_unanimous = |path: &Path| {
+        rounds
+            .values()
+            .any(|it| it.len() == 1 && it.contains_key(path))
+    };
+    let may_be_extra = |path: &Path| !early.contains(path) || is_unanimous(path);
+    let most = late.iter().take_while(|it| may_be_extra(it)).count();
+    (1..late.len().min(most + 1)).find(|&by| late[by..].iter().zip(early).all(|(a, b)| a == b))
+}
+
+/// The last collective that several ranks made alike but for their paths, if no earlier one shows
+/// that to be the program's habit.
+fn last_pairing(comm: CommId, rounds: &Rounds) -> Option<OutOfStep> {
+    let (&sequence, _) = rounds.iter().rfind(|(_, round)| {
+        round.len() > 1 && round.values().map(|it| plain(&it.1.name)).all_equal()
+    })?;
+    let sides = sides_at(rounds, sequence)?;
+    let ranks = [sides[0].0.first()?, sides[1].0.first()?];
+    let [few, many] = ranks.map(|rank| paths_from(rounds, sequence, rank));
+    let is_last = few.len().min(many.len()) == 1;
+    let mut earlier = rounds.range(..sequence).map(|(_, it)| it);
+    let is_habit = earlier.any(|it| it.contains_key(&few[0]) && it.contains_key(&many[0]));
+    (is_last && !is_habit).then_some(OutOfStep {
+        comm,
+        sequence,
+        sides,
+        made_extra: None,
+    })
+}

@@ -1,0 +1,78 @@
+//! Finds the function in which the culprits went another way than the ranks that wait for them.
+
+use itertools::Itertools;
+use snapshot::{RankSet, Role, Snapshot, StackId};
+
+use crate::blame::Cause;
+use crate::facts::{IndexMap, Place, states_of, user_path};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parting {
+    /// The lines of the last function that the ranks share, each with the ranks that went on from
+    /// it. A culprit's comes first.
+    pub sides: Vec<(RankSet, Place)>,
+}
+
+/// By the collective at which the ranks first differed, or else by where they are now.
+pub fn parting(
+    snapshot: &Snapshot,
+    cause: Option<&Cause>,
+    culprits: &RankSet,
+    victims: &RankSet,
+) -> Option<Parting> {
+    let past = match cause {
+        Some(Cause::Diverged(it)) => &it.sides[..],
+        Some(Cause::OutOfStep(it)) => &it.sides,
+        _ => &[],
+    };
+    let past = past
+        .iter()
+        .filter_map(|(ranks, it)| Some(((it.site?, Some(&*it.name)), ranks.clone())));
+    of_stacks(snapshot, past, culprits).or_else(|| {
+        let mut now = IndexMap::<_, RankSet>::default();
+        for state in states_of(snapshot, &culprits.union(victims)) {
+            let main = state.threads.iter().find(|it| it.role == Role::Main);
+            if let Some(key) = main.and_then(|it| Some((it.stack?, it.activity.call_name()))) {
+                now.entry(key).or_default().insert(state.rank);
+            }
+        }
+        of_stacks(snapshot, now.into_iter(), culprits)
+    })
+}
+
+fn of_stacks<'a>(
+    snapshot: &Snapshot,
+    stacks: impl Iterator<Item = ((StackId, Option<&'a str>), RankSet)>,
+    culprits: &RankSet,
+) -> Option<Parting> {
+    let mut paths = IndexMap::<_, RankSet>::default();
+    for ((stack, call), ranks) in stacks {
+        let places = user_path(snapshot, stack, call).places;
+        paths.entry(places).or_default().insert_all(&ranks);
+    }
+    let first = culprits.first()?;
+    let (own, _) = paths.iter().find(|(_, ranks)| ranks.contains(first))?;
+    let others = paths.iter().filter(|(path, _)| *path != own);
+    let (other, _) =
+        others.max_by_key(|(_, ranks)| (ranks.difference(culprits).len(), ranks.len()))?;
+    let (depth, _) = own
+        .iter()
+        .zip(other)
+        .find_position(|(one, other)| one != other)?;
+    let is_beside = |it: &&Place| {
+        it.line.is_some() && (&it.function, &it.file) == (&own[depth].function, &own[depth].file)
+    };
+    let mut sides = IndexMap::from_iter([(Some(&own[depth]).filter(is_beside)?, RankSet::new())]);
+    for (path, ranks) in paths.iter().filter(|(it, _)| it.starts_with(&own[..depth])) {
+        if let Some(place) = path.get(depth).filter(is_beside) {
+            sides.entry(place).or_default().insert_all(ranks);
+        }
+    }
+    let sides = sides
+        .into_iter()
+        .map(|(place, ranks)| (ranks, place.clone()));
+    Some(Parting {
+        sides: sides.collect(),
+    })
+    .filter(|it| it.sides.len() > 1)
+}
