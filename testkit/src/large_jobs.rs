@@ -250,7 +250,7 @@ fn frames(owner: Owner, functions: &[&str]) -> Vec<Frame> {
             module: Some(module.into()),
             address: Some(format!("{:#x}", line * 96)),
             owner,
-            inlined: false,
+            ..Frame::default()
         }
     };
     functions.iter().map(frame).collect()

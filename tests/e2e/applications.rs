@@ -85,6 +85,8 @@ fn the_hypre_rank_that_skips_a_solve_is_named() {
     report.text = outcome.stderr;
     report.assert_culprits("2");
     report.assert_at("2", &program, "MPI_Barrier(");
-    let solve = format!("heat_amg.c:{}", program.line_of("HYPRE_BoomerAMGSolve("));
-    assert_mentions(&report.text, &[&solve]);
+    let solve = program.line_of("HYPRE_BoomerAMGSolve(");
+    let solve = format!("in HYPRE_BoomerAMGSolve at heat_amg.c:{solve}");
+    assert_mentions(&report.verdict.summary, &[&solve]);
+    assert_omits(&report.text, &["build with -g"]);
 }

@@ -25,6 +25,7 @@ mod monitor;
 mod mpich;
 mod open_mpi;
 mod output_files;
+mod own_code;
 mod padb;
 mod pictures;
 mod privacy;

@@ -7,7 +7,7 @@ use testkit::*;
 
 /// The text of a deadlock with these culprits, on one line.
 #[track_caller]
-fn deadlock(launch: Launch, options: &[&str], culprits: &str) -> String {
+pub fn deadlock(launch: Launch, options: &[&str], culprits: &str) -> String {
     let mut job = launch.under_watchdog(options).start();
     let (outcome, report) = ends_with(&mut job, 123, "deadlock");
     assert_eq!(
@@ -31,7 +31,7 @@ fn mistake(mpi: Mpi, name: &str) -> (Program, Launch) {
     (program, launch)
 }
 
-fn at(program: &Program, words: &str, marker: &str) -> String {
+pub fn at(program: &Program, words: &str, marker: &str) -> String {
     let file = program.source.file_name().unwrap().display();
     format!("{words} at {file}:{}", program.line_of(marker))
 }

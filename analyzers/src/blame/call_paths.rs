@@ -149,16 +149,20 @@ fn paths_from(rounds: &Rounds, sequence: u64, rank: Rank) -> Vec<Path> {
 /// The first collective after which one side repeats what the other did some calls before.
 fn first_shift(comm: CommId, rounds: &Rounds) -> Option<OutOfStep> {
     rounds.keys().find_map(|&sequence| {
-        let sides = sides_at(rounds, sequence)?;
+        let mut sides = sides_at(rounds, sequence)?;
         let paths = |side: usize| Some(paths_from(rounds, sequence, sides[side].0.first()?));
         let paths = [paths(0)?, paths(1)?];
         let lags = [0, 1].map(|side| lag(rounds, &paths[side], &paths[1 - side]));
         let least = lags.into_iter().flatten().min()?;
-        let made_extra = lags
+        let mut made_extra = lags
             .iter()
             .positions(|&it| it == Some(least))
             .exactly_one()
             .ok();
+        if made_extra == Some(1) && sides[0].0.len() == sides[1].0.len() {
+            sides.reverse();
+            made_extra = Some(0);
+        }
         Some(OutOfStep {
             comm,
             sequence,

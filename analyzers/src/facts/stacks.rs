@@ -137,7 +137,7 @@ fn binding_call(name: &str, call: &str) -> Option<LibraryCall> {
     let (initial, rest) = method.split_at_checked(1)?;
     let in_c = format!("MPI_{}{rest}", initial.to_uppercase());
     let is_mpi = call.starts_with("MPI_");
-    (is_mpi && !call.eq_ignore_ascii_case(&in_c)).then(|| LibraryCall {
+    (is_mpi && !call.eq_ignore_ascii_case(&in_c) && call != method).then(|| LibraryCall {
         name: name.into(),
         within: None,
         is_opaque: calls::of(&in_c).collective_scope().is_some(),

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
+use std::time::Duration;
 
 use itertools::Itertools;
 use snapshot::{Frame, Owner, Role, Snapshot};
 
-use super::sources::TIMEOUT;
 use crate::binary::below;
 
 /// The system's packages lie in these folders of `/usr` and `/usr/local`.
@@ -52,7 +52,7 @@ struct Survey<'a> {
 }
 
 /// Marks the libraries' frames in a snapshot of ranks whose files lie below `root`.
-pub(super) fn mark(snapshot: &mut Snapshot, root: PathBuf) {
+pub(super) fn mark(snapshot: &mut Snapshot, root: PathBuf, timeout: Duration) {
     let programs = Programs::of(snapshot);
     let frames = snapshot.frames.iter().filter(|it| it.owner == Owner::User);
     let frames = frames.cloned().collect_vec();
@@ -62,7 +62,7 @@ pub(super) fn mark(snapshot: &mut Snapshot, root: PathBuf) {
     drop(std::thread::Builder::new().spawn(move || {
         _ = sender.send(asked.0.judge(&asked.1, &|path| below(&root, path).exists()));
     }));
-    let answers = receiver.recv_timeout(TIMEOUT);
+    let answers = receiver.recv_timeout(timeout);
     let answers = answers.unwrap_or_else(|_| programs.judge(&frames, &|_| false));
     let mut answers = answers.into_iter();
     snapshot.mark_libraries(|_| answers.next() == Some(true));

@@ -17,7 +17,7 @@ const MOST_SITES: usize = 512;
 const MOST_FILES: usize = 128;
 
 /// The job may be stuck on the very file system that holds its source.
-pub(super) const TIMEOUT: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A process's start is known only to a few clock ticks.
 const START_SLACK: Duration = Duration::from_millis(50);
@@ -33,7 +33,7 @@ pub(crate) struct Wanted {
 /// around the call sites, and the names of Python's calls.
 pub(crate) fn add(snapshot: &mut Snapshot) {
     let root = living_rank(snapshot).map_or_else(|| "/".into(), root_of);
-    libraries::mark(snapshot, root.clone());
+    libraries::mark(snapshot, root.clone(), TIMEOUT);
     if let Some(wanted) = Wanted::by(snapshot) {
         wanted.read(root, &mut snapshot.context);
     }

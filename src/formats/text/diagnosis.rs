@@ -38,7 +38,10 @@ pub fn diagnosis(report: &Report, options: &Options, out: &mut dyn Write) -> io:
         page::paragraph(out, STRONG, &explanation)?;
         page::paragraph(out, STRONG, &fix)?;
     }
+    let mut tree_lines = TREE_LINES;
     if let Some(Section { heading, lines }) = sentences.parting() {
+        // It tells the part of the tree that matters most.
+        tree_lines = tree_lines.saturating_sub(lines.shown.len() + 2);
         writeln!(out, "\n{STRONG}{heading}:{STRONG:#}")?;
         for line in lines.shown {
             writeln!(out, "    {line}")?;
@@ -51,7 +54,7 @@ pub fn diagnosis(report: &Report, options: &Options, out: &mut dyn Write) -> io:
     let stacks = StackTree::new(snapshot, options.full);
     if stacks.branches.len() > 1 {
         writeln!(out)?;
-        tree::draw(out, names, &stacks, &report.diagnosis.culprits, TREE_LINES)?;
+        tree::draw(out, names, &stacks, &report.diagnosis.culprits, tree_lines)?;
     }
     page::launch(out, names)?;
     page::footer(out, names, |_| true)

@@ -40,6 +40,7 @@ const FIXED: &[&str] = &[
 /// Names of code and of systems, without which no report can be acted on. `--redact` keeps them,
 /// less their folders and any host or user in them.
 const CODE: &[&str] = &[
+    "Frame.calls",
     "Frame.file",
     "Frame.function",
     "Frame.module",

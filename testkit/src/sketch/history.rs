@@ -11,7 +11,7 @@ use super::{Sketch, has, set, value};
 pub const WORDS: &str = "recorded library_unread uncounted strict sent got did freed lock lock_all access exposure completed";
 
 impl Sketch {
-    pub(super) fn note(&self, rank: Rank, clause: &str, mpi: &mut MpiState) {
+    pub(super) fn note(&mut self, rank: Rank, clause: &str, mpi: &mut MpiState) {
         (mpi.unexpected, mpi.tallies) = (None, None);
         let history = mpi.history.get_or_insert_with(|| {
             Box::new(History {
@@ -23,6 +23,9 @@ impl Sketch {
         let (word, rest) = clause.split_once(' ').unwrap_or((clause, ""));
         let (first, comm) = (rest.split(' ').next().unwrap(), self.comm(rest).unwrap());
         let number = |key| value(rest, key).map(|number| number.parse::<u64>().unwrap());
+        let site = rest
+            .split_once(" at ")
+            .map(|(_, path)| self.stack(rank, path, None));
         let count = |flows: &mut Vec<Flow>| add(flows, self.envelope(rank, rest));
         let mut open = |kind| {
             let stages = [
@@ -67,7 +70,7 @@ impl Sketch {
                 root: number("root").map(|root| Rank(root as u32)),
                 operation: value(rest, "op").map(String::from),
                 bytes: number("bytes"),
-                site: None,
+                site,
                 digest: number("digest").unwrap_or(0) as u32,
             }),
             _ => {}

@@ -294,7 +294,7 @@ impl Sketch {
 
     /// The user's `function:line` frames, between the C library's and the MPI library's. Ranks
     /// spin at different places inside the latter. A bare name is an MPI call that has called
-    /// back, and a leading `...` stands for lost frames.
+    /// back, `function:lib` is a library's, and a leading `...` stands for lost frames.
     fn stack(&mut self, rank: Rank, path: &str, call: Option<&Call>) -> StackId {
         let library = |function: &str, owner| Frame {
             function: Some(function.into()),
@@ -308,8 +308,9 @@ impl Sketch {
             };
             Frame {
                 module: Some("/bin/app".into()),
-                file: Some("/src/app.c".into()),
+                file: (line != "lib").then(|| "/src/app.c".into()),
                 line: line.parse().ok(),
+                library: line == "lib",
                 ..library(function, Owner::User)
             }
         }));

@@ -1,0 +1,89 @@
+//! Answers in the user's terms, for sketched jobs.
+
+use itertools::Itertools;
+
+use crate::formats::text::{diagnosis, page::colourless};
+use crate::formats::{Options, json};
+use crate::report::Report;
+use testkit::sketch::sketch;
+use testkit::{assert_mentions, assert_omits};
+
+fn text(job: &str) -> String {
+    let report = Report::new(sketch(job));
+    let text = colourless(|out| diagnosis(&report, &Options::default(), out));
+    text.split_whitespace().join(" ")
+}
+
+/// Clauses for barriers that were made from these lines, and counted from 1.
+fn barriers(lines: &[u32]) -> String {
+    let clause = |(number, line)| format!("did Barrier number {number} at main:{line} meet:3");
+    (1..).zip(lines).map(clause).join("; ")
+}
+
+#[test]
+fn the_users_call_comes_before_the_librarys() {
+    let job = "0: Allreduce; at main:17 VecNorm:lib \n 1-3: Barrier; at main:20 VecView:lib";
+    let expected = [
+        "rank 0 is stuck in VecNorm at app.c:17, and 3 more wait for it in VecView at app.c:20",
+        "rank 0 VecNorm main app.c:17 in MPI_Allreduce",
+        "The ranks parted in main: rank 0 app.c:17 ranks 1-3 app.c:20",
+        "app.c:17 VecNorm → MPI_Allreduce",
+    ];
+    assert_mentions(&text(job), &expected);
+    let report = serde_json::to_value(json::Report::of(&Report::new(sketch(job)))).unwrap();
+    let group = ["call", "library_call", "line"].map(|it| report["groups"][0][it].to_string());
+    assert_eq!(group, ["\"MPI_Allreduce\"", "\"VecNorm\"", "17"]);
+}
+
+#[test]
+fn only_a_wrapper_of_a_receive_shows_its_tag() {
+    let job = |call| format!("0: Recv from 1 tag 9; at main:5 {call}:lib \n 1: Barrier; at main:6");
+    assert_omits(&text(&job("MatMult")), &["tag 9", "Find the send"]);
+    assert_mentions(&text(&job("comm::recv")), &["tag 9", "Find the send"]);
+}
+
+#[test]
+fn a_program_that_is_all_library_shows_its_functions() {
+    let job = "0: Allreduce; at run:lib norm:lib \n 1-2: Barrier; at run:lib";
+    assert_mentions(&text(job), &["rank 0 is stuck in MPI_Allreduce in norm"]);
+}
+
+#[test]
+fn a_call_too_many_or_too_few_outranks_the_message_that_it_holds_up() {
+    let job = |few: &[u32], many: &[u32]| {
+        let (late, early) = ("Barrier number 4", "Recv from 0");
+        let (first, rest) = match few.len() > many.len() {
+            true => (late, early),
+            false => ("Recv from 1", late),
+        };
+        let (few, many) = (barriers(few), barriers(many));
+        text(&format!("0: {first}; {few} \n 1-2: {rest}; {many}"))
+    };
+    let extra = job(&[9, 9, 8, 9], &[9, 9, 9]);
+    assert_mentions(
+        &extra,
+        &["only rank 0 called MPI_Barrier at app.c:3 via app.c:8"],
+    );
+    assert_omits(&extra, &["Find the send"]);
+    let skipped = job(&[9, 9, 9], &[9, 9, 8, 9]);
+    assert_mentions(
+        &skipped,
+        &["rank 0 skipped MPI_Barrier at app.c:3 via app.c:8"],
+    );
+}
+
+#[test]
+fn lines_that_differ_on_purpose_hide_no_mistake() {
+    let two_arms: [&[u32]; 3] = [&[5, 5], &[7, 7], &[7, 7]];
+    let taking_turns: [&[u32]; 3] = [&[5, 7, 7], &[7, 5, 7], &[7, 7, 5]];
+    let one_at_a_time: [&[u32]; 3] = [&[7, 7, 7], &[5, 7, 7], &[5, 5, 7]];
+    for lines in [two_arms, taking_turns, one_at_a_time] {
+        let rank = |(rank, lines)| format!("{rank}: Recv from +1 tag 4; {}", barriers(lines));
+        let text = text(&lines.into_iter().enumerate().map(rank).join("\n"));
+        assert_mentions(
+            &text,
+            &["Likely cause: each of these ranks receives before"],
+        );
+        assert_omits(&text, &["MPI paired"]);
+    }
+}
