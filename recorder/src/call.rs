@@ -35,7 +35,7 @@ pub struct Local {
     failed_polls: Cell<u32>,
     /// What a failed Iprobe looked for.
     probe: Cell<Option<RequestEntry>>,
-    stack: LazyCell<ThreadStack>,
+    pub stack: LazyCell<ThreadStack>,
     /// Kept for their capacity.
     pub handles: Cell<Vec<Handle>>,
     pub statuses: Cell<Vec<Status>>,
@@ -93,7 +93,7 @@ fn run_quickly(
     function: &'static Function,
     arguments: Arguments,
 ) -> Option<c_int> {
-    if state::is_concurrent() || function.large || state.callers.is_python(arguments) {
+    if state::is_concurrent() || function.large {
         return None;
     }
     match function.model {
@@ -206,17 +206,15 @@ impl<'a> Call<'a> {
         function: &'static Function,
         arguments: Arguments,
     ) -> Self {
-        let (turn, callers) = (Turn::take(), &state.callers);
-        let site = match callers.is_python(arguments) || !function.model.is_frequent() {
-            true => callers.site_with_path(arguments, &local.stack),
-            false => callers.site(arguments),
-        };
+        let turn = Turn::take();
         Self {
             state,
             abi: state.abi,
             function,
             arguments,
-            site,
+            site: state
+                .callers
+                .site(arguments, function.model.pace(), &local.stack),
             local,
             thread: &local.thread,
             turn,

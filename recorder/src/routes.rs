@@ -16,6 +16,7 @@ use crate::call::{Call, Local, SUCCESS};
 use crate::context::{Context, Counter};
 use crate::entry::Function;
 use crate::pointer::out;
+use crate::sites::Pace;
 use crate::state::{self, State};
 
 const ROUTE_BITS: u32 = 7;
@@ -123,7 +124,7 @@ pub fn follow(
         bytes,
         step_of: None,
     };
-    let site = state.callers.site(arguments);
+    let site = state.callers.site(arguments, Pace::Blocking, &local.stack);
     let [a, b, c, d, e, f] = std::array::from_fn(|index| arguments.word(index));
 
     let code = if let Some(mode) = mode {

@@ -3,7 +3,7 @@
 use std::cell::{LazyCell, RefCell};
 use std::ops::Range;
 
-use ledger::Site;
+use ledger::{PathId, Site};
 
 use crate::arch::{Arguments, Caller};
 use crate::loader::Object;
@@ -24,7 +24,18 @@ const BINDINGS: [&str; 7] = [
 const COMPONENTS: [&str; 2] = ["mca_", "libmca_"];
 const MAX_BINDING_FRAMES: usize = 4;
 
+/// The faster a call can be, the less a walk of the stack is worth.
+#[derive(Clone, Copy)]
+pub enum Pace {
+    /// Its path is compared with the other members'.
+    Collective,
+    /// A rank may hang in it, and the user's line is then wanted.
+    Blocking,
+    Quick,
+}
+
 pub struct Callers {
+    executable: Range<usize>,
     bindings: Vec<Range<usize>>,
     library: Vec<Range<usize>>,
     mpi4py: Range<usize>,
@@ -46,6 +57,7 @@ impl Callers {
         });
         let mpi4py = Object::find(|it| it.address_of(c"PyInit_MPI").is_some());
         Self {
+            executable: Object::find(Object::is_executable).map_or(0..0, |it| it.span()),
             bindings,
             library,
             mpi4py: mpi4py.map_or(0..0, |it| it.span()),
@@ -58,29 +70,35 @@ impl Callers {
         holds(&self.library, arguments.caller().address)
     }
 
-    /// Then no return address is the user's line.
+    /// The site, with the path of its callers where that is worth its cost.
     #[inline(always)]
-    pub fn is_python(&self, arguments: Arguments) -> bool {
-        self.mpi4py.contains(&(arguments.caller().address as usize))
-    }
-
-    #[inline(always)]
-    pub fn site(&self, arguments: Arguments) -> Option<Site> {
-        Site::new(self.caller(arguments)?.address)
-    }
-
-    /// The same, with the path of its callers.
-    #[inline(never)]
-    pub fn site_with_path(
+    pub fn site(
         &self,
         arguments: Arguments,
+        pace: Pace,
         stack: &LazyCell<ThreadStack>,
     ) -> Option<Site> {
         let caller = self.caller(arguments)?;
+        let (site, address) = (Site::new(caller.address)?, caller.address as usize);
+        let wants_path = match pace {
+            Pace::Collective => true,
+            Pace::Blocking => !self.executable.contains(&address),
+            Pace::Quick => self.mpi4py.contains(&address),
+        };
+        let path = wants_path.then(|| self.path_to(caller, stack)).flatten();
+        Some(path.map_or(site, |it| site.called_from(it)))
+    }
+
+    #[inline(never)]
+    fn path_to(&self, caller: Caller, stack: &LazyCell<ThreadStack>) -> Option<PathId> {
         // A signal handler may call MPI.
-        let mut paths = self.paths.try_borrow_mut().ok()?;
-        let path = paths.callers_of(caller, stack, &mut *self.unwinder.try_borrow_mut().ok()?);
-        Some(Site::new(caller.address)?.called_from(path))
+        let mut unwinder = self.unwinder.try_borrow_mut().ok()?;
+        Some(
+            self.paths
+                .try_borrow_mut()
+                .ok()?
+                .callers_of(caller, stack, &mut unwinder),
+        )
     }
 
     #[inline(always)]

@@ -1,6 +1,8 @@
 //! Which of the program's frames the user wrote. No verdict depends on it.
 
-use crate::{Frame, Missing, Owner, Rank, RankState, Role, Snapshot};
+use indexmap::IndexMap;
+
+use crate::{Frame, Gap, Missing, Owner, Rank, RankSet, Role, Snapshot};
 
 impl Frame {
     /// Whether the user wrote it, rather than one of the libraries that the program uses.
@@ -15,27 +17,37 @@ impl Frame {
 }
 
 impl Snapshot {
-    /// Sets [`Frame::library`]. A rank that then shows a line of the user's lacks no source lines.
+    /// Sets [`Frame::library`], and leaves only the user's own code to be built with `-g`.
     pub fn mark_libraries(&mut self, mut is_library: impl FnMut(&Frame) -> bool) {
         for frame in self.frames.iter_mut().filter(|it| it.owner == Owner::User) {
             frame.library = is_library(frame);
         }
-        let mut gaps = std::mem::take(&mut self.gaps);
-        gaps.retain_mut(|gap| {
-            if !matches!(gap.missing, Missing::NoLines { .. }) {
-                return true;
+        let mut lineless = IndexMap::<String, RankSet>::new();
+        for gap in std::mem::take(&mut self.gaps) {
+            let Missing::NoLines { file } = &gap.missing else {
+                self.gaps.push(gap);
+                continue;
+            };
+            for rank in gap.ranks.iter() {
+                if self.own_frames_of(rank).all(|it| it.line.is_none()) {
+                    let own = self
+                        .own_frames_of(rank)
+                        .filter_map(|it| it.module.as_deref())
+                        .last();
+                    let file = own.and_then(|it| it.rsplit('/').next()).unwrap_or(file);
+                    lineless.entry(file.into()).or_default().insert(rank);
+                }
             }
-            let lacks = |&rank: &Rank| !self.rank(rank).is_some_and(|it| self.shows_own_line(it));
-            gap.ranks = gap.ranks.iter().filter(lacks).collect();
-            !gap.ranks.is_empty()
-        });
-        self.gaps = gaps;
+        }
+        let gap = |(file, ranks)| Gap::new(ranks, Missing::NoLines { file });
+        self.gaps.extend(lineless.into_iter().map(gap));
     }
 
-    fn shows_own_line(&self, state: &RankState) -> bool {
-        let threads = state.threads.iter().filter(|it| it.role != Role::Helper);
-        let stacks = threads.filter_map(|it| it.stack);
-        let mut frames = stacks.flat_map(|id| self.frames_of(id));
-        frames.any(|it| it.is_own() && it.line.is_some())
+    fn own_frames_of(&self, rank: Rank) -> impl Iterator<Item = &Frame> {
+        let threads = self.rank(rank).into_iter().flat_map(|it| &it.threads);
+        let stacks = threads.filter_map(|it| it.stack.filter(|_| it.role != Role::Helper));
+        stacks
+            .flat_map(|id| self.frames_of(id))
+            .filter(|it| it.is_own())
     }
 }

@@ -121,9 +121,27 @@ pub(super) fn prose(text: &str) -> String {
             return word.to_owned();
         }
         let (before, after) = (&word[..word.len() - rest.len()], &rest[core.len()..]);
+        let command = core.strip_prefix('`').and_then(|it| it.strip_suffix('`'));
+        let core = command
+            .filter(|it| it.contains(' ') && !it.contains('`'))
+            .unwrap_or(core);
         let fence = fence_for(core, 1);
         let pad = if core.contains('`') { " " } else { "" };
         format!("{before}{fence}{pad}{core}{pad}{fence}{after}")
     };
-    text.split_whitespace().map(word).join(" ")
+    // A command that a sentence quotes is one word.
+    let mut rest = text.trim_start();
+    let words = std::iter::from_fn(|| {
+        let quoted = rest
+            .strip_prefix('`')
+            .and_then(|it| Some(it.find('`')? + 2));
+        let from = quoted.unwrap_or(0);
+        let end = rest[from..]
+            .find(char::is_whitespace)
+            .map_or(rest.len(), |it| from + it);
+        let (first, after) = rest.split_at(end);
+        rest = after.trim_start();
+        (!first.is_empty()).then(|| word(first))
+    });
+    words.collect_vec().join(" ")
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use analyzers::{Actor, Dependency, Obstacle, Overview, Spread, Standing};
+use analyzers::{Actor, Dependency, Obstacle, Overview, Situation, Spread, Standing};
 use itertools::Itertools;
 use snapshot::{Rank, Tag};
 
@@ -66,7 +66,13 @@ impl Diagram {
         let hidden_edges = overview.waits.len() - edges.len();
         let omission = (hidden_nodes + hidden_edges > 0).then(|| {
             let (nodes, edges) = (count(hidden_nodes, "node"), count(hidden_edges, "wait"));
-            format!("Left out, as the farthest from the culprits: {nodes} and {edges}.")
+            let has_culprits = !report.diagnosis.culprits.is_empty();
+            let why = if has_culprits {
+                ", as the farthest from the culprits"
+            } else {
+                ""
+            };
+            format!("Left out{why}: {nodes} and {edges}.")
         });
         Self {
             nodes,
@@ -135,7 +141,16 @@ fn node(report: &Report, sentences: &Sentences, actor: &Actor, level: usize) -> 
             let threads = groups.iter().take(THREADS).flat_map(|&group| {
                 let group = &diagnosis.groups[group];
                 let site = group.path.last().and_then(|site| names.landmark(site));
-                [sentences.activity(group)].into_iter().chain(site)
+                let beneath = match &group.situation {
+                    Situation::Mpi(call) if group.library_call.is_some() => {
+                        Some(format!("in {}", names.name(call)))
+                    }
+                    _ => None,
+                };
+                [sentences.activity(group)]
+                    .into_iter()
+                    .chain(site)
+                    .chain(beneath)
             });
             let example = ranks.first().zip(groups.first().copied());
             (names.ranks(ranks), threads.collect(), example)

@@ -59,7 +59,7 @@ impl Names<'_> {
             );
             (text, true)
         };
-        // The user never wrote a library's own sends and receives, which have no path to them.
+        // The user never wrote a library's nonblocking calls, which have no path to them.
         let is_librarys = |call: &PastCall| {
             call.site
                 .is_some_and(|it| self.snapshot.frames_of(it).all(|frame| frame.library))

@@ -121,13 +121,14 @@ impl Survey<'_> {
         };
         if let Some(&has_lines) = programs.executables.get(module) {
             // A static library is seldom built with -g.
-            return has_lines && file.is_none();
+            return file.is_none() && (has_lines || is_the_systems(module));
         }
         let Some(prefix) = self.prefix_of(module) else {
             return false;
         };
         // A prefix may hold many packages, so only a library that was built like the program counts.
-        let mut alike = (programs.executables.iter()).filter(|it| *it.1 == file.is_some());
+        let is_alike = |it: &(&PathBuf, &bool)| *it.1 == file.is_some() && !is_the_systems(it.0);
+        let mut alike = programs.executables.iter().filter(is_alike);
         let is_the_programs = alike.any(|it| self.prefix_of(it.0).as_ref() == Some(&prefix))
             || (programs.sources.iter())
                 .any(|it| !is_top(&prefix) && package_of(it) == Some(&prefix));
@@ -164,6 +165,11 @@ impl Survey<'_> {
         let mut sources = self.programs.sources.iter();
         sources.any(|it| it.parent() == file.parent() || (own.is_some() && repository(it) == own))
     }
+}
+
+/// The user's part in such a program can only be a plugin.
+fn is_the_systems(executable: &Path) -> bool {
+    package_of(executable) == Some("/usr".as_ref())
 }
 
 fn is_top(folder: &Path) -> bool {
@@ -252,8 +258,21 @@ mod tests {
     }
 
     #[test]
+    fn only_a_plugin_of_the_systems_program_is_the_users() {
+        let stack = [
+            "/usr/bin/melt -",
+            "/case/libprobe.so -",
+            "/usr/lib/libmelt.so.0 -",
+        ];
+        assert_eq!(libraries(&stack), [0, 2]);
+    }
+
+    #[test]
     fn an_installed_program_keeps_its_own_package() {
-        let native = ["/usr/bin/melt -", "/usr/lib/libmelt.so.0 -"];
+        let native = [
+            "/home/ann/local/bin/melt -",
+            "/home/ann/local/lib/libmelt.so -",
+        ];
         assert_eq!(libraries(&native), [0; 0]);
         let beside_others = [
             "/envs/flow/bin/flow /build/main.c",

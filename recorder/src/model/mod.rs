@@ -15,6 +15,7 @@ use ledger::{Operation, SendMode, Wait};
 use crate::call::{Call, SUCCESS};
 use crate::loader::Real;
 use crate::requests::{Request, Work};
+use crate::sites::Pace;
 use crate::state;
 
 pub use collectives::{Shape, shapes};
@@ -145,29 +146,31 @@ impl Model {
         }
     }
 
-    /// Whether programs make it too often for its callers to be noted.
     #[inline(always)]
-    pub fn is_frequent(self) -> bool {
+    pub fn pace(self) -> Pace {
         use Model::*;
-        matches!(
-            self,
+        match self {
+            Send(Form::Blocking, _)
+            | Receive(Form::Blocking)
+            | Sendrecv
+            | SendrecvReplace
+            | Probe { blocks: true, .. }
+            | Wait(_) => Pace::Blocking,
             Send(..)
-                | Receive(_)
-                | Sendrecv
-                | SendrecvReplace
-                | Probe { .. }
-                | Start
-                | Startall
-                | Wait(_)
-                | Test(_)
-                | GetStatus
-                | Cancel
-                | RequestFree
-                | FreeDatatype
-                | Window(_)
-                | Plain
-                | Opaque(..)
-        )
+            | Receive(_)
+            | Probe { .. }
+            | Start
+            | Startall
+            | Test(_)
+            | GetStatus
+            | Cancel
+            | RequestFree
+            | FreeDatatype
+            | Window(_)
+            | Plain
+            | Opaque(..) => Pace::Quick,
+            _ => Pace::Collective,
+        }
     }
 
     /// Whether it calls the program's functions that copy and delete attributes.

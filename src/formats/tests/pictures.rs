@@ -121,6 +121,10 @@ fn the_tree_is_in_the_form_that_stat_reads() {
 #[test]
 fn markdown_sets_as_code_whatever_a_forge_would_act_on() {
     assert_eq!(
+        prose("use `mpiwhy run`, or `a"),
+        "use `mpiwhy run`, or `` `a ``"
+    );
+    assert_eq!(
         prose("ranks 0,2-3 (a.c:4), #3 @bob www.x.org <b> a`b"),
         "ranks 0,2-3 (`a.c:4`), `#3` `@bob` `www.x.org` `<b>` `` a`b ``"
     );
