@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CommId, Communicator, Frame, FrameId, Gap, MpiState, Pid, Rank, RankSet, Stack, StackId,
-    Thread, is_default,
+    Thread, Watchdog, is_default,
 };
 
 /// The last sample of a job, with what watching it showed.
@@ -82,6 +82,9 @@ pub struct Observation {
     pub watched_ms: u64,
     /// The longest that one sample held the job.
     pub held_us: u64,
+    /// Given under `mpiwhy run`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub watchdog: Option<Watchdog>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -34,6 +34,7 @@ mod underlying;
 mod variable;
 mod vitals;
 mod walk;
+mod watchdog;
 
 pub use builder::SnapshotBuilder;
 pub use context::{Excerpt, JobContext, Machine, Module, Program};
@@ -53,11 +54,14 @@ pub use python_command::python_program;
 pub use rank_set::{ParseRankSetError, RankSet};
 pub use renumber::Rotation;
 pub use stack::{Frame, Owner, Stack};
-pub use system::{Access, Backend, Channel, Circumstance, Lock, Process, SystemWait};
+pub use system::{
+    Access, Backend, Channel, Circumstance, Construct, Lock, Process, PythonWait, SystemWait,
+};
 pub use thread::{Activity, Doubt, Motion, Role, Thread};
 pub use underlying::Underlying;
 pub use variable::Variable;
 pub use vitals::Vitals;
+pub use watchdog::Watchdog;
 
 /// The largest job that a snapshot can be of.
 pub const MOST_RANKS: u32 = 1 << 24;

@@ -10,6 +10,11 @@ impl Frame {
         self.owner == Owner::User && !self.library
     }
 
+    /// Whether it is in a binary that has no line numbers there.
+    pub fn lacks_debug_information(&self) -> bool {
+        self.file.is_none() && self.address.is_some()
+    }
+
     /// Only Python's frames have a source file but no binary.
     pub fn is_python(&self) -> bool {
         self.module.is_none() && self.file.is_some()
@@ -29,7 +34,7 @@ impl Snapshot {
                 continue;
             };
             for rank in gap.ranks.iter() {
-                if self.own_frames_of(rank).all(|it| it.line.is_none()) {
+                if self.own_frames_of(rank).all(|it| it.file.is_none()) {
                     let own = self
                         .own_frames_of(rank)
                         .filter_map(|it| it.module.as_deref())

@@ -26,7 +26,7 @@ pub struct Frame {
     /// Of a frame of [`Owner::User`]: it is in a library that the program uses, such as PETSc.
     #[serde(skip_serializing_if = "is_default")]
     pub library: bool,
-    /// The function of a library that it calls, by the name that its source uses.
+    /// Of a Python frame: what it calls, by the name that its source uses.
     #[serde(skip_serializing_if = "is_default")]
     pub calls: Option<String>,
     /// The bytes of `line` that Python evaluates. Only the search for `calls` needs them.

@@ -53,10 +53,49 @@ pub enum SystemWait {
     DataLoader {
         children: Vec<Pid>,
     },
+    /// The other threads of an OpenMP team. The thread may spin.
+    OpenMp(Construct),
+    /// An object of Python's standard library. A pool's workers are among `children`.
+    Python {
+        object: PythonWait,
+        children: Vec<Pid>,
+    },
     /// A system call of which only the name is known.
     Other {
         syscall: String,
     },
+}
+
+/// Where a thread waits in OpenMP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Construct {
+    /// An explicit one, or that at the end of a loop, of `sections` or of `single`.
+    Barrier,
+    /// At the start of a critical section.
+    Critical,
+    Ordered,
+    /// In `taskwait`, or at the end of a task group.
+    Tasks,
+    /// At the end of a parallel region, or between two.
+    Team,
+}
+
+/// What a thread waits for in `threading`, `queue`, `concurrent.futures` or `multiprocessing`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PythonWait {
+    /// A lock or a semaphore.
+    Lock,
+    /// An event, a condition or a barrier.
+    Event,
+    QueueGet,
+    QueuePut,
+    QueueJoin,
+    /// The tasks of an executor.
+    Future,
+    /// The tasks of a pool of `multiprocessing`.
+    Pool,
 }
 
 /// The library in which a call of PyTorch's waits.
@@ -78,8 +117,10 @@ pub enum Lock {
     Gil,
     ReadWrite,
     Semaphore,
-    /// A critical section or an `omp_lock_t`.
+    /// An `omp_lock_t`, or a critical section that could not be told from one.
     OpenMp,
+    /// The mutex that a Fortran I/O statement holds from its start to its end.
+    FortranUnit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -140,10 +181,28 @@ pub enum Circumstance {
     /// The process is in `exit`.
     ExitHandler,
     Destructor,
+    /// It is inside an OpenMP critical section.
+    Critical,
+    /// While it was watched, child processes of its rank kept ending, and others were started.
+    ReplacingChildren,
+    /// The pool that it waits for has started a worker in place of one that ended.
+    ReplacedWorker,
     /// While it was watched, it made this call, which tests for something and returns at once.
     Polling {
         call: String,
     },
+}
+
+impl Circumstance {
+    pub fn is_of_children(&self) -> bool {
+        matches!(self, Self::ReplacingChildren | Self::ReplacedWorker)
+    }
+}
+
+impl Lock {
+    pub fn is_mutex(self) -> bool {
+        matches!(self, Self::Mutex | Self::FortranUnit)
+    }
 }
 
 impl SystemWait {
@@ -152,6 +211,17 @@ impl SystemWait {
         match self {
             Self::Lock { holder: tid, .. } | Self::Join { thread: tid } => *tid,
             _ => None,
+        }
+    }
+
+    /// Whether it is usually another thread of the same rank that ends the wait.
+    pub fn is_between_threads(&self) -> bool {
+        match self {
+            Self::Python { object, children } => *object != PythonWait::Pool || children.is_empty(),
+            Self::Lock { .. } | Self::Join { .. } | Self::ConditionVariable | Self::OpenMp(_) => {
+                true
+            }
+            _ => false,
         }
     }
 

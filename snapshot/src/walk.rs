@@ -79,6 +79,7 @@ walk! {
         Self::FileLock { path: _, holder } => [holder],
         Self::Child { children } => [children],
         Self::Sleep | Self::ConditionVariable => [],
+        Self::OpenMp(_) | Self::Python { object: _, children: _ } => [],
         Self::Torch { call: _, backend: _ } | Self::DataLoader { children: _ } => [],
         Self::Uninterruptible { syscall: _, path: _ } | Self::Other { syscall: _ } => [],
     }

@@ -172,6 +172,8 @@ impl Redactor {
             | SystemWait::Join { .. }
             | SystemWait::Torch { .. }
             | SystemWait::DataLoader { .. }
+            | SystemWait::OpenMp(_)
+            | SystemWait::Python { .. }
             | SystemWait::Other { .. } => return,
         };
         if let Some(path) = path {

@@ -209,8 +209,12 @@ impl Side<'_> {
     }
 
     fn calls(self) -> Option<String> {
+        let has_several = self.threads().count() > 1;
         let names = self.threads().map(|thread| match &thread.activity {
             Activity::Mpi(call) => Some(call.name.as_str()),
+            Activity::Computing | Activity::System(_) if has_several => {
+                Some("a thread outside MPI")
+            }
             Activity::Computing | Activity::System(_) => Some("outside MPI"),
             Activity::Unknown => None,
         });

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use collectors::discovery;
 use nix::sys::signal::Signal;
+use snapshot::Watchdog;
 
 use super::child::Child;
 use super::jobs::WatchedJobs;
@@ -191,7 +192,16 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn finding(&self, trigger: Trigger, report: Report) -> DiagnosedJob {
+    fn finding(&self, trigger: Trigger, mut report: Report) -> DiagnosedJob {
+        let goes_on = match trigger {
+            Trigger::Idle | Trigger::Recovered => true,
+            Trigger::Deadlock | Trigger::Stall | Trigger::Timeout => self.settings.keep,
+            Trigger::Cancellation => false,
+        };
+        report.snapshot.job.observation.watchdog = Some(match goes_on {
+            true => Watchdog::LeavesIt,
+            false => Watchdog::EndsIt,
+        });
         DiagnosedJob {
             trigger,
             after: whole_millis(self.start.elapsed()),

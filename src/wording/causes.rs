@@ -26,6 +26,7 @@ impl Sentences<'_> {
 
     fn labelled(&self, cause: &Cause, [why, what]: [&str; 2]) -> [Paragraph; 2] {
         let (explanation, fix) = self.advice(cause);
+        let fix = self.fitted(cause, fix);
         [Paragraph::new(why, explanation), Paragraph::new(what, fix)]
     }
 
@@ -74,7 +75,7 @@ impl Sentences<'_> {
             Cause::Ended(ranks) => (format!("{}.", self.roster(ranks)), CRASH_FIX),
             Cause::Stopped(ranks) => (
                 names.subject(ranks, "was", "were") + " stopped by a signal.",
-                "Resume the process with `kill -CONT PID`; the JSON report lists each rank's PID.",
+                "Look for what sent the signal: a debugger, Ctrl-Z, a script, or the use of a terminal from the background.",
             ),
             Cause::Unseen(ranks) if let Some(advice) = self.beyond_reach(ranks) => advice,
             Cause::Unseen(ranks) => (
@@ -106,8 +107,12 @@ impl Sentences<'_> {
         let unknown = format!("unknown, as we could not read what the calls wait for: {roster}.");
         let compare = "Compare the call sites above, starting with the smallest group.";
         if culprits.is_empty() {
-            let fix = "Compare the call sites above, or start the job with `mpiwhy run`, which \
-                       records what each call waits for.";
+            let fix = match self.is_under_run() {
+                true => "Compare the call sites above.",
+                false => {
+                    "Compare the call sites above, or start the job with `mpiwhy run`, which records what each call waits for."
+                }
+            };
             (unknown + " No rank stands out.", fix)
         } else if culprits == ranks {
             (unknown, compare)

@@ -4,6 +4,7 @@ use analyzers::{Group, Place, Situation};
 use itertools::Itertools;
 use snapshot::{Circumstance, RankSet};
 
+use super::fixes::Language;
 use super::sentences::Sentences;
 use super::shapes::Advice;
 
@@ -12,6 +13,9 @@ impl Sentences<'_> {
         let (polls, ways): (Vec<_>, Vec<_>) =
             (group.circumstances.iter()).partition(|it| matches!(it, Circumstance::Polling { .. }));
         let mut lines = Vec::new();
+        let (children, ways): (Vec<_>, Vec<_>) =
+            (ways.into_iter()).partition(|it| it.is_of_children());
+        lines.extend(children.first().map(|it| self.way(it)));
         if !ways.is_empty() {
             let ways = ways.iter().map(|it| self.way(it)).join(", ");
             lines.push(format!("got here {ways}"));
@@ -39,6 +43,13 @@ impl Sentences<'_> {
             Circumstance::InterpreterShutdown => "while Python shuts down".into(),
             Circumstance::ExitHandler => "on the way out, in an exit handler".into(),
             Circumstance::Destructor => "in a destructor".into(),
+            Circumstance::Critical => "inside an OpenMP critical section".into(),
+            Circumstance::ReplacingChildren => {
+                "its child processes keep ending and being replaced".into()
+            }
+            Circumstance::ReplacedWorker => {
+                "a worker of the pool has ended and been replaced".into()
+            }
             Circumstance::Polling { call } => format!("between two polls with {}", name(call)),
         }
     }
@@ -50,6 +61,9 @@ impl Sentences<'_> {
             }
             Circumstance::SignalHandler { .. } => {
                 "Only set a flag in the handler, and act on it in the main loop: neither MPI nor locks are safe there."
+            }
+            Circumstance::Unwinding if self.language(ranks) != Language::Cpp => {
+                "The exception is the first fault, and its message may not be printed yet. Keep blocking calls out of cleanup code, so that a handler can report it and call MPI_Abort."
             }
             Circumstance::Unwinding => {
                 "The exception is the first fault, and its message is not yet printed. Keep blocking calls out of destructors, or skip them when std::uncaught_exceptions() > 0, so that the handler can report it and call MPI_Abort."
@@ -85,7 +99,7 @@ impl Sentences<'_> {
             function.unwrap_or_else(|| "the program".into()),
             location.unwrap_or_default()
         );
-        let next = "Attach again in a while. If it is still there, look at that reduction \
+        let next = "{later}look at that reduction \
                     operator or callback for a loop that never ends or a call that blocks.";
         (explanation, next)
     }

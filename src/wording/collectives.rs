@@ -165,7 +165,7 @@ impl Sentences<'_> {
             self.names.subject(&op.at_the_disk, "waits", "wait"),
             self.collective(op)
         );
-        let next = "Attach again in a while. If it is still there, check the file system.";
+        let next = "{later}check the file system.";
         (explanation, next)
     }
 

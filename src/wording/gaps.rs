@@ -30,7 +30,8 @@ impl Names<'_> {
             label += &format!(" for {}", self.ranks(&gap.ranks));
         }
         let mut text = format!("{}.", gap.reason());
-        text.extend(gap.remedy().map(|remedy| format!(" Remedy: {remedy}.")));
+        let remedy = gap.remedy_under(self.snapshot.job.observation.watchdog);
+        text.extend(remedy.map(|remedy| format!(" Remedy: {remedy}.")));
         Paragraph::new(label, escape(&text))
     }
 }

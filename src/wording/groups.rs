@@ -61,6 +61,7 @@ impl Sentences<'_> {
 
     fn waits(&self, group: &Group) -> Vec<Line> {
         let outside = chain!(
+            (group.is_sibling).then(|| "on a thread other than the main one".to_owned()),
             self.system_detail(group),
             self.backend_detail(group),
             self.circumstances(group)

@@ -9,8 +9,8 @@ use super::shapes::Advice;
 
 const HOSTS: usize = 4;
 
-pub(super) const LIBRARY_FIX: &str = "Attach again in a while to rule out a long transfer. If nothing has \
-    changed, suspect the network or the MPI library: try another transport or MPI version.";
+pub(super) const LIBRARY_FIX: &str =
+    "{later}suspect the network or the MPI library: try another transport or MPI version.";
 
 impl Sentences<'_> {
     /// `between rank 0 on n1 and rank 1 on n2`.

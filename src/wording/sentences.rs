@@ -5,10 +5,11 @@ use snapshot::{Access, Channel, Condition, Lock, Rank, RankSet, SystemWait};
 
 use super::grammar::signal_name;
 use super::names::Names;
+use super::thread_waits::{openmp_wait, precedence, python_wait};
 use crate::report::Report;
 
 /// How many groups a sentence goes through.
-const GROUPS: usize = 3;
+pub(super) const GROUPS: usize = 3;
 
 /// Words a diagnosis. Each file that has a subject of its own adds its methods.
 pub struct Sentences<'a> {
@@ -70,9 +71,7 @@ impl<'a> Sentences<'a> {
 
     /// The rank's thread that says most: not one that only waits for another.
     pub(super) fn group_of(&self, rank: Rank) -> Option<&Group> {
-        let groups = self.diagnosis.all_groups().iter();
-        let own = groups.filter(|group| group.ranks.contains(rank));
-        own.min_by_key(|group| group.holder.is_some())
+        self.groups_of(rank).min_by_key(|group| precedence(group))
     }
 
     pub(super) fn doing(
@@ -174,6 +173,8 @@ impl<'a> Sentences<'a> {
             SystemWait::Uninterruptible { .. } => "in uninterruptible I/O".into(),
             SystemWait::Torch { call, .. } => format!("in {}", self.names.name(call)),
             SystemWait::DataLoader { .. } => "waiting for its data loader".into(),
+            SystemWait::OpenMp(construct) => openmp_wait(*construct).into(),
+            SystemWait::Python { object, .. } => python_wait(*object).into(),
             SystemWait::Other { syscall } if syscall == "restart_syscall" => {
                 "in a wait with a time limit".into()
             }
@@ -195,5 +196,6 @@ pub(super) fn lock_name(lock: Lock) -> &'static str {
         Lock::ReadWrite => "a read-write lock",
         Lock::Semaphore => "a semaphore",
         Lock::OpenMp => "an OpenMP lock",
+        Lock::FortranUnit => "a Fortran I/O unit",
     }
 }

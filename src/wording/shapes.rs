@@ -87,5 +87,6 @@ impl fmt::Display for Omitted {
     }
 }
 
-/// An explanation of a cause, and what to do about it.
+/// An explanation of a cause, and what to do about it. A fix for what may yet end by itself begins
+/// with `{later}`, which `fixes.rs` words for the moment.
 pub(super) type Advice = (String, &'static str);

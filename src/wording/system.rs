@@ -4,9 +4,11 @@ use analyzers::{Group, Situation};
 use itertools::Itertools;
 use snapshot::{Access, Channel, Lock, Process, RankSet, SystemWait};
 
+use super::fixes::Language;
 use super::grammar::prefixed;
 use super::sentences::{Sentences, lock_name};
 use super::shapes::Advice;
+use super::thread_waits::{openmp_fix, python_fix};
 use crate::escape::escape;
 
 /// How many processes a line names.
@@ -67,7 +69,9 @@ impl Sentences<'_> {
                 parties.as_deref().unwrap_or("a process that we cannot see")
             ),
             SystemWait::Child { .. } => format!("waits for the end of {}", parties?),
-            SystemWait::DataLoader { children } if !children.is_empty() => {
+            SystemWait::DataLoader { children } | SystemWait::Python { children, .. }
+                if !children.is_empty() =>
+            {
                 let (rank, pids) = (group.ranks.first()?, children.iter());
                 let pids = pids.take(self.names.limit(WORKERS)).join(", ");
                 format!("the child processes of rank {rank}, by PID: {pids}")
@@ -96,27 +100,44 @@ impl Sentences<'_> {
     }
 
     pub(super) fn outside_mpi(&self, ranks: &RankSet) -> Advice {
-        let group = ranks.first().and_then(|rank| self.group_of(rank));
-        let fix = match group.map(|group| (group, &group.situation)) {
+        self.threads_advice(ranks).unwrap_or_else(|| {
+            let fix = self.fix_outside_mpi(ranks.first().and_then(|rank| self.holding_up(rank)));
+            let roster = self.roster_outside_mpi(ranks);
+            (format!("work outside MPI holds the job up: {roster}."), fix)
+        })
+    }
+
+    pub(super) fn fix_outside_mpi(&self, group: Option<&Group>) -> &'static str {
+        match group.map(|group| (group, &group.situation)) {
+            Some((_, Situation::System(SystemWait::DataLoader { .. })))
+                if self.is_being_ended() =>
+            {
+                "Run the job again with --keep, and see what the loader's workers do with `mpiwhy stacks PID` on their host."
+            }
             Some((group, Situation::System(wait))) => fix_for(group, wait),
             _ => {
-                "Attach again in a while. If it is still there, look at that line for a loop \
-                  that never ends, and at the values that should end it."
+                "{later}look at that line for a loop that never ends, and at the values that should end it."
             }
-        };
-        let roster = self.roster(ranks);
-        (format!("work outside MPI holds the job up: {roster}."), fix)
+        }
     }
 
     pub(super) fn lock_cycle(&self, ranks: &RankSet) -> Advice {
-        (
-            format!(
-                "in {}, a mutex is held by a thread that cannot go on until the waiter does.",
-                self.names.ranks(ranks)
-            ),
-            "Take mutexes in one order in every thread, or together with std::scoped_lock. Do not \
-             lock one twice, or join a thread while holding one that it needs.",
-        )
+        if let Some(advice) = self.recursive_io(ranks) {
+            return advice;
+        }
+        let fix = match self.language(ranks) {
+            Language::Cpp => {
+                "Take mutexes in one order in every thread, or together with std::scoped_lock. Do not lock one twice, or join a thread while holding one that it needs."
+            }
+            _ => {
+                "Take locks in one order in every thread. Do not take one twice, or join a thread while holding one that it needs."
+            }
+        };
+        let explanation = format!(
+            "in {}, a lock is held by a thread that cannot go on until the waiter does.",
+            self.names.ranks(ranks)
+        );
+        (explanation, fix)
     }
 
     pub(super) fn lock_held_in_mpi(&self, ranks: &RankSet, lock: Lock) -> Advice {
@@ -124,11 +145,20 @@ impl Sentences<'_> {
             "in {}, one thread holds {} while it waits in MPI, which keeps another thread from \
              making its own calls.",
             self.names.ranks(ranks),
-            lock_name(lock)
+            match lock {
+                Lock::OpenMp => "an OpenMP critical section",
+                _ => lock_name(lock),
+            }
         );
         let fix = match lock {
             Lock::Gil => {
                 "Make that call from one thread only, before the others start, or use a form of it that releases the GIL."
+            }
+            Lock::OpenMp => {
+                "Do not wait in MPI inside a critical section. Start the operation there with a nonblocking call, and test for its end in short turns."
+            }
+            Lock::FortranUnit => {
+                "Do not call MPI from a function in an I/O statement. Put the function's result in a variable first."
             }
             _ => {
                 "Release the mutex before a blocking MPI call, or make the threads take it in the same order on every rank."
@@ -171,19 +201,19 @@ fn fix_for(group: &Group, wait: &SystemWait) -> &'static str {
             "See what the child is doing: it may wait for input, or for its output to be read."
         }
         SystemWait::Uninterruptible { .. } => {
-            "If it stays there, check the disk or the file server, and the kernel's log on that host."
+            "{later}check the disk or the file server, and the kernel's log on that host."
         }
-        SystemWait::Sleep => {
-            "Attach again in a while. If it is still there, look for a loop that sleeps until something happens."
-        }
+        SystemWait::Sleep => "{later}look for a loop that sleeps until something happens.",
         SystemWait::Lock { .. } | SystemWait::Join { .. } | SystemWait::ConditionVariable => {
             "See in the stacks what the rank's other threads do, and which of them should end this wait."
         }
+        SystemWait::OpenMp(construct) => openmp_fix(*construct),
+        SystemWait::Python { object, .. } => python_fix(*object),
         SystemWait::DataLoader { .. } => {
             "See what the loader's workers do, with `mpiwhy stacks PID` on their host."
         }
         SystemWait::Torch { .. } | SystemWait::Other { .. } => {
-            "Attach again in a while. If it is still there, see what should end that call."
+            "{later}see what should end that call."
         }
     }
 }

@@ -6,13 +6,19 @@ use snapshot::Doubt;
 use super::sentences::Sentences;
 use super::shapes::Advice;
 
-const AGAIN: &str = "Attach again. If the picture is the same, treat it as a deadlock.";
+const AGAIN: &str = "{later}treat it as a deadlock.";
+const NO_TRANSFER: &str = "If no long transfer is under way, this is a deadlock.";
 
 impl Sentences<'_> {
     pub(super) fn unproved(&self, why: WhyUnproved) -> Advice {
         let (reason, next) = match why {
             WhyUnproved::Unsettled(rank, doubt) => {
                 let (state, next) = unsettled(doubt);
+                let next = match doubt {
+                    Doubt::UnknownLibrary if self.is_under_run() => AGAIN,
+                    Doubt::NeedNotWait if self.is_strict() => NO_TRANSFER,
+                    _ => next,
+                };
                 (format!("{} {state}", self.names.rank(rank)), next)
             }
             WhyUnproved::UnreadRequest(rank) => (
@@ -31,8 +37,9 @@ impl Sentences<'_> {
             ),
             WhyUnproved::OtherThread(rank) => (
                 format!(
-                    "another thread of {} could still call MPI",
-                    self.names.rank(rank)
+                    "another thread of {} could still call MPI{}",
+                    self.names.rank(rank),
+                    self.free_thread(rank)
                 ),
                 "See that thread in the stacks. If it will not call MPI, this is a deadlock.",
             ),
@@ -48,7 +55,10 @@ impl Sentences<'_> {
                     "this MPI library does not show whether a message is on its way {}",
                     self.ends((one, other))
                 ),
-                "If the network is sound, this is a deadlock. `mpiwhy run` counts messages, and can prove it.",
+                match self.is_under_run() {
+                    true => "If the network is sound, this is a deadlock.",
+                    false => "If the network is sound, this is a deadlock. `mpiwhy run` counts messages, and can prove it.",
+                },
             ),
             WhyUnproved::Unannounced(rank) => (
                 format!(
@@ -62,7 +72,10 @@ impl Sentences<'_> {
                     "{} may still be moving data in its collective, where it cannot be seen",
                     self.names.rank(rank)
                 ),
-                "If no long transfer is under way, this is a deadlock. `mpiwhy run --strict` can prove it.",
+                match self.is_strict() {
+                    true => NO_TRANSFER,
+                    false => "If no long transfer is under way, this is a deadlock. `mpiwhy run --strict` can prove it.",
+                },
             ),
             WhyUnproved::InferredCommunicator => (
                 "this MPI library does not tell which processes are its spawned ranks, so we inferred them"

@@ -132,6 +132,7 @@ impl Sentences<'_> {
                 format!("could not be reached on {hosts}")
             }
             [Cause::Unseen(_)] => "could not be read".into(),
+            [Cause::OutsideMpi(_)] if let Some(state) = self.partly_outside(culprits) => state,
             _ if culprits.len() == 1 => format!("is {}", self.whereabouts(first)),
             [Cause::OutsideMpi(_)] => "are outside MPI".into(),
             [Cause::Polling(_)] => "poll and get no answer".into(),

@@ -53,6 +53,7 @@ mod soak;
 mod spawn;
 mod stacks;
 mod system_waits;
+mod threads;
 mod transports;
 mod untraced;
 mod watch;

@@ -177,6 +177,7 @@ pub fn of_culprits(cx: &Context, culprits: &RankSet) -> Option<Cause> {
     let snapshot = cx.facts.snapshot;
     let threads = states_of(snapshot, culprits).flat_map(telling_threads);
     let all = threads.flat_map(|thread| &thread.circumstances);
+    let all = all.filter(|it| **it != Circumstance::Critical && !it.is_of_children());
     let telling = all.filter(|it| !matches!(it, Destructor | Polling { .. }));
     let first = telling.min()?;
     let has_it = |thread: &Thread| thread.circumstances.contains(first);

@@ -6,7 +6,7 @@ use snapshot::{Lock, RankSet, RankState, SystemWait, Thread};
 
 use super::absence::Absence;
 use super::near_misses::Describer;
-use crate::facts::{Facts, holder, is_in_a_call, states_of};
+use crate::facts::{Facts, holder, is_in_a_call, is_in_mpi_in_critical, states_of};
 use crate::proof::{Doubts, Party, Proof};
 
 pub struct Context<'a> {
@@ -63,6 +63,9 @@ impl<'a> Context<'a> {
     /// Those of `ranks` in which a thread waits for a lock whose holder is in MPI, and such a lock.
     pub fn lock_held_in_mpi(&self, ranks: &RankSet) -> Option<(RankSet, Lock)> {
         let lock_in = |state: &RankState| {
+            if is_in_mpi_in_critical(state) {
+                return Some((state.rank, Lock::OpenMp));
+            }
             (state.threads.iter()).find_map(|thread| match *thread.activity.system_wait()? {
                 SystemWait::Lock { lock, .. } => {
                     is_in_a_call(holder(state, thread)?.1).then_some((state.rank, lock))

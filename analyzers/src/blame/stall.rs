@@ -13,7 +13,7 @@ use super::torch::of_torch;
 use super::unproved::why_unproved;
 use crate::facts::{
     Awaited, CallWait, CollectiveId, CollectiveOp, Facts, callback, has_crashed, has_finished,
-    is_in_a_call, polls, ranks_where, ranks_with, states_of,
+    is_at_fault_alone, is_in_a_call, polls, ranks_where, ranks_with, states_of,
 };
 use crate::proof::{Link, Party};
 
@@ -209,6 +209,9 @@ fn blame_last_ranks(facts: Facts, mut last: RankSet, unread: &RankSet, blame: &m
     let not_alive = ranks_where(snapshot, |it| it.condition != Condition::Alive);
     let crashed = ranks_with(snapshot, &facts.seen, has_crashed);
     last.insert_all(&crashed);
+    if blame.waiting.is_empty() {
+        last.insert_all(&ranks_with(snapshot, &facts.seen, is_at_fault_alone));
+    }
     if !unread.is_empty() || blame.waiting.is_empty() {
         last.insert_all(&not_alive.union(&facts.unseen()));
     }

@@ -10,6 +10,7 @@ mod message_counts;
 mod patterns;
 mod ranks;
 mod requests;
+mod siblings;
 mod spread;
 mod stacks;
 mod tables;
@@ -28,12 +29,13 @@ pub use message_counts::MessageCounts;
 pub use patterns::{COMM, FROM, PatternIndex, TAG, TO};
 pub use ranks::{ranks_where, ranks_with, states_of};
 pub use requests::{Awaited, Gate, possibly_tested, requests_of, unreceived_at};
+pub use siblings::{is_at_fault_alone, is_in_mpi_in_critical, siblings_that_matter};
 pub use spread::Spread;
 pub use stacks::{LibraryCall, Place, UserPath, user_path};
 pub use tables::{HashMap, HashSet, IndexMap, IndexSet};
 pub use threads::{
-    awaited_outside_mpi, callers, has_crashed, holder, is_in_a_call, may_be_unlocked_by_another,
-    polls, telling_threads,
+    awaited_outside_mpi, awaits_some_sibling, callers, has_crashed, holder, is_in_a_call,
+    may_be_unlocked_by_another, polls, telling_threads,
 };
 pub use torch::{is_in_torch, waits_in_torch};
 pub use windows::WindowWait;

@@ -81,22 +81,25 @@ pub fn user_path(snapshot: &Snapshot, stack: StackId, call: Option<&str>) -> Use
     }
 }
 
-/// The user's frames, up to the last that has a line. If there are none, the libraries' stand in.
+/// The user's frames, up to the last that was built with `-g`. If there are none, the libraries' stand in.
 fn own_frames(frames: &[&Frame]) -> Vec<usize> {
     let is_main = |frame: &&Frame| frame.is_own() && frame.function.as_deref() == Some("main");
     let from_main = frames.iter().position(is_main).unwrap_or(0)..frames.len();
-    let mut own = from_main
-        .clone()
-        .filter(|&at| frames[at].is_own())
-        .collect_vec();
+    // A note, such as that of a tail call, is part of the code that it follows.
+    let is_librarys_note = |at: usize| {
+        let is_note = frames[at].module.is_none() && frames[at].file.is_none();
+        is_note && frames[..at].last().is_some_and(|it| it.library)
+    };
+    let is_own = |&at: &usize| frames[at].is_own() && !is_librarys_note(at);
+    let mut own = from_main.clone().filter(is_own).collect_vec();
     if own.is_empty() {
         own.extend(from_main.filter(|&at| frames[at].owner == Owner::User));
     }
     let has_line = |&at: &usize| frames[at].line.is_some();
-    // A frame that is a mere note has no binary either.
-    let is_note = |&at: &usize| frames[at].module.is_none() && frames[at].function.is_some();
+    // A frame whose line alone is unknown, as after some tail calls, is no code without -g.
+    let is_known = |&at: &usize| !frames[at].lacks_debug_information();
     if own.iter().any(has_line) {
-        let last = own.iter().rposition(|at| has_line(at) || is_note(at));
+        let last = own.iter().rposition(is_known);
         own.truncate(last.map_or(0, |last| last + 1));
     }
     own
@@ -104,9 +107,13 @@ fn own_frames(frames: &[&Frame]) -> Vec<usize> {
 
 /// `inner` are the frames between `site` and any MPI `call`.
 fn library_call(site: &Frame, inner: &[&Frame], call: Option<&str>) -> Option<LibraryCall> {
-    let libraries = || inner.iter().filter(|it| it.owner == Owner::User);
+    let libraries = || {
+        inner
+            .iter()
+            .filter(|it| it.owner == Owner::User && (it.module.is_some() || it.is_python()))
+    };
     let Some(innermost) = libraries().next_back() else {
-        return binding_call(site.calls.as_deref().filter(|_| site.is_python())?, call?);
+        return binding_call(site.calls.as_deref()?, call?);
     };
     let mut named = libraries().filter(|it| it.function.is_some());
     // An extension's symbols are those of its generated wrappers.

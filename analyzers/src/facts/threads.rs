@@ -1,6 +1,6 @@
 //! Which threads could call MPI, and whom a thread waits for outside it.
 
-use snapshot::{Circumstance, Lock, RankSet, RankState, Role, SystemWait, Thread, ThreadLevel};
+use snapshot::{Circumstance, RankSet, RankState, Role, SystemWait, Thread, ThreadLevel};
 
 use super::torch::is_in_torch;
 
@@ -63,7 +63,7 @@ pub fn holder<'a>(state: &'a RankState, thread: &Thread) -> Option<(u32, &'a Thr
 /// a signal. One that sleeps wakes by itself, and any may be meant to if the holder joins the waiter.
 pub fn may_be_unlocked_by_another(state: &RankState, thread: &Thread) -> bool {
     let wait = thread.activity.system_wait();
-    let is_mutex = matches!(wait, Some(SystemWait::Lock { lock, .. }) if *lock == Lock::Mutex);
+    let is_mutex = matches!(wait, Some(SystemWait::Lock { lock, .. }) if lock.is_mutex());
     let Some((_, owner)) = holder(state, thread).filter(|_| is_mutex) else {
         return false;
     };
@@ -74,6 +74,12 @@ pub fn may_be_unlocked_by_another(state: &RankState, thread: &Thread) -> bool {
         it.role != Role::Helper && it.tid != owner.tid && (sleeps || (joins && is_free))
     };
     state.threads.iter().any(may_unlock)
+}
+
+/// Whether the thread waits for another of its rank, and it is not known for which.
+pub fn awaits_some_sibling(state: &RankState, thread: &Thread) -> bool {
+    let wait = thread.activity.system_wait();
+    wait.is_some_and(SystemWait::is_between_threads) && holder(state, thread).is_none()
 }
 
 /// The threads that tell what a rank is doing: the main one, those in MPI calls, and every

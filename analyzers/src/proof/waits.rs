@@ -12,8 +12,8 @@ use super::doubts::Doubts;
 use super::graph::{Graph, Link, Node, Party};
 use crate::facts::{
     CallWait, CollectiveId, CollectiveOp, Facts, Gate, HashMap, MatchState, WindowWait,
-    awaited_outside_mpi, callback, callers, has_crashed, holder, may_be_unlocked_by_another, polls,
-    possibly_tested, requests_of, states_of,
+    awaited_outside_mpi, awaits_some_sibling, callback, callers, has_crashed, holder, is_in_a_call,
+    may_be_unlocked_by_another, polls, possibly_tested, requests_of, states_of,
 };
 
 pub fn build(facts: Facts, doubts: &Doubts, collectives: &[CollectiveWait]) -> Graph {
@@ -111,8 +111,11 @@ impl Builder<'_, '_> {
         let mut unlinked = Vec::new();
         for (index, thread) in callers(state) {
             let node = self.add(Party::Thread(state.rank, index), Gate::Open);
-            let dormant = thread.role == Role::Worker
-                && matches!(thread.activity, Activity::System(_) | Activity::Unknown);
+            let dormant = match thread.role {
+                Role::Worker => matches!(thread.activity, Activity::System(_) | Activity::Unknown),
+                // It most likely waits for the thread that is in MPI.
+                _ => awaits_some_sibling(state, thread) && state.threads.iter().any(is_in_a_call),
+            };
             let link = match dormant {
                 true => Link::Incidental,
                 false => Link::Firm,

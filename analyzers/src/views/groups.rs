@@ -6,14 +6,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use snapshot::{
     Activity, Backend, Circumstance, Condition, Motion, MpiState, Pid, Process, RankSet, RankState,
-    Snapshot, StackId, SystemWait, Thread, Tid,
+    Role, Snapshot, StackId, SystemWait, Thread, Tid,
 };
 
 use super::traffic::{Entry, Traffic, all_of, condense};
 use crate::blame::{Describer, Pending};
 use crate::facts::{
     CallWait, CollectiveId, Direction, Facts, HashMap, IndexMap, IndexSet, LibraryCall, MatchState,
-    Place, WindowWait, holder, polls, states_of, telling_threads, user_path,
+    Place, WindowWait, holder, polls, siblings_that_matter, states_of, telling_threads, user_path,
 };
 
 /// How many lines a group's awaited operations may take before their details are blurred.
@@ -53,6 +53,8 @@ pub struct Group {
     pub circumstances: Vec<Circumstance>,
     /// The thread that it waits for, on the lowest rank.
     pub holder: Option<Holder>,
+    /// None of its threads is the main one of its rank.
+    pub is_sibling: bool,
     pub condition: Condition,
     /// The ranks were seen to move, so this is only where the last sample caught them.
     pub moving: bool,
@@ -91,6 +93,8 @@ struct Key<'a> {
     circumstances: &'a [Circumstance],
     /// What it does, its path, and whether it is the waiter itself.
     holder: Option<(Doing<'a>, Option<usize>, bool)>,
+    /// In MPI, it does not matter which thread makes a call.
+    is_sibling_outside_mpi: bool,
     condition: Condition,
     moving: bool,
     path: Option<usize>,
@@ -106,6 +110,7 @@ enum Doing<'a> {
 #[derive(Default)]
 struct Members<'a> {
     ranks: RankSet,
+    are_siblings: Option<bool>,
     holder: Option<Tid>,
     system_wait: Option<&'a SystemWait>,
     backend: Option<Backend>,
@@ -140,23 +145,31 @@ pub fn group(
             rank if victims.contains(rank) => Standing::Victim,
             _ => Standing::Bystander,
         };
+        let siblings = match facts.moving.contains(state.rank) {
+            true => Vec::new(),
+            false => siblings_that_matter(snapshot, state, standing == Standing::Culprit),
+        };
         // A rank that shows no thread is in a group too.
-        let mut threads = telling_threads(state);
+        let mut threads = telling_threads(state).chain(siblings);
         for (index, thread) in once(threads.next()).chain(threads.map(Some)).enumerate() {
             let holder = thread.and_then(|it| holder(state, it)).map(|(_, it)| it);
             let is_the_waiter = holder.map(|it| it.tid) == thread.map(|it| it.tid);
             let settled = thread.is_some_and(|thread| thread.motion == Motion::Settled);
+            let is_sibling = thread.is_some_and(|it| it.role != Role::Main);
             let key = Key {
                 standing,
                 doing: thread.map_or(Doing::Other(Situation::Unknown), Doing::of),
                 circumstances: thread.map_or(&[], |thread| &thread.circumstances),
                 holder: holder.map(|it| (Doing::of(it), paths.of(snapshot, it), is_the_waiter)),
+                is_sibling_outside_mpi: is_sibling
+                    && thread.is_some_and(|it| it.activity.call_name().is_none()),
                 condition: state.condition,
                 moving: !settled && facts.moving.contains(state.rank),
                 path: thread.and_then(|it| paths.of(snapshot, it)),
             };
             let members = groups.entry(key).or_default();
             members.ranks.insert(state.rank);
+            members.are_siblings = Some(is_sibling && members.are_siblings != Some(false));
             members.holder = members.holder.or(holder.map(|it| it.tid));
             if let Some(thread) = thread {
                 members.add_waits(facts, state, thread);
@@ -175,6 +188,7 @@ pub fn group(
             doing: Doing::Other(Situation::Unseen),
             circumstances: &[],
             holder: None,
+            is_sibling_outside_mpi: false,
             condition: Condition::Alive,
             moving: false,
             path: None,
@@ -246,6 +260,7 @@ impl<'a> Members<'a> {
                 situation: doing.into(),
                 site: path.and_then(|id| paths.all[id].0.last().cloned()),
             }),
+            is_sibling: self.are_siblings == Some(true),
             condition: key.condition,
             moving: key.moving,
             path,
@@ -307,7 +322,9 @@ fn anonymous(wait: &SystemWait) -> SystemWait {
             peers.iter_mut().for_each(forget);
         }
         SystemWait::Child { children } => children.iter_mut().for_each(forget),
-        SystemWait::DataLoader { children } => children.clear(),
+        SystemWait::DataLoader { children } | SystemWait::Python { children, .. } => {
+            children.clear()
+        }
         _ => {}
     }
     wait

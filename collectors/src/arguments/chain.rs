@@ -165,7 +165,8 @@ impl<'a> Chain<'a> {
         flow_from(entry)?.at(at.binary, at.address.0, frame.is_calling())
     }
 
-    fn called_by(&self, frame: usize) -> Option<Address> {
+    /// What the frame called.
+    pub fn called_by(&self, frame: usize) -> Option<Address> {
         let caller = self.frames.get(frame).filter(|it| it.is_calling())?;
         let target = caller.location?.call_target()?;
         if target != CallTarget::Computed {

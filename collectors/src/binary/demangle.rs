@@ -5,7 +5,7 @@ use cpp_demangle::DemangleOptions;
 /// Parsing a mangled name can take time far beyond its length.
 const LONGEST_DEMANGLED: usize = 4096;
 
-pub(crate) fn demangle(symbol: &str) -> String {
+pub(super) fn demangle(symbol: &str) -> String {
     // Compilers mark their copies of a function: `solve.isra.0`, `solve.cold`, `solve._omp_fn.0`.
     let is_rust_legacy = symbol.starts_with("_ZN") && symbol.contains("..");
     let bare = match symbol.split_once('.') {

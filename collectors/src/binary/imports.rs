@@ -35,19 +35,29 @@ impl Binary {
 
     /// The symbol called by the instruction before `return_address`.
     pub fn callee_before(&self, return_address: FileAddress) -> Option<&'static str> {
-        let slot = match self.call_before(return_address)? {
-            CallTarget::Computed => return None,
-            CallTarget::Slot(slot) => slot,
-            CallTarget::Direct(target) => {
-                let target = FileAddress(target);
-                match arch::stub_slot(self.bytes_at(target)?, target.0) {
-                    Some(slot) => slot,
-                    None => return self.function_at(target).map(|function| function.name),
-                }
+        self.name_of(self.call_before(return_address)?)
+    }
+
+    /// The symbol that a call or a jump leads to.
+    pub fn name_of(&self, target: CallTarget) -> Option<&'static str> {
+        match (self.slot_of(target), target) {
+            (Some(slot), _) => {
+                let imports = self.imports.get_or_init(|| imports(&self.elf));
+                imports.get(&slot).copied()
             }
+            (None, CallTarget::Direct(to)) => Some(self.function_at(FileAddress(to))?.name),
+            (None, _) => None,
+        }
+    }
+
+    /// Where a call or a jump finds its target's address, itself or through a stub.
+    pub fn slot_of(&self, target: CallTarget) -> Option<FileAddress> {
+        let slot = match target {
+            CallTarget::Computed => None,
+            CallTarget::Slot(slot) => Some(slot),
+            CallTarget::Direct(to) => arch::stub_slot(self.bytes_at(FileAddress(to))?, to),
         };
-        let imports = self.imports.get_or_init(|| imports(&self.elf));
-        imports.get(&FileAddress(slot)).copied()
+        slot.map(FileAddress)
     }
 }
 

@@ -11,6 +11,8 @@ pub(crate) struct Interface {
     pub implements_mpi: bool,
     /// Its threads run nothing unless another thread hands them work.
     pub is_thread_pool: bool,
+    /// It has OpenMP critical sections.
+    pub has_critical: bool,
     /// The MPI functions that it imports, in any binding, in lower case.
     pub mpi_imports: Vec<String>,
 }
@@ -31,6 +33,7 @@ impl Binary {
                 implements_mpi: self.owner == Owner::Mpi && exports(owner::MPI_EXPORTS),
                 is_thread_pool: owner::is_thread_pool(self.file_name())
                     && exports(owner::THREAD_POOL_EXPORTS),
+                has_critical: self.imports_any(&["gomp_critical_", "__kmpc_critical"]),
                 mpi_imports: imports
                     .filter_map(|it| Some(it.name().ok()?.to_ascii_lowercase()))
                     .filter(|name| name_patterns::matches("mpi_* mpix_* pmpi_* pmpix_*", name))

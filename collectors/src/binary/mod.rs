@@ -12,6 +12,7 @@ mod needs;
 mod owner;
 mod symbol_table;
 mod symbolizer;
+mod tail_calls;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -24,7 +25,6 @@ use snapshot::Owner;
 pub(crate) use cache::{FileKey, Version, cached, map_version};
 pub(crate) use cfi::{Rule, Step};
 pub(crate) use debug_file::below;
-pub(crate) use demangle::demangle;
 pub(crate) use dwarf::{Bytes, DebugInfo, Entry, Position};
 pub(crate) use in_memory::InMemory;
 pub(crate) use owner::{is_interpreter, is_python_library, is_python_runtime, within_torch};

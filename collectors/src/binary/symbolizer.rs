@@ -41,13 +41,14 @@ fn describe(binary: &Binary, info: Option<&DebugInfo>, address: FileAddress) -> 
         owner: binary.owner_at(address),
         ..Frame::default()
     };
-    let mut frames = Vec::new();
+    let (mut frames, mut is_fortran) = (Vec::new(), false);
     if let Some(mut found) = info.and_then(|info| info.frames_at(address)) {
         while let Ok(Some(frame)) = found.next() {
             let name = frame
                 .function
                 .as_ref()
                 .and_then(|name| Some(source_name(&name.raw_name().ok()?, name.language)));
+            is_fortran = (frame.function.as_ref()).is_some_and(|it| in_fortran(it.language));
             let file = frame.location.as_ref().and_then(|location| location.file);
             let is_system =
                 from_symbol.owner == Owner::User && file.is_some_and(owner::is_system_source);
@@ -66,6 +67,9 @@ fn describe(binary: &Binary, info: Option<&DebugInfo>, address: FileAddress) -> 
         }
     }
     frames.reverse();
+    if let Some(info) = info.filter(|_| is_fortran) {
+        drop_heading_lines(&mut frames, info, address);
+    }
     match frames.first_mut() {
         Some(physical) => {
             physical.inlined = false;
@@ -74,6 +78,10 @@ fn describe(binary: &Binary, info: Option<&DebugInfo>, address: FileAddress) -> 
                 .function
                 .clone()
                 .filter(|name| name.contains("::") || binary.owner != Owner::User);
+            // The compiler makes this function up, and gives it one of the program's first lines.
+            if is_fortran && from_symbol.function.as_deref() == Some("main") {
+                (physical.file, physical.line, physical.owner) = (None, None, Owner::System);
+            }
             physical.function = better.or(physical.function.take()).or(from_symbol.function);
         }
         None => frames.push(from_symbol),
@@ -81,11 +89,24 @@ fn describe(binary: &Binary, info: Option<&DebugInfo>, address: FileAddress) -> 
     frames
 }
 
+/// gfortran gives some calls through a generic interface the line of the procedure's heading.
+fn drop_heading_lines(frames: &mut [Frame], info: &DebugInfo, address: FileAddress) {
+    let functions = info.functions_at(address).unwrap_or_default();
+    for (frame, (function, _)) in frames.iter_mut().zip(functions) {
+        let heading = function.number(gimli::DW_AT_decl_line);
+        frame.line.take_if(|line| heading == Some((*line).into()));
+    }
+}
+
+fn in_fortran(language: Option<gimli::DwLang>) -> bool {
+    let name = language.and_then(|language| language.static_string());
+    name.is_some_and(|name| name.contains("Fortran"))
+}
+
 fn source_name(raw: &str, language: Option<gimli::DwLang>) -> String {
-    let language = language.and_then(|language| language.static_string());
     let name = demangle(raw);
     match name.strip_suffix('_') {
-        Some(bare) if language.is_some_and(|name| name.contains("Fortran")) => bare.to_owned(),
+        Some(bare) if in_fortran(language) => bare.to_owned(),
         _ => name,
     }
 }

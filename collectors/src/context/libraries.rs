@@ -73,7 +73,7 @@ impl Programs {
         let mut programs = Self::default();
         for frame in snapshot.frames.iter().filter(|it| it.owner == Owner::User) {
             if let Some(executable) = frame.module.as_ref().filter(|it| !is_shared(it)) {
-                *programs.executables.entry(executable.into()).or_default() |= frame.line.is_some();
+                *programs.executables.entry(executable.into()).or_default() |= frame.file.is_some();
             }
         }
         let threads = snapshot.ranks.iter().flat_map(|state| &state.threads);
@@ -121,7 +121,10 @@ impl Survey<'_> {
         };
         if let Some(&has_lines) = programs.executables.get(module) {
             // A static library is seldom built with -g.
-            return file.is_none() && (has_lines || is_the_systems(module));
+            return match has_lines {
+                true => frame.lacks_debug_information(),
+                false => is_the_systems(module),
+            };
         }
         let Some(prefix) = self.prefix_of(module) else {
             return false;
@@ -214,7 +217,7 @@ mod tests {
             let mut words = text.split(' ').map(|it| (it != "-").then(|| it.to_owned()));
             let (module, file) = (words.next().unwrap(), words.next().unwrap());
             Frame {
-                line: file.as_ref().map(|_| 1),
+                address: Some("0x10".into()),
                 module,
                 file,
                 ..Frame::default()

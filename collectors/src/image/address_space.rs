@@ -8,7 +8,7 @@ use snapshot::Owner;
 
 use super::{Image, Mapping, VDSO};
 use crate::binary::{self, Binary, FileAddress, InMemory, Location, Origin, Source};
-use crate::memory::{Address, Memory, Symbols};
+use crate::memory::{Address, Memory, MemoryCopy, Symbols};
 
 pub(crate) struct AddressSpace {
     image: Arc<dyn Image>,
@@ -75,8 +75,17 @@ impl AddressSpace {
 
     /// The binaries that are not the system's. This opens them all.
     pub fn binaries(&self) -> impl Iterator<Item = &'static Binary> {
+        self.code_starts().map(|(start, _)| start.binary)
+    }
+
+    /// For each of [`Self::binaries`], the start of its code and where that is loaded.
+    pub fn code_starts(&self) -> impl Iterator<Item = (Location, Address)> {
         let indices = self.indices(|it| binary::owner_by_name(&it.path) != Owner::System);
-        indices.filter_map(|index| Some(self.start_of(index)?.binary))
+        indices.filter_map(|index| Some((self.start_of(index)?, self.mappings[index].range.start)))
+    }
+
+    pub fn memory(&self) -> Box<dyn MemoryCopy> {
+        self.image.memory()
     }
 
     /// Whether [`Self::binaries`] lacks one.

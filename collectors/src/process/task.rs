@@ -154,13 +154,17 @@ pub(crate) fn status(pid: Pid, tid: Tid) -> Option<Status> {
 
 /// Of all its threads, zombies included.
 pub(crate) fn children(pid: Pid) -> Vec<Pid> {
-    let mut children = Vec::new();
-    for tid in threads(pid) {
-        let list = read(pid, tid, "children").unwrap_or_default();
-        let list = String::from_utf8_lossy(&list);
-        children.extend(list.split(' ').filter_map(|it| it.parse().ok().map(Pid)));
-    }
-    children
+    let threads = threads(pid).into_iter();
+    threads.flat_map(|tid| started_by(pid, tid)).collect()
+}
+
+/// The children of one thread.
+pub(crate) fn started_by(pid: Pid, tid: Tid) -> Vec<Pid> {
+    let list = read(pid, tid, "children").unwrap_or_default();
+    let list = String::from_utf8_lossy(&list);
+    list.split(' ')
+        .filter_map(|it| it.parse().ok().map(Pid))
+        .collect()
 }
 
 #[cfg(test)]

@@ -23,6 +23,7 @@ use crate::permission::explain_refusal;
 use crate::process::{connections, exit_status};
 use crate::system_wait::circumstances::{Circumstances, note_destructors};
 use crate::system_wait::live::Host;
+use crate::system_wait::runtimes::name_runtime_waits;
 use crate::variables::VariableReader;
 
 struct Assembler<'a> {
@@ -95,6 +96,7 @@ pub(super) fn assemble(
         ..context
     };
     note_destructors(&mut snapshot);
+    name_runtime_waits(&mut snapshot);
     let wants_proof = processes.iter().any(|it| it.wants_proof);
     if baseline.is_some() && (wants_proof || found.len() < snapshot.job.size as usize) {
         let ranks = processes.iter().map(|it| (it.rank, it.pid));
@@ -253,8 +255,10 @@ impl Assembler<'_> {
         memory: Option<&dyn MemoryCopy>,
     ) -> Option<StackId> {
         let (walk, space) = sample.walk.as_ref().zip(process.space.as_ref())?;
-        let (python, depth) = (&sample.python, sample.call_depth());
-        let added = (self.stacks).add(&mut self.builder, space, walk, python, depth);
+        let (call, depth) = (sample.call_on_stack(), sample.call_depth());
+        let mut unwalked = self.stacks.tail_calls.of_walk(space, &walk.frames, call);
+        unwalked.extend(sample.python.clone());
+        let added = (self.stacks).add(&mut self.builder, space, walk, &unwalked, depth);
         if role == Role::Helper {
             return Some(added.id);
         }

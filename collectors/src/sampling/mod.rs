@@ -5,6 +5,7 @@ mod assemble;
 mod call_sites;
 mod callbacks;
 mod capture;
+mod children;
 mod copies;
 mod detours;
 mod error_handling;
@@ -22,6 +23,7 @@ mod sampler;
 mod sites;
 mod stack_call;
 mod stacks;
+mod tail_calls;
 mod torch;
 mod underlying;
 mod untraced;
@@ -34,6 +36,7 @@ use serde::{Deserialize, Serialize};
 use snapshot::{Missing, Snapshot};
 
 use crate::discovery::FoundJob;
+use children::{Children, note_replaced_children};
 pub use monitor::{Coverage, Monitor};
 pub use process_tree::inspect_tree;
 use proof::Baseline;
@@ -107,6 +110,7 @@ pub(crate) struct Inspection {
     baseline: Baseline,
     /// The baseline's sample, until copies have been rehearsed on it.
     sampled: Vec<Outcome>,
+    children: Vec<Children>,
     start: Instant,
 }
 
@@ -116,7 +120,9 @@ impl Inspection {
         let first = sampler.sample_without_copies()?;
         let start = Instant::now();
         let (baseline, sampled) = Baseline::establish(&mut sampler, first)?;
+        let children = sampler.processes.iter().map(|it| Children::of(it.pid));
         Ok(Self {
+            children: children.collect(),
             sampler,
             baseline,
             sampled,
@@ -138,8 +144,9 @@ impl Inspection {
         let busy = torch::busy_ranks(&self.sampler.processes, &self.baseline, &last);
         torch::catch_work(&self.baseline, &busy, &mut last, |it| self.sampler.hold(it))?;
         self.sampler.observation.watched_ms = self.start.elapsed().as_millis() as u64;
-        Ok(self
-            .sampler
-            .snapshot(job, last, Some(&self.baseline), SampleMode::Hold))
+        let mut snapshot =
+            (self.sampler).snapshot(job, last, Some(&self.baseline), SampleMode::Hold);
+        note_replaced_children(self.children, &mut snapshot);
+        Ok(snapshot)
     }
 }

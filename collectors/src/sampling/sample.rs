@@ -145,6 +145,16 @@ impl ThreadSample {
         self.stack_call.as_ref().map_or(0, |call| call.depth)
     }
 
+    /// The depth of the frame that made its MPI call, and the call's name.
+    pub fn call_on_stack(&self) -> Option<(usize, &str)> {
+        match (&self.stack_call, &self.call) {
+            (Some(call), _) => Some((call.depth, &call.name)),
+            // Its one frame is from its ledger.
+            (None, Some(noted)) if self.from_outside.is_some() => Some((0, &noted.call.name)),
+            (None, _) => None,
+        }
+    }
+
     /// The thread as `system_wait` reads it, if it waits in a system call outside MPI.
     pub fn blocked<'a>(&'a self, memory: &'a dyn Memory) -> Option<BlockedThread<'a>> {
         Some(BlockedThread {

@@ -9,6 +9,7 @@ use super::rank_process::RankProcess;
 use super::stacks::StackTable;
 use crate::memory::{Address, Memory};
 use crate::mpi::RecordedSite;
+use crate::unwind::MachineFrame;
 
 /// Those of one rank.
 pub(super) struct Sites<'a> {
@@ -36,39 +37,42 @@ impl<'a> Sites<'a> {
     ) -> Option<Stack> {
         let path = site.path(&*self.memory, table.has_lines());
         let space = self.process.space.as_ref()?;
+        let native = path.frames.iter().map_while(|frame| match *frame {
+            PathFrame::Native(address) => Some(MachineFrame::returning_to(Address(address), space)),
+            PathFrame::Python(..) => None,
+        });
+        let native: Vec<_> = native.collect();
+        let mut lost = table.tail_calls.of_walk(space, &native, None);
+        lost.insert(0, table.tail_calls.of_site(space, site.return_address()));
+
+        // Innermost first. A caller's line must not pass for that of a frame that is lost.
         let mut ids: Vec<FrameId> = Vec::new();
-        let (mut is_whole, mut is_the_programs, mut callee) = (path.is_whole, false, None);
-        for frame in path.frames {
-            match frame {
-                PathFrame::Native(address) => {
-                    let Some(location) = space.locate(Address(address) - 1) else {
-                        is_whole = false;
-                        break;
-                    };
-                    let described =
-                        table.describe(builder, location, callee.replace(location), false);
-                    is_the_programs |= described.has_line.is_some();
-                    ids.extend(described.ids.iter().rev());
-                }
-                PathFrame::Python(position, fingerprint) => {
-                    let interpreter = self.process.python.as_ref().and_then(|it| it.as_ref().ok());
-                    let describe =
-                        || interpreter?.recorded_frame(&*self.memory, position, fingerprint);
-                    // A caller's line must not pass for that of a call whose own is lost.
-                    let Some(frame) = self.python.entry(frame.encode()).or_insert_with(describe)
-                    else {
-                        is_whole = false;
-                        break;
-                    };
-                    is_the_programs |= frame.owner == Owner::User;
-                    ids.extend((frame.line != Some(0)).then(|| builder.frame(frame.clone())));
-                }
+        let (mut depth, mut is_the_programs) = (0, false);
+        for frame in &path.frames {
+            if let PathFrame::Python(position, fingerprint) = *frame {
+                let interpreter = self.process.python.as_ref().and_then(|it| it.as_ref().ok());
+                let describe = || interpreter?.recorded_frame(&*self.memory, position, fingerprint);
+                let Some(frame) = self.python.entry(frame.encode()).or_insert_with(describe) else {
+                    break;
+                };
+                is_the_programs |= frame.owner == Owner::User;
+                ids.extend((frame.line != Some(0)).then(|| builder.frame(frame.clone())));
+            } else {
+                let Some(location) = native.get(depth).and_then(|it| it.location) else {
+                    break;
+                };
+                let lost = lost.remove(&depth).unwrap_or_default();
+                ids.extend(lost.into_iter().rev().map(|it| builder.frame(it)));
+                let described = table.describe(builder, location, false);
+                is_the_programs |= described.has_line.is_some();
+                ids.extend(described.ids.iter().rev());
             }
+            depth += 1;
         }
         ids.reverse();
         is_the_programs.then_some(Stack {
             frames: ids,
-            truncated: !is_whole,
+            truncated: !path.is_whole || depth < path.frames.len(),
         })
     }
 }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use snapshot::{Frame, FrameId, Missing, Module, Owner, SnapshotBuilder, Stack, StackId};
 
-use crate::binary::{Binary, Lines, Location, LocationKey, Source, demangle};
+use super::tail_calls::TailCalls;
+use crate::binary::{Binary, Lines, Location, LocationKey, Source};
 use crate::image::AddressSpace;
 use crate::python::PythonFrames;
 use crate::unwind::{MachineFrame, Truncation, Walk};
@@ -16,7 +17,8 @@ const OUTER_FRAMES_KEPT: usize = 128;
 
 pub(super) struct StackTable {
     lines: Lines,
-    known: HashMap<(LocationKey, bool, bool), Described>,
+    pub tail_calls: TailCalls,
+    known: HashMap<(LocationKey, bool), Described>,
     binaries: HashMap<*const Binary, &'static Binary>,
 }
 
@@ -48,6 +50,7 @@ impl StackTable {
     pub fn new(lines: Lines) -> Self {
         Self {
             lines,
+            tail_calls: TailCalls::new(lines),
             known: HashMap::new(),
             binaries: HashMap::new(),
         }
@@ -68,29 +71,19 @@ impl StackTable {
         self.lines != Lines::None
     }
 
-    /// The frames at one place. `callee` is where the call that it makes has got to.
+    /// The frames at one place.
     pub fn describe(
         &mut self,
         builder: &mut SnapshotBuilder,
         location: Location,
-        callee: Option<Location>,
         is_transport: bool,
     ) -> &Described {
-        let calls_library =
-            callee.is_some_and(|it| it.binary.owner == Owner::User && !it.is_in(location.binary));
-        let key = (location.key(), is_transport, calls_library);
+        let key = (location.key(), is_transport);
         self.known.entry(key).or_insert_with(|| {
             let mut frames = self.lines.frames(location.binary, location.address);
             self.binaries.insert(location.binary, location.binary);
             if is_transport {
                 frames.iter_mut().for_each(|frame| frame.owner = Owner::Mpi);
-            }
-            // A tail call takes the function that the source names off the stack.
-            let last = frames
-                .last_mut()
-                .filter(|it| it.owner == Owner::User && it.line.is_some());
-            if let Some(frame) = last.filter(|_| calls_library) {
-                frame.calls = location.callee().map(demangle);
             }
             let users = frames
                 .iter()
@@ -141,8 +134,7 @@ impl StackTable {
                 && location.binary.owner == Owner::User
                 && !location.binary.origin.is_executable
                 && caller.is_none_or(|caller| !caller.is_in(location.binary));
-            let callee = walk.frames[..depth].last().and_then(|it| it.location);
-            let described = self.describe(builder, location, callee, is_transport);
+            let described = self.describe(builder, location, is_transport);
             let place = |&inlining| ((depth, inlining), (ids.len() + inlining) as u32);
             users.extend(described.users.iter().map(place));
             ids.extend(&described.ids);
@@ -153,7 +145,7 @@ impl StackTable {
             }
             for frame in python_at(depth) {
                 ids.push(builder.frame(frame.clone()));
-                lineless = lineless.filter(|_| frame.owner != Owner::User);
+                lineless = lineless.filter(|_| frame.owner != Owner::User || frame.file.is_none());
             }
         }
         let lineless = lineless.map(explain_lack_of_lines);

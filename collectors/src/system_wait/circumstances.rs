@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use nix::sys::signal::Signal;
 use snapshot::{Circumstance, Owner, Snapshot, Tid};
 
+use super::critical;
 use crate::binary::{FileAddress, Location, LocationKey, is_python_runtime};
 use crate::image::Image;
 use crate::memory::Memory;
@@ -39,6 +40,7 @@ const TELLING_FUNCTIONS: [(&str, Circumstance); 4] = [
 #[derive(Default)]
 pub(crate) struct Circumstances {
     known: HashMap<LocationKey, Option<Circumstance>>,
+    critical: HashMap<LocationKey, bool>,
 }
 
 impl Circumstances {
@@ -66,9 +68,29 @@ impl Circumstances {
                 found.extend(known.or_insert_with(|| told_by(frame, at)).clone());
             }
         }
+        found.extend(
+            self.is_in_critical(frames)
+                .then_some(Circumstance::Critical),
+        );
         found.sort();
         found.dedup();
         found
+    }
+
+    /// Frames further out may be those of another parallel region.
+    fn is_in_critical(&mut self, frames: &[MachineFrame]) -> bool {
+        let is_own = |it: &&MachineFrame| it.owner() == Owner::User;
+        let own = frames
+            .iter()
+            .skip_while(|it| !is_own(it))
+            .take_while(is_own);
+        let mut calls = own
+            .filter(|it| it.is_calling())
+            .filter_map(|it| it.location);
+        calls.any(|at| {
+            let known = self.critical.entry(at.key());
+            *known.or_insert_with(|| at.binary.interface().has_critical && critical::encloses(at))
+        })
     }
 }
 

@@ -1,7 +1,9 @@
 //! What a thread outside MPI waits for, from its system call and its memory.
 
 pub(crate) mod circumstances;
+mod critical;
 pub(crate) mod live;
+pub(crate) mod runtimes;
 mod threads;
 
 use snapshot::{SystemWait, Tid};

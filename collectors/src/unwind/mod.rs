@@ -31,6 +31,11 @@ impl MachineFrame {
         }
     }
 
+    /// A frame of which only the address that its call returns to is known.
+    pub fn returning_to(address: Address, space: &AddressSpace) -> Self {
+        Self::new(Registers::new(address, Address(0)), address - 1, space)
+    }
+
     pub fn symbol(&self) -> Option<&'static str> {
         let Location { binary, address } = self.location?;
         binary.function_at(address).map(|function| function.name)

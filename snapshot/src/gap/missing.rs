@@ -140,8 +140,9 @@ pub const AS_ROOT: &str = "run mpiwhy with sudo";
 pub const IN_CONTAINER: &str =
     "start the container with `--cap-add=SYS_PTRACE` and run mpiwhy as root";
 
-const RECORD_CALLS: &str = "start the job with `mpiwhy run`, which records each call";
-const ATTACH_AGAIN: &str = "attach again";
+pub(super) const RECORD_CALLS: &str = "start the job with `mpiwhy run`, which records each call";
+pub(super) const ATTACH: &str = "run mpiwhy attach";
+pub(super) const ATTACH_AGAIN: &str = "attach again";
 const ALLOW_TRACING: &str = "allow tracing; `mpiwhy doctor` tells what forbids it";
 const CHECK_BOUNDS: &str = "check the program for writes out of bounds";
 const CHECK_HOST: &str = "check that the host is up, and lets you in without a prompt";
@@ -197,7 +198,7 @@ table! {
 
     Ended: Stack, "the process has ended";
     JobNotStopped: Stack,
-        "the job was not stopped, so a running thread shows no stack", "run mpiwhy attach";
+        "the job was not stopped, so a running thread shows no stack", ATTACH;
     UntracedUnderYama { ; scope }: Stack,
         "kernel.yama.ptrace_scope is {scope}, so only the ranks' own records were read, and no \
          stacks or library queues", "allow tracing with `sudo sysctl kernel.yama.ptrace_scope=0`";

@@ -6,7 +6,7 @@ mod saved;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::RankSet;
+use crate::{RankSet, Watchdog};
 pub use missing::{AS_ROOT, IN_CONTAINER, Missing, TextKind};
 
 /// Something that could not be read of some ranks.
@@ -21,6 +21,7 @@ pub struct Gap {
     pub only_arguments: bool,
 }
 
+const USE_RUN: &str = "run the job under `mpiwhy run`";
 const ONLY_ARGUMENTS: &str = ", so only the arguments of blocked calls were read";
 
 impl Gap {
@@ -51,9 +52,18 @@ impl Gap {
     /// An instruction without a full stop: "build with -g".
     pub fn remedy(&self) -> Option<&str> {
         match self.only_arguments {
-            true => Some("run the job under `mpiwhy run`"),
+            true => Some(USE_RUN),
             false => self.missing.remedy(),
         }
+    }
+
+    /// The remedy, unless it is to do what `mpiwhy run` has done already or makes impossible.
+    pub fn remedy_under(&self, watchdog: Option<Watchdog>) -> Option<&str> {
+        self.remedy().filter(|&remedy| match remedy {
+            missing::RECORD_CALLS | USE_RUN => watchdog.is_none(),
+            missing::ATTACH_AGAIN | missing::ATTACH => watchdog != Some(Watchdog::EndsIt),
+            _ => true,
+        })
     }
 
     /// Every text that is not one of our fixed sentences, to be masked or redacted.

@@ -1,5 +1,6 @@
 //! Each format, for sketched jobs.
 
+mod advice;
 mod ci;
 mod own_code;
 mod pictures;

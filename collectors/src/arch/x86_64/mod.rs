@@ -2,6 +2,7 @@ mod code;
 mod context;
 mod flow;
 mod inevitable;
+mod jumps;
 mod registers;
 mod syscalls;
 
@@ -9,6 +10,7 @@ pub(crate) use code::*;
 pub(crate) use context::{Context, LONE_SYSCALL, TRAMPOLINE, result_slot};
 pub(crate) use flow::{Flow, Origin, Place, Point, Pointer, Program, Value, has_no_frame_yet};
 pub(crate) use inevitable::inevitable_call;
+pub(crate) use jumps::{is_enclosed, jumps_out};
 pub(crate) use registers::{CALLEE_SAVED, FRAME_POINTER, Registers};
 pub(crate) use syscalls::Syscall;
 
