@@ -15,8 +15,8 @@ mod views;
 pub use blame::OutOfStep;
 pub use blame::{Absence, Cause, Difference, NearMiss, Pending, TorchCause, VerdictKind};
 pub use facts::{
-    CollectiveId, CollectiveOp, Direction, Disagreement, Divergence, Endpoint, MatchState, Place,
-    Spread, WindowWait,
+    CollectiveId, CollectiveOp, Direction, Disagreement, Divergence, Endpoint, MatchState, Meeting,
+    OneSided, Place, Spread, WindowWait,
 };
 pub use facts::{LibraryCall, UserPath, user_path};
 pub use proof::WhyUnproved;

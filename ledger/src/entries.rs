@@ -1,8 +1,10 @@
-//! Handles on the records that only the recorder keeps.
+//! Handles on the records that the recorder keeps, and that the runtime mostly does not.
 
 use crate::table::Claim;
-use crate::write::{EPOCHS, EVENTS, ROUNDS, TALLIES};
-use crate::{Epoch, Event, Ledger, Operation, Round, Site, Tally, Text};
+use crate::write::{EPOCHS, EVENTS, PARTNERS, ROUNDS, TALLIES};
+use crate::{
+    Epoch, Event, Ledger, Operation, PartnerList, Partners, Round, Run, Site, Tally, Text,
+};
 
 /// How many collectives are kept for each communicator.
 const RECENT_ROUNDS: usize = 16;
@@ -41,6 +43,31 @@ impl EpochEntry {
     pub fn set_stage(&mut self, stage: crate::Stage) {
         self.record.stage = stage;
         self.claim.write(self.record.encode());
+    }
+}
+
+/// Keeps a list of partners in the ledger until it is dropped.
+pub struct PartnersEntry {
+    _claims: Vec<Claim<{ Partners::WORDS }, PARTNERS>>,
+}
+
+impl PartnersEntry {
+    pub fn new(ledger: &'static Ledger, context: u64, list: PartnerList, ranks: &[u32]) -> Self {
+        let mut runs = Run::covering(context, false, ranks);
+        runs.extend(ranks.is_empty().then_some(Run {
+            context,
+            remote: false,
+            first: 0,
+            stride: 1,
+            count: 0,
+        }));
+        let write = |run| {
+            let claim = ledger.partners.claim();
+            claim.write(Partners { run, list }.encode());
+            claim
+        };
+        let _claims = runs.into_iter().map(write).collect();
+        Self { _claims }
     }
 }
 

@@ -29,12 +29,13 @@ mod write;
 
 pub use background::{Background, Trait};
 pub use check_in::{CHECK_IN_VARIABLE, CheckIn, check_in};
-pub use entries::{EpochEntry, History, Rounds, TallyEntry};
+pub use entries::{EpochEntry, History, PartnersEntry, Rounds, TallyEntry};
 pub use paths::{PATH_DEPTH, Path, PathFrame, PathId};
 pub use records::{
     COMPLETE_TAG, Call, CallId, Collective, Communicator, ContextKind, Direction, Envelope, Epoch,
-    EpochKind, Event, LANES, Message, Notes, Operation, Origin, POST_TAG, Peer, Phase, Posture,
-    Process, Request, Round, SendMode, Site, Stage, Sums, Tally, Text, ThreadLevel, Wait, lane_of,
+    EpochKind, Event, LANES, Message, Notes, Operation, Origin, POST_TAG, PartnerList, Partners,
+    Peer, Phase, Posture, Process, Request, Round, SendMode, Site, Stage, Sums, Tally, Text,
+    ThreadLevel, Wait, lane_of,
 };
 pub use runs::Run;
 pub use table::seal_of;

@@ -7,11 +7,12 @@ use crate::background::{self, Background};
 use crate::paths::{Path, Paths};
 use crate::table::{Slot, Usage, VACANT, seal_of};
 use crate::write::{
-    COMMUNICATORS, Counters, EPOCHS, EVENTS, MESSAGES, REQUESTS, ROUNDS, RUNS, TALLIES, THREADS,
+    COMMUNICATORS, Counters, EPOCHS, EVENTS, MESSAGES, PARTNERS, REQUESTS, ROUNDS, RUNS, TALLIES,
+    THREADS,
 };
 use crate::{
-    Call, CallId, Communicator, Epoch, Event, Ledger, MAGIC, Message, Notes, Origin, Posture,
-    Process, Request, Round, Run, Tally, VERSION, Wait,
+    Call, CallId, Communicator, Epoch, Event, Ledger, MAGIC, Message, Notes, Origin, Partners,
+    Posture, Process, Request, Round, Run, Tally, VERSION, Wait,
 };
 
 /// Fills a buffer from an address in the writer, and says whether it could.
@@ -72,6 +73,8 @@ pub struct Contents {
     pub epochs: Listing<Epoch>,
     /// The rank's last calls, oldest first.
     pub events: Listing<Event>,
+    /// The included runtime keeps these too.
+    pub partners: Listing<Partners>,
 }
 
 /// Reads only the record of the process from the ledger at `address`.
@@ -111,6 +114,7 @@ pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
     let mut rounds = source.table(offset_of!(Ledger, rounds), ROUNDS, Round::decode)?;
     let epochs = source.table(offset_of!(Ledger, epochs), EPOCHS, Epoch::decode)?;
     let mut events = source.table(offset_of!(Ledger, events), EVENTS, Event::decode)?;
+    let partners = source.table(offset_of!(Ledger, partners), PARTNERS, Partners::decode)?;
     let notes = source.notes()?;
     let progress = Some(source.progress()?).filter(|_| !calls.overflowed);
     let doorbell = process.doorbell.and_then(|address| {
@@ -155,6 +159,7 @@ pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
         rounds,
         epochs,
         events,
+        partners,
     })
 }
 

@@ -10,7 +10,7 @@ use crate::paths::{PathFrame, PathId, Paths};
 use crate::table::{Claim, Slot, Table};
 use crate::{
     Call, Communicator, ContextKind, Envelope, Epoch, Event, MAGIC, Message, Notes, Origin,
-    Process, Request, Round, Run, Tally, VERSION,
+    Partners, Process, Request, Round, Run, Tally, VERSION,
 };
 
 pub(crate) const THREADS: usize = 1 << 10;
@@ -21,6 +21,7 @@ pub(crate) const RUNS: usize = 1 << 14;
 pub(crate) const TALLIES: usize = 1 << 16;
 pub(crate) const ROUNDS: usize = 1 << 14;
 pub(crate) const EPOCHS: usize = 1 << 14;
+pub(crate) const PARTNERS: usize = 1 << 14;
 pub(crate) const EVENTS: usize = 1 << 6;
 
 /// All zeros until [`Ledger::describe_process`], so that a static one costs no file space. It
@@ -47,6 +48,7 @@ pub struct Ledger {
     pub(crate) rounds: Table<{ Round::WORDS }, ROUNDS>,
     pub(crate) epochs: Table<{ Epoch::WORDS }, EPOCHS>,
     pub(crate) events: Table<{ Event::WORDS }, EVENTS>,
+    pub(crate) partners: Table<{ Partners::WORDS }, PARTNERS>,
 }
 
 /// The counters of the thread that owns the call slot of the same index. The next owner counts on.
@@ -93,11 +95,12 @@ impl Ledger {
             rounds: Table::new(),
             epochs: Table::new(),
             events: Table::new(),
+            partners: Table::new(),
         }
     }
 
     /// The offsets of all that may have been written.
-    pub(crate) fn used_parts(&self) -> [Range<usize>; 13] {
+    pub(crate) fn used_parts(&self) -> [Range<usize>; 14] {
         macro_rules! part {
             ($field:ident) => {
                 part!($field, self.$field.used_bytes())
@@ -120,6 +123,7 @@ impl Ledger {
             part!(rounds),
             part!(epochs),
             part!(events),
+            part!(partners),
         ]
     }
 

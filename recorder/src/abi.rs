@@ -56,6 +56,8 @@ pub struct Abi {
     pub status_bytes: usize,
     /// Among the ints of a status. The tag comes next.
     source_field: usize,
+    /// `MPI_CART`, `MPI_GRAPH` and `MPI_DIST_GRAPH`.
+    pub topologies: [c_int; 3],
     pub exclusive_lock: c_int,
     pub no_check: c_int,
     pub no_succeed: c_int,
@@ -132,6 +134,7 @@ fn standard() -> Abi {
         ignored_status: 0,
         status_bytes: 32,
         source_field: 0,
+        topologies: [211, 212, 213],
         exclusive_lock: 301,
         no_check: 1024,
         no_succeed: 16384,
@@ -157,6 +160,7 @@ fn mpich() -> Abi {
         ignored_status: 1,
         status_bytes: 20,
         source_field: 2,
+        topologies: [2, 1, 3],
         exclusive_lock: 234,
         funneled: 1,
         unsupported: 44,
@@ -183,6 +187,7 @@ fn open_mpi() -> Option<Abi> {
         any_tag: -1,
         proc_null: -2,
         status_bytes: 24,
+        topologies: [1, 2, 3],
         exclusive_lock: 1,
         no_check: 1,
         no_succeed: 16,

@@ -1,13 +1,13 @@
 //! A communicator, window or file: its members, its collectives and its tallies.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::c_int;
 use std::hash::Hasher;
 use std::rc::Rc;
 
 use ledger::{
-    Collective, CommunicatorEntry, ContextKind, Direction, EpochEntry, Origin, Round, Rounds, Site,
-    Sums, Tally, TallyEntry, Text, lane_of,
+    Collective, CommunicatorEntry, ContextKind, Direction, EpochEntry, Origin, PartnersEntry,
+    Round, Rounds, Site, Sums, Tally, TallyEntry, Text, lane_of,
 };
 
 use crate::abi::Abi;
@@ -39,6 +39,8 @@ pub struct Context {
     tallies: RefCell<Map<u64, Rc<Counter>>>,
     /// By kind and peer.
     pub epochs: RefCell<Map<u64, EpochEntry>>,
+    /// The sources and destinations, from the first neighbourhood collective on.
+    pub neighbours: OnceCell<Option<[PartnersEntry; 2]>>,
 }
 
 struct Record {
@@ -72,6 +74,7 @@ impl Context {
             }),
             tallies: RefCell::default(),
             epochs: RefCell::default(),
+            neighbours: OnceCell::new(),
         })
     }
 

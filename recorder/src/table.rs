@@ -106,20 +106,21 @@ crate::entry::functions! {
     Ireduce_scatter Ireduce_scatter_c => Model::Collective(Immediate, REDUCE_SCATTER);
     Reduce_scatter_init Reduce_scatter_init_c => Model::Collective(Persistent, REDUCE_SCATTER);
     Neighbor_allgather Neighbor_allgather_c Neighbor_alltoall Neighbor_alltoall_c
-        => Model::Collective(Blocking, bare(6));
+        => Model::Collective(Blocking, neighbourly(6));
     Ineighbor_allgather Ineighbor_allgather_c Ineighbor_alltoall Ineighbor_alltoall_c
-        => Model::Collective(Immediate, bare(6));
+        => Model::Collective(Immediate, neighbourly(6));
     Neighbor_allgather_init Neighbor_allgather_init_c Neighbor_alltoall_init
-        Neighbor_alltoall_init_c => Model::Collective(Persistent, bare(6));
-    Neighbor_allgatherv Neighbor_allgatherv_c => Model::Collective(Blocking, bare(7));
-    Ineighbor_allgatherv Ineighbor_allgatherv_c => Model::Collective(Immediate, bare(7));
-    Neighbor_allgatherv_init Neighbor_allgatherv_init_c => Model::Collective(Persistent, bare(7));
+        Neighbor_alltoall_init_c => Model::Collective(Persistent, neighbourly(6));
+    Neighbor_allgatherv Neighbor_allgatherv_c => Model::Collective(Blocking, neighbourly(7));
+    Ineighbor_allgatherv Ineighbor_allgatherv_c => Model::Collective(Immediate, neighbourly(7));
+    Neighbor_allgatherv_init Neighbor_allgatherv_init_c
+        => Model::Collective(Persistent, neighbourly(7));
     Neighbor_alltoallv Neighbor_alltoallv_c Neighbor_alltoallw Neighbor_alltoallw_c
-        => Model::Collective(Blocking, bare(8));
+        => Model::Collective(Blocking, neighbourly(8));
     Ineighbor_alltoallv Ineighbor_alltoallv_c Ineighbor_alltoallw Ineighbor_alltoallw_c
-        => Model::Collective(Immediate, bare(8));
+        => Model::Collective(Immediate, neighbourly(8));
     Neighbor_alltoallv_init Neighbor_alltoallv_init_c Neighbor_alltoallw_init
-        Neighbor_alltoallw_init_c => Model::Collective(Persistent, bare(8));
+        Neighbor_alltoallw_init_c => Model::Collective(Persistent, neighbourly(8));
 
     Comm_dup => Model::Duplicate(1, None);
     Comm_dup_with_info => Model::Duplicate(2, None);
@@ -132,8 +133,10 @@ crate::entry::functions! {
     Dist_graph_create => Model::Create(Communicator, 0, 8);
     Dist_graph_create_adjacent => Model::Create(Communicator, 0, 9);
     Comm_create_group => Model::CreateGroup;
+    Comm_create_from_group => Model::CreateFromGroups(&[0]);
+    Intercomm_create_from_groups => Model::CreateFromGroups(&[0, 2]);
     Intercomm_create => Model::CreateIntercomm;
-    Comm_accept Comm_connect => Model::Collective(Blocking, bare(3));
+    Comm_accept Comm_connect => Model::Connect;
     Comm_spawn => Model::Collective(Blocking, bare(5));
     Comm_spawn_multiple => Model::Collective(Blocking, bare(6));
     Type_free => Model::FreeDatatype;
@@ -206,5 +209,7 @@ pub mod helpers {
     helpers! {
         Comm_rank Comm_size Query_thread Type_size Test_cancelled Pack Pack_size
         Comm_test_inter Comm_group Comm_remote_group Group_size Group_translate_ranks Group_free
+        Topo_test Cartdim_get Cart_shift Graph_neighbors_count Graph_neighbors
+        Dist_graph_neighbors_count Dist_graph_neighbors
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use ledger::CommunicatorEntry;
+use ledger::{CommunicatorEntry, PartnerList, PartnersEntry};
 use slab::Slab;
 
 use crate::abi::{ANY_SOURCE, CommHandle, PROC_NULL, ROOT, UNDEFINED};
@@ -39,6 +39,8 @@ pub struct Comm {
     derived: Mutex<BTreeMap<u64, u64>>,
     pub handler: HandlerSlot,
     entry: Mutex<CommunicatorEntry>,
+    /// The sources and destinations in the ledger, once something has used them.
+    lists: OnceLock<[PartnersEntry; 2]>,
 }
 
 impl Comm {
@@ -51,6 +53,7 @@ impl Comm {
             members,
             remote,
             topology: None,
+            lists: OnceLock::new(),
             attributes: Attributes::default(),
             derived: Mutex::default(),
             handler: HandlerSlot::default(),
@@ -114,7 +117,22 @@ impl Comm {
     pub fn neighbours(&self) -> Result<Neighbours> {
         let absent = || Class::Topology.because("the communicator has no topology");
         let topology = self.topology.as_ref().ok_or_else(absent)?;
-        Ok(topology.neighbours(self.rank))
+        let neighbours = topology.neighbours(self.rank);
+        let record = |list, peers: &[Option<usize>]| {
+            let ranks = Vec::from_iter(
+                peers
+                    .iter()
+                    .filter_map(|&it| self.members.get(it?).copied()),
+            );
+            PartnersEntry::new(&LEDGER, self.context, list, &ranks)
+        };
+        self.lists.get_or_init(|| {
+            [
+                record(PartnerList::Sources, &neighbours.sources),
+                record(PartnerList::Destinations, &neighbours.destinations),
+            ]
+        });
+        Ok(neighbours)
     }
 
     pub fn size(&self) -> usize {

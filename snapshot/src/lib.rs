@@ -23,6 +23,7 @@ mod merge;
 mod mpi;
 mod mpi_state;
 mod own_code;
+mod partners;
 mod python_command;
 mod rank_set;
 mod remembered;
@@ -46,10 +47,11 @@ pub use ids::{CommId, FrameId, Pid, Rank, RequestId, StackId, Tid};
 pub use job::{Backlog, Condition, Job, Launcher, Library, Observation, RankState, Snapshot};
 pub use launch::{Launch, LaunchProcess};
 pub use mpi::{
-    Call, Certainty, Collective, Communicator, Envelope, Message, Operation, Peer, Phase, Request,
-    SendMode, Tag, Tally, ThreadLevel, Wait,
+    Call, Certainty, Collective, Communicator, Envelope, Message, Operation, Partners, Peer, Phase,
+    Request, SendMode, Tag, Tally, ThreadLevel, Wait,
 };
 pub use mpi_state::MpiState;
+pub use partners::Neighbours;
 pub use python_command::python_program;
 pub use rank_set::{ParseRankSetError, RankSet};
 pub use renumber::Rotation;

@@ -108,6 +108,26 @@ pub struct Collective {
     /// The rank watches shared memory for the other members, with no message.
     #[serde(skip_serializing_if = "is_default")]
     pub in_shared_memory: bool,
+    /// For a call whose partners are not simply the members of `comm`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub partners: Option<Box<Partners>>,
+}
+
+/// What is known of the partners in one rank's call. See [`Partnership`](crate::calls::Partnership).
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Partners {
+    /// The rank's neighbours, the call's group, or for a leader the other leader. Empty if unknown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub named: RankSet,
+    /// The peers of the library's pending messages for the call. Empty if unknown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaited: RankSet,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tag: Option<i32>,
+    /// The communicator on which a leader seeks the other.
+    #[serde(skip_serializing_if = "is_default")]
+    pub peer_comm: Option<CommId>,
 }
 
 /// An incomplete operation.

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CommId, History, Message, Phase, Request, RequestId, Tally, ThreadLevel, Tid, Underlying, Wait,
-    is_default,
+    CommId, History, Message, Neighbours, Phase, Request, RequestId, Tally, ThreadLevel, Tid,
+    Underlying, Wait, is_default,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +39,9 @@ pub struct MpiState {
     /// belongs to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub collectives_entered: Option<Vec<(CommId, u64)>>,
+    /// Those that are known. A communicator that is not listed may have a topology too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub neighbours: Vec<Neighbours>,
     /// The program may go on after an error, so one failed request may end an `MPI_Waitall`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub handles_errors: bool,
@@ -53,6 +56,10 @@ pub struct MpiState {
 impl MpiState {
     pub fn request(&self, id: RequestId) -> Option<&Request> {
         self.requests.get(id.0 as usize)
+    }
+
+    pub fn neighbours_on(&self, comm: Option<CommId>) -> Option<&Neighbours> {
+        self.neighbours.iter().find(|it| Some(it.comm) == comm)
     }
 
     /// Whether its source sees a request complete. If not, a listed request may be over already.

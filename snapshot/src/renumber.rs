@@ -64,9 +64,12 @@ impl MpiState {
 
 impl Call {
     /// As [`MpiState::renumber_communicators`].
-    pub fn renumber_communicators(&mut self, renumber: impl FnOnce(CommId) -> CommId) {
+    pub fn renumber_communicators(&mut self, mut renumber: impl FnMut(CommId) -> CommId) {
         if let Wait::Collective(collective) = &mut self.wait {
-            collective.comm = collective.comm.map(renumber);
+            collective.comm = collective.comm.map(&mut renumber);
+            if let Some(partners) = &mut collective.partners {
+                partners.peer_comm = partners.peer_comm.map(renumber);
+            }
         }
     }
 }

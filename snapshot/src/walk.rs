@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use crate::{
     Activity, Call, Collective, CommId, Envelope, Epoch, EpochKind, Flow, History, LaunchProcess,
-    Message, MpiState, Operation, PastCall, PastCollective, Peer, Process, Rank, RankSet,
-    RankState, Request, RequestId, StackId, SystemWait, Tally, Thread, Tid, Underlying, Wait,
+    Message, MpiState, Neighbours, Operation, Partners, PastCall, PastCollective, Peer, Process,
+    Rank, RankSet, RankState, Request, RequestId, StackId, SystemWait, Tally, Thread, Tid,
+    Underlying, Wait,
 };
 
 pub(crate) enum Reference<'a> {
@@ -86,14 +87,18 @@ walk! {
     Process { Self { pid: _, name: _, rank } => [rank] }
     Call { Self { name: _, wait, certainty: _ } => [wait] }
     Collective {
-        Self { comm, sequence: _, root, steps, in_shared_memory: _ } => [comm, root, steps]
+        Self {
+            comm, sequence: _, root, steps, in_shared_memory: _, partners,
+        } => [comm, root, steps, partners]
     }
+    Partners { Self { named, awaited, tag: _, peer_comm } => [named, awaited, peer_comm] }
+    Neighbours { Self { comm, sources, destinations } => [comm, sources, destinations] }
     MpiState {
         Self {
             phase: _, thread_level: _, requests, requests_complete: _, unexpected, tallies,
             tallied, collectives_entered, history, congested: _, at_rest: _, handles_errors: _,
-            may_revoke: _,
-        } => [requests, unexpected, tallies, tallied, collectives_entered, history]
+            may_revoke: _, neighbours,
+        } => [requests, unexpected, tallies, tallied, collectives_entered, history, neighbours]
     }
     (Tid, Wait) { (thread, wait) => [thread, wait] }
     (CommId, u64) { (comm, _) => [comm] }

@@ -67,7 +67,7 @@ fn a_rooted_collective_with_varying_counts_is_marked() {
 
 #[test]
 fn calls_that_need_not_wait_for_a_whole_communicator_are_not_its_collectives() {
-    let names = "Neighbor_allgather Comm_create_group Comm_free Comm_accept \
+    let names = "Neighbor_allgather Comm_create_group Comm_free Comm_join \
         File_write_all_begin File_write_all_end";
     assert_all(names, |it| {
         let is_whole = matches!(

@@ -57,6 +57,9 @@ impl Sentences<'_> {
             Cause::DifferentCollectives(one, other) => self.different(*one, *other),
             Cause::CommunicatorOrder(ids) => self.order(ids),
             Cause::AlreadyInFinalize(id) => self.finalize(*id),
+            Cause::MissingPartners(ids) => self.missing_partners(ids),
+            Cause::OneSidedNeighbours(id, pair) => self.one_sided(*id, *pair),
+            Cause::UnansweredMeeting(id) => self.unanswered(*id),
             Cause::Diverged(divergence) => self.diverged(divergence),
             Cause::Window(rank, wait) => self.held_window(*rank, wait),
             Cause::ExposedByStrict {
@@ -163,6 +166,7 @@ fn labels(cause: &Cause, is_first: bool) -> [&'static str; 2] {
         | Cause::Stopped(_)
         | Cause::Unseen(_)
         | Cause::Outsiders(_)
+        | Cause::UnansweredMeeting(_)
         | Cause::Launch { .. }
         | Cause::Unreadable(_)
         | Cause::UnfinishedTransfer { .. }

@@ -2,7 +2,7 @@
 
 use analyzers::{CollectiveId, CollectiveOp, Direction, Group, Situation, Standing, Traffic};
 use itertools::{Itertools, chain};
-use snapshot::calls::{self, Kind, Parameter};
+use snapshot::calls::{self, Kind, Parameter, Partnership};
 use snapshot::{Circumstance, RankSet};
 
 use super::grammar::{agree, count};
@@ -163,15 +163,20 @@ impl Sentences<'_> {
             (*ranks != group.ranks).then(|| names.ranks(ranks)),
             (op.nonblocking).then(|| format!("in {}", self.collective(op))),
             op.sequence.map(|number| format!("at collective {number}")),
-            (op.comm).map(|_| format!("on {}", names.communicator(op.comm))),
+            (op.comm.filter(|_| self.is_given_its_communicator(op)))
+                .map(|_| format!("on {}", names.communicator(op.comm))),
             op.inferred.then(|| "(inferred)".into()),
         ];
         let mut clauses = vec![opening.into_iter().flatten().join(" ")];
+        let role = match op.properties().partnership() {
+            Some(Partnership::Leaders) => "leader",
+            _ => "root",
+        };
         for (root, by) in op.roots.iter().take(COLLECTIVES) {
             clauses.push(match op.roots.len() {
-                1 => format!("the root is {}", names.rank(*root)),
+                1 => format!("the {role} is {}", names.rank(*root)),
                 _ => format!(
-                    "{} root {}",
+                    "{} {role} {}",
                     names.subject(by, "names", "name"),
                     names.set(&(*root).into())
                 ),
@@ -183,9 +188,11 @@ impl Sentences<'_> {
         };
         let comm = op.comm.and_then(|id| names.snapshot.communicator(id));
         let has_outsiders = comm.is_some_and(|it| it.has_outsiders);
+        let absent = op.absent_members();
         let members = [
-            (!op.absent.is_empty()).then(|| names.subject(&op.absent, is_absent, are_absent)),
+            (!absent.is_empty()).then(|| names.subject(&absent, is_absent, are_absent)),
             lag(op),
+            self.partner_clause(op),
             has_outsiders.then(|| "it has other members, which could not be identified".into()),
             (!op.ahead.is_empty()).then(|| names.subject(&op.ahead, "is ahead", "are ahead")),
         ];
@@ -210,7 +217,7 @@ fn is_cited(group: &Group, other: &Traffic) -> bool {
 
 /// `they are 2 collectives behind`, of the absent members.
 fn lag(op: &CollectiveOp) -> Option<String> {
-    let (lag, they_are) = (op.lag?, agree(&op.absent, "it is", "they are"));
+    let (lag, they_are) = (op.lag?, agree(&op.absent_members(), "it is", "they are"));
     let most = count(lag.most as usize, "collective");
     Some(match lag.least < lag.most {
         true => format!("{they_are} {} to {most} behind", lag.least),

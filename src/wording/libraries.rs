@@ -38,7 +38,7 @@ impl Sentences<'_> {
         let ids = match cause {
             &Cause::MissingFromCollective(id) => vec![id],
             &Cause::DifferentCollectives(one, other) => vec![one, other],
-            Cause::CommunicatorOrder(ids) => ids.clone(),
+            Cause::CommunicatorOrder(ids) | Cause::MissingPartners(ids) => ids.clone(),
             _ => return None,
         };
         let mut waiters = ids.iter().map(|&id| &self.op(id).present);

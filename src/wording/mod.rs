@@ -19,6 +19,7 @@ mod messages;
 mod names;
 mod network;
 mod parting;
+mod partners;
 mod processes;
 mod queues;
 pub mod run;

@@ -86,6 +86,14 @@ impl Sentences<'_> {
                 "one of the calls may be waiting for the launcher, and not for a rank".into(),
                 AGAIN,
             ),
+            WhyUnproved::OtherJob => (
+                "one of the calls waits at a port, which another job may yet use".into(),
+                "If the other side is part of this job, this is a deadlock.",
+            ),
+            WhyUnproved::PartnerMayBeDone => (
+                "the MPI library does not show that an awaited rank has yet to do its part".into(),
+                "If no long transfer is under way, this is a deadlock.",
+            ),
             WhyUnproved::Revocation => (
                 "the job is fault tolerant, and another rank may yet revoke the communicator"
                     .into(),

@@ -83,6 +83,9 @@ impl Sentences<'_> {
             | Cause::OutOfStep(_)
             | Cause::InLibrary(_)
             | Cause::AlreadyInFinalize(_) => false,
+            Cause::MissingPartners(ids) => {
+                (ids.iter()).all(|&id| self.op(id).present.is_subset(&self.diagnosis.culprits))
+            }
             _ => true,
         })
     }
@@ -134,6 +137,8 @@ impl Sentences<'_> {
             [Cause::Unseen(_)] => "could not be read".into(),
             [Cause::OutsideMpi(_)] if let Some(state) = self.partly_outside(culprits) => state,
             _ if culprits.len() == 1 => format!("is {}", self.whereabouts(first)),
+            [Cause::UnansweredMeeting(_)] => "wait in MPI and get no answer".into(),
+            [Cause::OneSidedNeighbours(..)] => "disagree on whether they are neighbours".into(),
             [Cause::OutsideMpi(_)] => "are outside MPI".into(),
             [Cause::Polling(_)] => "poll and get no answer".into(),
             [Cause::Ended(_)] => "have ended".into(),

@@ -27,6 +27,7 @@ mod open_mpi;
 mod output_files;
 mod own_code;
 mod padb;
+mod partners;
 mod pictures;
 mod privacy;
 mod process_trees;

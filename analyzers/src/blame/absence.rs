@@ -5,6 +5,7 @@ use itertools::Itertools;
 use snapshot::calls::DataFlow;
 use snapshot::{CommId, Envelope, Operation, Peer, RankSet, Tag};
 
+use super::neighbours::silent_neighbours;
 use crate::facts::{CollectiveOp, Facts, HashMap, MatchState, unreceived_at};
 use crate::proof::CollectiveWait;
 
@@ -30,6 +31,9 @@ pub fn absences(facts: Facts, waits: &[CollectiveWait]) -> Vec<Absence> {
         ..Absence::default()
     };
     let mut all = operations.iter().zip(waits).map(absence).collect_vec();
+    for (id, silent) in silent_neighbours(facts) {
+        (all[id].sent_no_data, all[id].only_those_skipped) = (silent, true);
+    }
     // In these, a member with a count of zero sends nothing, and may leave at once.
     let may_be_skipped = |(op, absence): (&CollectiveOp, &Absence)| {
         let call = op.properties();
@@ -72,7 +76,7 @@ pub fn absences(facts: Facts, waits: &[CollectiveWait]) -> Vec<Absence> {
 
 fn may_be_ahead(op: &CollectiveOp, wait: &CollectiveWait) -> bool {
     let may_be_left = !op.properties().synchronizes() || op.calls_back;
-    let some_made_another_call = op.absent.len() > op.behind.len() + op.uncounted.len();
+    let some_made_another_call = op.absent_members().len() > op.behind.len() + op.uncounted.len();
     (op.comm.is_some() && may_be_left && !op.uncounted.is_empty())
         || (wait.may_hide_a_member && !op.nonblocking && op.uncounted.len() > 1)
         || some_made_another_call

@@ -83,6 +83,7 @@ fn is_guess_about_calls(cause: &Cause) -> bool {
             | MissingFromCollective(_)
             | DifferentCollectives(..)
             | CommunicatorOrder(_)
+            | MissingPartners(_)
     )
 }
 

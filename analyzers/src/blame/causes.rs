@@ -13,10 +13,11 @@ use snapshot::{Circumstance, EpochKind, Lock, Peer, Rank, RankSet, RankState, Th
 
 use super::context::{Context, Cycles};
 use super::near_misses::{Difference, NearMiss, Pending};
+use super::neighbours::one_sided;
 use crate::facts::{
     Awaited, CallWait, CollectiveId, CollectiveOp, Direction, Divergence, HashSet, MatchState,
-    Place, WindowWait, awaited_outside_mpi, holder, polls, possibly_tested, ranks_with, states_of,
-    telling_threads,
+    OneSided, Place, WindowWait, awaited_outside_mpi, holder, polls, possibly_tested, ranks_with,
+    states_of, telling_threads,
 };
 use crate::proof::{Party, WhyUnproved};
 
@@ -41,6 +42,12 @@ pub enum Cause {
     DifferentCollectives(CollectiveId, CollectiveId),
     CommunicatorOrder(Vec<CollectiveId>),
     AlreadyInFinalize(CollectiveId),
+    /// Each of these lacks a neighbour, a member of its group or the other leader.
+    MissingPartners(Vec<CollectiveId>),
+    /// It waits for a neighbour that does not list it in return.
+    OneSidedNeighbours(CollectiveId, OneSided),
+    /// It may need others than its members, none of whom is known to be missing.
+    UnansweredMeeting(CollectiveId),
     Diverged(Divergence),
     OutOfStep(OutOfStep),
     /// These ranks wait for a message that a library exchanges for itself.
@@ -132,6 +139,9 @@ impl Cause {
             Self::AlreadyInFinalize(_) => "already_in_finalize",
             Self::Diverged(_) | Self::OutOfStep(_) => "diverged",
             Self::InLibrary(_) => "library_call",
+            Self::MissingPartners(_) => "missing_partners",
+            Self::OneSidedNeighbours(..) => "one_sided_neighbours",
+            Self::UnansweredMeeting(_) => "unanswered_meeting",
             Self::Window(_, wait) => match wait.kind {
                 EpochKind::Lock { .. } | EpochKind::LockAll => "window_lock",
                 EpochKind::Access(_) | EpochKind::Exposure(_) => "window_epoch",
@@ -244,6 +254,7 @@ fn of_calls(cx: &Context, cycles: &Cycles) -> Vec<Cause> {
     let causes = match (of_messages, of_collectives(cx, collectives)) {
         // A rank that is stuck on a message misses the next collective as a matter of course.
         (Some(cause), Some(Cause::MissingFromCollective(_))) => vec![cause],
+        (Some(cause), Some(partners @ Cause::MissingPartners(_))) => vec![cause, partners],
         (Some(cause @ Cause::NearMiss(..)), _) => vec![cause],
         (Some(cause), Some(finalize @ Cause::AlreadyInFinalize(_))) => vec![cause, finalize],
         (of_messages, of_collectives) => of_collectives.or(of_messages).into_iter().collect(),
@@ -296,6 +307,16 @@ fn of_collectives(cx: &Context, mut ids: Vec<CollectiveId>) -> Option<Cause> {
     let get = |id: CollectiveId| &cx.facts.collectives[id];
     ids.sort_by_key(|&id| Reverse(get(id).present.len()));
     let &largest = ids.first()?;
+    if let Some((id, pair)) = one_sided(cx.facts, &ids) {
+        return Some(Cause::OneSidedNeighbours(id, pair));
+    }
+    let unmet = ids.iter().copied().filter(|&id| get(id).unmet().is_some());
+    if let unmet @ [_, ..] = &unmet
+        .sorted_by_key(|&id| get(id).present.first())
+        .collect_vec()[..]
+    {
+        return Some(Cause::MissingPartners(unmet.to_vec()));
+    }
     if let Some(&id) = ids.iter().find(|&&id| cx.absences[id].only_those_skipped) {
         return Some(Cause::MissingFromCollective(id));
     }

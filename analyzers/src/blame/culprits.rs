@@ -6,6 +6,7 @@ use snapshot::{Lock, Rank, RankSet};
 use super::causes::{self, Cause};
 use super::context::{Context, Cycles};
 use super::cycles::{End, ends};
+use super::partners;
 use crate::facts::awaited_outside_mpi;
 use crate::proof::{Link, Party};
 
@@ -33,7 +34,8 @@ pub fn of_deadlock(cx: &Context) -> Blame {
 
 impl Blame {
     pub fn add_cycles(&mut self, cx: &Context, cycles: &Cycles) {
-        self.culprits.insert_all(&on_cycles(cx, cycles));
+        let culprits = partners::culprits(cx, cycles).unwrap_or_else(|| on_cycles(cx, cycles));
+        self.culprits.insert_all(&culprits);
         for cause in causes::of_cycles(cx, cycles) {
             self.add_cause(cause);
         }

@@ -55,6 +55,9 @@ fn cite_divergence(collectives: &Collectives, blame: &mut Blame) {
         Cause::MissingFromCollective(id)
         | Cause::DifferentCollectives(id, _)
         | Cause::UnfinishedCollective(id) => collectives[id].comm == Some(first.comm),
+        Cause::MissingPartners(ref ids) => ids.iter().any(|&id| {
+            collectives[id].comm == Some(first.comm) && collectives[id].sequence.is_some()
+        }),
         _ => false,
     };
     let causes = &mut blame.causes;

@@ -10,6 +10,8 @@ mod cycles;
 mod explain;
 mod libraries;
 mod near_misses;
+mod neighbours;
+mod partners;
 mod stall;
 mod torch;
 mod unproved;

@@ -66,10 +66,6 @@ impl Pending {
             posted_at: None,
         }
     }
-
-    pub(crate) fn unreceived(rank: Rank, message: &Message) -> Self {
-        Self::of(&Endpoint::of_message(rank, message), MatchState::Unmatched)
-    }
 }
 
 /// The program's own operations and messages that nothing could fit.
@@ -86,7 +82,7 @@ pub struct Strays {
 impl Strays {
     pub fn new(facts: Facts) -> Self {
         let stray = |(slot, it): (Slot, Endpoint)| {
-            let is_plain = !it.internal && !it.matched && it.is_certain();
+            let is_plain = !is_the_librarys(facts, &it) && !it.matched && it.is_certain();
             (is_plain && facts.matcher.partner(&it).is_none()).then(|| (it.pattern(), slot))
         };
         let mut send_sites = HashMap::default();
@@ -115,9 +111,18 @@ pub struct Describer<'a> {
 }
 
 impl Describer<'_> {
-    /// `None` unless the request is point-to-point.
+    /// `None` for a message of the library's own.
+    pub fn unreceived(self, rank: Rank, message: &Message) -> Option<Pending> {
+        let own = Endpoint::of_message(rank, message);
+        (!is_the_librarys(self.facts, &own)).then(|| Pending::of(&own, MatchState::Unmatched))
+    }
+
+    /// `None` unless the request is point-to-point, and the program's own.
     pub fn pending(self, rank: Rank, request: &Request, awaited: bool) -> Option<Pending> {
         let (own, matcher) = (Endpoint::of_request(rank, request)?, &self.facts.matcher);
+        if is_the_librarys(self.facts, &own) {
+            return None;
+        }
         let state = matcher.state(rank, request);
         let is_stray =
             state <= MatchState::Unsure && own.is_certain() && !matcher.is_held_back(&own);
@@ -207,6 +212,15 @@ impl Describer<'_> {
             })
         })
     }
+}
+
+fn is_the_librarys(facts: Facts, it: &Endpoint) -> bool {
+    let disguised = &facts.collectives.disguised;
+    it.internal
+        || match it.direction {
+            Direction::Unreceived => disguised.has_message(it.rank, it.envelope),
+            _ => disguised.has_request(it.rank, it.envelope),
+        }
 }
 
 fn endpoints<'a>(

@@ -3,12 +3,14 @@
 use itertools::Itertools;
 use petgraph::graph::NodeIndex;
 use petgraph::visit::{Dfs, EdgeFiltered, Visitable};
+use snapshot::calls::Partnership;
 use snapshot::{CommId, Condition, Peer, Rank, RankSet, RankState, Role, Snapshot, Thread, calls};
 
 use super::causes::Cause;
 use super::context::{Context, Cycles};
 use super::culprits::Blame;
 use super::cycles::{End, ends};
+use super::neighbours::one_sided;
 use super::torch::of_torch;
 use super::unproved::why_unproved;
 use crate::facts::{
@@ -74,7 +76,9 @@ pub fn of_stall(cx: &Context) -> Blame {
             callback(cx.facts.snapshot, it).is_some() || polls(it) || has_crashed(it);
         is_in_a_call(it) && !is_explained
     });
-    let unread = cx.ranks_of(unread.into_iter());
+    let unread = cx
+        .ranks_of(unread.into_iter())
+        .union(&in_unread_meetings(cx.facts));
     let snapshot = cx.facts.snapshot;
     let has_any = snapshot.communicators.iter().any(|it| it.has_outsiders);
     let cut_off = ranks_where(snapshot, |it| has_any && awaits_outsiders(cx.facts, it));
@@ -87,6 +91,7 @@ pub fn of_stall(cx: &Context) -> Blame {
     if blame.culprits.is_empty() {
         blame.add_ranks(cut_off, Cause::Outsiders);
     }
+    blame_ports(cx.facts, &mut blame);
     if let Some(id) = stray_collective(cx.facts, &blame) {
         blame.culprits = cx.facts.collectives[id].present.clone();
         blame.causes = vec![Cause::MissingFromCollective(id)];
@@ -128,6 +133,27 @@ fn follow_waits(cx: &Context, waiters: Vec<NodeIndex>, blame: &mut Blame) -> (Ra
                     example.get_or_insert((a.min(b), a.max(b)));
                 }
                 &Party::Collective(id) if awaits_other_worlds(cx.facts, id) => {}
+                &Party::Collective(id) if let Some((id, pair)) = one_sided(cx.facts, &[id]) => {
+                    blame.culprits.extend([pair.rank, pair.peer]);
+                    blame.add_cause(Cause::OneSidedNeighbours(id, pair));
+                }
+                &Party::Collective(id) if cx.facts.collectives[id].meeting.is_some() => {
+                    let op = &cx.facts.collectives[id];
+                    match is_unread_meeting(op) {
+                        true => last.insert_all(&op.present),
+                        false => {
+                            blame.add_ranks(op.present.clone(), |_| Cause::UnansweredMeeting(id))
+                        }
+                    }
+                }
+                &Party::Collective(id)
+                    if cx.facts.collectives[id]
+                        .properties()
+                        .goes_through_launcher() =>
+                {
+                    let present = cx.facts.collectives[id].present.clone();
+                    blame.add_ranks(present, |_| Cause::UnansweredMeeting(id));
+                }
                 &Party::Collective(id) => {
                     blame.culprits.insert_all(&cx.facts.collectives[id].present);
                     blame.add_cause(Cause::UnfinishedCollective(id));
@@ -140,6 +166,35 @@ fn follow_waits(cx: &Context, waiters: Vec<NodeIndex>, blame: &mut Blame) -> (Ra
         blame.add_ranks(ranks, |ranks| Cause::UnfinishedTransfer { ranks, example });
     }
     (last, on_vague_cycles)
+}
+
+/// Whether it may wait for anyone, for all that is known.
+fn is_unread_meeting(op: &CollectiveOp) -> bool {
+    op.absent.is_empty()
+        && op.roots.len() < 2
+        && op.meeting.as_ref().is_some_and(|it| !it.is_known())
+}
+
+fn in_unread_meetings(facts: Facts) -> RankSet {
+    let ops = facts
+        .collectives
+        .all
+        .iter()
+        .filter(|it| is_unread_meeting(it));
+    let blocking = ops.filter(|it| !it.nonblocking);
+    blocking.flat_map(|it| it.present.iter()).collect()
+}
+
+/// Ranks that wait at a port are to blame only if no other rank is. Either way the port is cited.
+fn blame_ports(facts: Facts, blame: &mut Blame) {
+    for (id, op) in facts.collectives.all.iter().enumerate() {
+        if is_unread_meeting(op) && op.properties().partnership() == Some(Partnership::Port) {
+            if matches!(blame.causes[..], [] | [Cause::UnansweredMeeting(_)]) {
+                blame.culprits.insert_all(&op.present);
+            }
+            blame.add_cause(Cause::UnansweredMeeting(id));
+        }
+    }
 }
 
 /// A collective that only a few have entered, while the rest poll: they are idle workers of a pool,

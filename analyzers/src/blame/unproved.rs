@@ -1,7 +1,7 @@
 //! Finds what keeps a cycle from being a proof.
 
 use petgraph::graph::NodeIndex;
-use snapshot::{Motion, Peer, Rank, RankState, Request, Thread};
+use snapshot::{Doubt, Motion, Peer, Rank, RankState, Request, Thread};
 
 use super::context::{Context, Cycles};
 use crate::facts::{Awaited, Gate, MatchState, callers, is_in_a_call, polls};
@@ -20,12 +20,29 @@ pub fn why_unproved(cx: &Context, cycles: &Cycles) -> WhyUnproved {
         let (state, thread) = cx.thread(node)?;
         (Awaited::by(state, thread).requests()).find_map(|it| of_request(cx, state.rank, it))
     };
+    let never_binds = |node| {
+        unshown(node)
+            .filter(|it| matches!(it, WhyUnproved::ThroughLauncher | WhyUnproved::OtherJob))
+    };
     let undelivered = cycles.nodes.iter().find_map(backlogged);
+    let has_partners = |&node: &NodeIndex| matches!(*cx.party(node), Party::Collective(id) if cx.facts.collectives[id].meeting.is_some());
+    // The remedies for these, a recorder and strict mode, do nothing for such a call.
+    let for_partners = |why| match why {
+        WhyUnproved::Unsettled(_, Doubt::NeedNotWait)
+        | WhyUnproved::HiddenSteps(_)
+        | WhyUnproved::BetweenHosts(..)
+            if cycles.nodes.iter().any(has_partners) =>
+        {
+            WhyUnproved::PartnerMayBeDone
+        }
+        why => why,
+    };
     (undelivered.map(WhyUnproved::Undelivered))
+        .or_else(|| cycles.nodes.iter().find_map(never_binds))
         .or_else(|| cx.threads_on(cycles).find_map(of_thread))
         .or_else(|| cycles.nodes.iter().find_map(unshown))
         .or_else(|| cx.facts.may_revoke().then_some(WhyUnproved::Revocation))
-        .unwrap_or(WhyUnproved::Unknowns)
+        .map_or(WhyUnproved::Unknowns, for_partners)
 }
 
 fn of_thread((state, thread): (&RankState, &Thread)) -> Option<WhyUnproved> {

@@ -7,6 +7,7 @@ use snapshot::{Call, CommId, Rank, RankSet, Request, Snapshot};
 use super::callbacks::callback;
 use super::divergence::{Divergence, Divergences};
 use super::members::{Key, Member, members};
+use super::partners::{self, Disguised, Leaders, Meeting};
 use super::ranks::states_of;
 use super::spread::Spread;
 use super::tables::{HashMap, HashSet, IndexMap, IndexSet};
@@ -43,6 +44,8 @@ pub struct CollectiveOp {
     pub absent: RankSet,
     /// By how many collectives the absent members trail, if they all do.
     pub lag: Option<Spread<u64>>,
+    /// For a call whose partners are not simply its communicator. Those that it lacks are `absent`.
+    pub meeting: Option<Meeting>,
     /// Absent members whose counts show that they have not entered it.
     pub(crate) behind: RankSet,
     /// Absent members that have no count.
@@ -62,6 +65,24 @@ impl CollectiveOp {
         self.properties().kind == Kind::Finalize
     }
 
+    /// Its meeting, if that lacks a partner.
+    pub fn unmet(&self) -> Option<&Meeting> {
+        self.meeting.as_ref().filter(|it| !it.lacking.is_empty())
+    }
+
+    /// Those `absent` that are not partners of its meeting.
+    pub fn absent_members(&self) -> RankSet {
+        (self.unmet()).map_or_else(
+            || self.absent.clone(),
+            |it| self.absent.difference(&it.lacking),
+        )
+    }
+
+    /// The partners that it lacks and that have yet to enter it.
+    pub fn late_partners(&self) -> RankSet {
+        (self.unmet()).map_or_else(RankSet::new, |it| it.lacking.intersection(&self.behind))
+    }
+
     pub fn size(&self) -> usize {
         self.present.len() + self.absent.len() + self.ahead.len()
     }
@@ -72,6 +93,7 @@ pub struct Collectives {
     pub all: Vec<CollectiveOp>,
     /// The first on each communicator that has one.
     pub divergences: Vec<Divergence>,
+    pub disguised: Disguised,
     /// In the order of `all`.
     keys: IndexSet<Key<'static>>,
     /// What [`Self::members`] tells of each member.
@@ -104,7 +126,9 @@ impl Collectives {
         let ties = Ties::new(snapshot);
         let namesakes = found.keys.iter().counts_by(|key| (key.comm, &key.name));
         for (op, key) in found.all.iter_mut().zip(&found.keys) {
-            find_absent(op, snapshot, &counts, &ties);
+            if key.partners.is_none() {
+                find_absent(op, snapshot, &counts, &ties);
+            }
             let strayed = divergences.strayed(key, &op.ahead);
             if !strayed.is_empty() {
                 (op.ahead, op.lag) = (op.ahead.difference(&strayed), None);
@@ -115,7 +139,33 @@ impl Collectives {
                 && namesakes[&(key.comm, &key.name)] > 1;
         }
         found.divergences = divergences.into_firsts();
+        found.find_absent_partners(snapshot, &counts);
         found
+    }
+
+    fn find_absent_partners(&mut self, snapshot: &Snapshot, counts: &Counts) {
+        let led = |op: &CollectiveOp| {
+            let meeting = op.meeting.as_ref()?;
+            Some((
+                meeting.leaders.first()?,
+                (meeting.clone(), op.absent.clone()),
+            ))
+        };
+        let leaders: Leaders = self.all.iter().filter_map(led).collect();
+        for (op, key) in self.all.iter_mut().zip(&self.keys) {
+            let Some(meeting) = &mut op.meeting else {
+                continue;
+            };
+            let place = op.comm.zip(op.sequence);
+            let is_behind =
+                |rank| place.is_some_and(|it| counts.lag(&RankSet::from(rank), it).is_some());
+            let own = (key, &*meeting, &op.present);
+            meeting.lacking = partners::lacking(snapshot, own, &leaders, is_behind);
+            if key.partners.is_some() {
+                op.behind = meeting.lacking.iter().filter(|&it| is_behind(it)).collect();
+            }
+            op.absent.insert_all(&meeting.lacking);
+        }
     }
 
     /// Splitting one operation in two would fake a deadlock, so a detail counts only where every
@@ -123,6 +173,9 @@ impl Collectives {
     fn find_missing_details(&mut self, snapshot: &Snapshot) {
         let mut sequences: HashMap<_, HashSet<_>> = HashMap::default();
         for Member { key, .. } in members(snapshot) {
+            if key.partners.is_some() {
+                continue;
+            }
             let seen = sequences.entry(key.comm).or_default();
             seen.insert(key.sequence);
             if key.sequence.is_none() || seen.len() > MOST_SEQUENCES {
@@ -138,7 +191,7 @@ impl Collectives {
         if self.unnumbered.contains(&key.comm) {
             key.sequence = None;
         }
-        if key.nonblocking && self.unnamed.contains(&key.comm) {
+        if key.nonblocking && key.partners.is_none() && self.unnamed.contains(&key.comm) {
             key.name = None;
         }
         key
@@ -161,6 +214,8 @@ impl Collectives {
         let is_first = op.present.insert(member.state.rank);
         self.memberships.push((id as u32, is_first));
         op.inferred |= member.inferred;
+        Meeting::note(&mut op.meeting, member);
+        self.disguised.note(member);
         op.calls_back |= (member.thread).is_some_and(|it| callback(snapshot, it).is_some());
         if member.is_at_the_disk() {
             op.at_the_disk.insert(member.state.rank);

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use snapshot::calls::{self, Kind, Properties};
+use snapshot::calls::{self, Kind, Partnership, Properties};
 use snapshot::{
-    Call, Certainty, Collective, CommId, Motion, Operation, RankState, Request, Role, Snapshot,
-    Thread, Wait,
+    Call, Certainty, Collective, CommId, Motion, Operation, Partners, RankSet, RankState, Request,
+    Role, Snapshot, Thread, Wait,
 };
 
 use super::requests::requests_of;
@@ -19,6 +19,8 @@ pub struct Key<'a> {
     pub nonblocking: bool,
     /// Each world has an Init and a Finalize of its own.
     pub world: usize,
+    /// Present if the rest of the communicator need not take part.
+    pub partners: Option<Partners>,
 }
 
 impl<'a> Key<'a> {
@@ -51,7 +53,14 @@ impl<'a> Key<'a> {
             sequence: part.sequence,
             nonblocking: started,
             world: 0,
+            partners: name.and_then(|name| own_partners(name, part, started)),
         })
+    }
+
+    /// `None` for a collective of just its communicator.
+    pub fn partnership(&self) -> Option<Partnership> {
+        let has_all = |kind| matches!(kind, Partnership::Leaders | Partnership::Port);
+        (self.properties().partnership()).filter(|&it| self.partners.is_some() || has_all(it))
     }
 
     pub fn into_owned(self) -> Key<'static> {
@@ -62,6 +71,26 @@ impl<'a> Key<'a> {
     pub fn properties(&self) -> Properties {
         self.name.as_deref().map(calls::of).unwrap_or_default()
     }
+}
+
+/// What sets a part apart from others of its name and communicator.
+fn own_partners(name: &str, part: &Collective, started: bool) -> Option<Partners> {
+    let call = calls::of(name);
+    let mut partners = part.partners.as_deref().cloned().unwrap_or_default();
+    match call.partnership()? {
+        // Setting up a persistent one is a collective of the communicator.
+        Partnership::Neighbours if started || call.blocks() => {}
+        // A part with a number is on a communicator of just the group.
+        Partnership::Group if part.sequence.is_none() => {
+            if !partners.named.is_empty() {
+                partners.awaited = RankSet::new();
+            }
+        }
+        // A leader of which only the peer communicator is known.
+        Partnership::Leaders if partners.peer_comm == part.comm => {}
+        _ => return None,
+    }
+    Some(partners)
 }
 
 /// One rank's part in a collective operation.

@@ -7,6 +7,7 @@ use snapshot::{
 
 use super::doubts::{Doubts, WhyUnproved};
 use super::hidden_members::Visibility;
+use super::partners;
 use crate::facts::{CollectiveOp, Facts, MatchState, Matcher, Member, states_of};
 
 /// How firmly one operation holds its members.
@@ -48,7 +49,9 @@ pub fn waits(facts: Facts, doubts: &Doubts) -> Vec<CollectiveWait> {
             wait.backlogged = entered.intersection(&facts.matcher.backlogged).first();
             wait.may_advance |= wait.backlogged.is_some();
         }
-        wait.doubt = (doubts.of_members(op.comm)).or_else(|| wait.find_doubt(op, snapshot, doubts));
+        wait.doubt = (doubts.of_members(op.comm))
+            .or_else(|| partners::doubt(facts, op, wait.lacks_steps))
+            .or_else(|| wait.find_doubt(op, snapshot, doubts));
     }
     waits
 }

@@ -33,6 +33,10 @@ pub enum WhyUnproved {
     InferredCommunicator,
     /// A call waits for word from the launcher, which may be on its way.
     ThroughLauncher,
+    /// A call waits at a port, which a process of another job may use.
+    OtherJob,
+    /// A neighbour, a member of a group or a leader may have done its part already.
+    PartnerMayBeDone,
     /// A rank that is not waiting, or is on another host, may revoke a communicator.
     Revocation,
     /// Something that was not read, or a rank outside the cycle, could end one of the waits.

@@ -8,6 +8,7 @@ mod deadlock;
 mod doubts;
 mod graph;
 mod hidden_members;
+mod partners;
 mod recorded;
 mod rest;
 mod waits;

@@ -33,7 +33,7 @@ pub fn is_deadlocked(snapshot: &Snapshot) -> bool {
 }
 
 /// Only the ranks of one host are held at one moment.
-fn is_at_rest(snapshot: &Snapshot) -> bool {
+pub fn is_at_rest(snapshot: &Snapshot) -> bool {
     let rests = |state: &RankState| {
         state.host == snapshot.ranks[0].host
             && state

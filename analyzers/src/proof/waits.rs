@@ -101,8 +101,13 @@ impl Builder<'_, '_> {
                 self.graph.add_edge(node, transfer, Link::Doubtful);
             }
         }
-        let idle = op.present.iter();
-        let idle: RankSet = idle.filter(|&rank| !facts.is_inside_mpi(rank)).collect();
+        // A call that goes through the launcher leaves the library idle, and needs no more of it.
+        let sleeps = op.properties().goes_through_launcher() && !op.calls_back;
+        let is_idle = |&rank: &Rank| match facts.snapshot.rank(rank).filter(|_| sleeps) {
+            Some(state) => state.condition != Condition::Alive,
+            None => !facts.is_inside_mpi(rank),
+        };
+        let idle: RankSet = op.present.iter().filter(is_idle).collect();
         self.link_ranks(node, &idle, Link::Doubtful);
     }
 

@@ -31,12 +31,12 @@ pub enum Entry<'a> {
 }
 
 impl Entry<'_> {
-    /// `None` unless it is point-to-point.
+    /// `None` unless it is point-to-point, and the program's own.
     pub fn describe(self, describer: Describer) -> Option<Pending> {
         match self {
             Self::Awaited(rank, request) => describer.pending(rank, request, true),
             Self::Posted(rank, request) => describer.pending(rank, request, false),
-            Self::Unreceived(rank, message) => Some(Pending::unreceived(rank, message)),
+            Self::Unreceived(rank, message) => describer.unreceived(rank, message),
         }
     }
 }

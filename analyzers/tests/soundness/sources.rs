@@ -227,6 +227,7 @@ impl Machine<'_> {
                 root: Some(rank(part.collective.root)),
                 steps: steps.collect(),
                 in_shared_memory: false,
+                partners: None,
             };
             let is_listed =
                 !read.steps.is_empty() || (is_ledger && !self.is_complete(Handle::Part(index)));

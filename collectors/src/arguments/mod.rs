@@ -42,6 +42,8 @@ pub(crate) fn recover(
             Parameter::Other => {}
             Parameter::Comm => found.comm = handle,
             Parameter::CommPointer => found.comm = pointee(),
+            Parameter::PeerComm => found.peer_comm = handle,
+            Parameter::Members => found.group = handle,
             Parameter::Window => found.window = handle,
             Parameter::WindowPointer => found.window = pointee(),
             Parameter::File => found.file = word.whole(),

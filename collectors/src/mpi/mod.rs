@@ -10,6 +10,7 @@ mod mpich;
 pub(crate) mod names;
 mod open_mpi;
 mod reader;
+mod topology;
 mod ucx;
 
 pub use reader::*;

@@ -102,11 +102,13 @@ impl ThreadView<'_> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Arguments {
     pub comm: Option<u64>,
+    pub peer_comm: Option<u64>,
+    pub group: Option<u64>,
     pub window: Option<u64>,
     pub file: Option<u64>,
     pub root: Option<i32>,
     pub send: Transfer,
-    /// Of a probe too.
+    /// Of a probe too, and the other leader and the tag of a call that makes a communicator.
     pub receive: Transfer,
     /// The array of a Wait or Test call, and its length.
     pub requests: Option<(Address, u32)>,

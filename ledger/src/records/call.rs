@@ -56,7 +56,8 @@ pub enum Wait {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Collective {
     pub context: u64,
-    /// Its place among the rank's collectives on the communicator, from 1.
+    /// Its place among the rank's collectives on the communicator, from 1. A call of only some
+    /// members has none, and 0 here.
     pub sequence: u64,
     pub root: Option<u32>,
 }

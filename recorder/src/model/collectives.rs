@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use ledger::{CallEntry, Collective, ContextKind, Operation, Text, Wait};
 
-use super::{Form, Object, communicators, make_request};
+use super::{Form, Object, communicators, make_request, partners};
 use crate::call::{Call, SUCCESS};
 use crate::context::{Context, Signature};
 use crate::requests::{Request, Work};
@@ -31,6 +31,8 @@ enum Flow {
     Partial,
     /// Strict mode leaves it alone.
     Untouched,
+    /// Likewise, and it is among neighbours.
+    Neighbourly,
 }
 
 pub mod shapes {
@@ -63,6 +65,10 @@ pub mod shapes {
     /// Only the communicator is recorded.
     pub const fn bare(comm: usize) -> Shape {
         shape(comm, None, Flow::Untouched)
+    }
+
+    pub const fn neighbourly(comm: usize) -> Shape {
+        shape(comm, None, Flow::Neighbourly)
     }
 
     pub const BCAST: Shape = rooted(4, Some((1, 1)));
@@ -121,12 +127,19 @@ pub fn collective(call: &Call<'_>, form: Form, shape: Shape) -> c_int {
         return call.plain();
     };
     let signature = shape.signature(call, &context);
+    let note_neighbours = |context: &Context| {
+        if shape.flow == Flow::Neighbourly {
+            partners::note_neighbours(call, call.arguments.word(shape.comm), context);
+        }
+    };
+    note_neighbours(&context);
     if form == Form::Immediate {
         let work = Work::Collective(context, signature);
         return make_request(call, form, work, shape.comm + 1, &call.function.real).0;
     }
     let (mut entry, collective) = enter(call, &context, signature);
-    if call.state.strict && form == Form::Blocking && shape.flow != Flow::Untouched {
+    let is_touched = matches!(shape.flow, Flow::Complete | Flow::Partial);
+    if call.state.strict && form == Form::Blocking && is_touched {
         entry.set_strict(shape.flow == Flow::Partial || signature.bytes == Some(0));
         let code = call.mpi(
             &table::Barrier::FUNCTION.real,
@@ -142,6 +155,7 @@ pub fn collective(call: &Call<'_>, form: Form, shape: Shape) -> c_int {
         let kind = ContextKind::PersistentCollective;
         let own = communicators::child(call, collective, context.members.clone(), kind);
         own.set_name(&context.name());
+        note_neighbours(&own);
         Request::new(call, Work::Collective(own, signature), true).register(call, shape.comm + 2);
     }
     call.conclude(code)

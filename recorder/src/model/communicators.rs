@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use ledger::{Collective, ContextKind, Operation, Text, Wait};
 
-use super::{Form, collectives, make_request};
+use super::{Form, collectives, make_request, partners};
 use crate::abi::Handle;
 use crate::call::{Call, SUCCESS};
 use crate::context::{Context, Members, Signature};
@@ -203,26 +203,70 @@ fn form(call: &Call<'_>, result: usize, seed: u64) {
 
 pub fn create_group(call: &Call<'_>) -> c_int {
     let parent = call.communicator(0);
-    let code = call.plain();
+    let tag = Some(call.arguments.int(2));
+    let code = match parent.as_ref().zip(own_group(call, &[1])) {
+        Some((parent, members)) => partners::among(call, parent, &members, tag),
+        None => call.plain(),
+    };
     if let Some(parent) = parent.filter(|_| code == SUCCESS) {
         form(call, 3, mix(parent.id, call.arguments.int(2) as u64));
     }
     code
 }
 
+pub fn create_from_groups(call: &Call<'_>, groups: &[usize]) -> c_int {
+    let world = Object::Communicator.find(call, call.abi.world);
+    match world.and_then(|world| Some((world, own_group(call, groups)?))) {
+        Some((world, members)) => partners::among(call, &world, &members, None),
+        None => call.plain(),
+    }
+}
+
+/// The members of the groups at these positions. A call waits for them only if the rank is one.
+fn own_group(call: &Call<'_>, groups: &[usize]) -> Option<Vec<u32>> {
+    let ranks = |&index: &usize| world_ranks(call, call.arguments.word(index));
+    let members = Option::<Vec<_>>::from_iter(groups.iter().map(ranks))?.concat();
+    members
+        .contains(&call.state.process.rank?)
+        .then_some(members)
+}
+
 pub fn create_intercomm(call: &Call<'_>) -> c_int {
+    let local = call.communicator(0);
+    let leader = local.as_ref().and_then(|it| it.peer(call.arguments.int(1)));
+    let led = local.as_ref().filter(|_| leader == call.state.process.rank);
+    let _other = led.and_then(|it| partners::note_other_leader(call, it));
+    join_groups(call, local.as_deref(), leader, 5)
+}
+
+/// `MPI_Comm_accept` or `MPI_Comm_connect`.
+pub fn connect(call: &Call<'_>) -> c_int {
+    let local = call.communicator(3);
+    let root = local.as_ref().and_then(|it| it.peer(call.arguments.int(2)));
+    join_groups(call, local.as_deref(), root, 4)
+}
+
+/// A collective on `local` that makes an intercommunicator at `result`.
+fn join_groups(
+    call: &Call<'_>,
+    local: Option<&Context>,
+    root: Option<u32>,
+    result: usize,
+) -> c_int {
     let joining = &call.state.joining;
     // Two at once may finish in a different order on each member.
     if joining.replace(joining.get() + 1) > 0 {
         call.give_up();
     }
-    let entry = call
-        .communicator(0)
-        .map(|it| collectives::enter(call, &it, Signature::default()));
+    let signature = Signature {
+        root,
+        ..Signature::default()
+    };
+    let entry = local.map(|it| collectives::enter(call, it, signature));
     let code = call.forward();
     drop(entry);
     if code == SUCCESS {
-        form(call, 5, 0);
+        form(call, result, 0);
     }
     joining.set(joining.get() - 1);
     call.conclude(code)

@@ -5,6 +5,7 @@ mod communicators;
 mod completion;
 mod exchange;
 mod lifecycle;
+mod partners;
 mod point_to_point;
 mod windows;
 
@@ -64,7 +65,10 @@ pub enum Model {
     /// A collective on the communicator at the first position, which makes an object at the second.
     Create(Object, usize, usize),
     CreateGroup,
+    /// Makes a communicator, which is not listed, from the groups at these positions.
+    CreateFromGroups(&'static [usize]),
     CreateIntercomm,
+    Connect,
     /// Frees a communicator without waiting for the other members.
     Free,
     /// Frees an object in a collective.
@@ -127,7 +131,9 @@ impl Model {
                 communicators::create(call, object, parent, result)
             }
             Self::CreateGroup => communicators::create_group(call),
+            Self::CreateFromGroups(groups) => communicators::create_from_groups(call, groups),
             Self::CreateIntercomm => communicators::create_intercomm(call),
+            Self::Connect => communicators::connect(call),
             Self::Free => communicators::free(call, Object::Communicator, false),
             Self::Close(object) => communicators::free(call, object, true),
             Self::SetName(object) => communicators::set_name(call, object),

@@ -39,11 +39,12 @@ exports! {
         plan.barrier();
         plan.run(call)?;
 
+        let mut plan = Plan::enter(call, &comm, root);
         let mut room = Scratch::new(Side::room(world_size));
         let news = room.buffer();
         if let Some(bridge) = bridge {
             let own = Side { context: Comm::fresh_context()?, members: comm.members.clone() };
-            match bridge.exchange(call, &own.encode(), news).map(|()| Side::decode(news)) {
+            match bridge.exchange(call, &plan, &own.encode(), news).map(|()| Side::decode(news)) {
                 Ok(Some(other)) => {
                     let context = own.context.min(other.context);
                     news.fill_from(&Side { context, ..other }.encode());
@@ -52,7 +53,6 @@ exports! {
             }
         }
 
-        let mut plan = Plan::enter(call, &comm, root);
         let copy = plan.scratch(news.len());
         copy.copy_from(news);
         plan.broadcast(leader, copy);
@@ -148,7 +148,13 @@ impl Bridge {
         Ok(Self { comm, other, tag })
     }
 
-    fn exchange(&self, call: &mut Call<'_>, outgoing: &[u8], incoming: Buffer) -> Result {
+    fn exchange(
+        &self,
+        call: &mut Call<'_>,
+        plan: &Plan,
+        outgoing: &[u8],
+        incoming: Buffer,
+    ) -> Result {
         let mut sent = Scratch::new(outgoing.len());
         let buffer = sent.buffer();
         buffer.fill_from(outgoing);
@@ -172,7 +178,8 @@ impl Bridge {
         let receive = engine.start_receive(call.thread, &self.comm, pattern, incoming);
         let send = engine.start_send(call.thread, &self.comm, message);
         drop(engine);
+        let waited = plan.wait_for(call, &[receive, send]);
         // Both must end, even if one fails, before their memory goes.
-        call.finish(receive).and(call.finish(send)).map(drop)
+        call.finish(receive).and(call.finish(send)).and(waited)
     }
 }

@@ -112,6 +112,16 @@ impl Plan {
         outcome
     }
 
+    /// Waits for requests outside the plan, and tells the ledger that the call is in it meanwhile.
+    pub fn wait_for(&self, call: &mut Call<'_>, keys: &[RequestKey]) -> Result {
+        call.awaits(keys.iter().copied())?;
+        call.entry.set_wait(Wait::Collective(self.record));
+        for &key in keys {
+            call.block(|engine| Ok(engine.outcome(key)?.map(drop)))?;
+        }
+        Ok(())
+    }
+
     /// Has the engine carry the plan out, as a request.
     pub fn start(self, call: &Call<'_>) -> Result<RequestKey> {
         Ok(self.start_on(&mut World::get()?.engine(), call.thread))

@@ -84,12 +84,28 @@ pub enum Scope {
     File,
 }
 
+/// Whom a collective involves, if not simply the members of its communicator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Partnership {
+    Neighbours,
+    /// The members of the group that it is given.
+    Group,
+    /// Its communicator and another, whose leaders name each other.
+    Leaders,
+    /// Its communicator and whichever other uses the same port, perhaps in another job.
+    Port,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parameter {
     /// One that says nothing about the wait.
     Other,
     Comm,
     CommPointer,
+    /// The one on which a leader seeks the other, which is the `Source`.
+    PeerComm,
+    /// A group.
+    Members,
     Window,
     WindowPointer,
     File,
@@ -202,6 +218,16 @@ impl Properties {
         match (self.kind, self.scope) {
             (Kind::Collective(flow), Scope::Communicator) if flow != DataFlow::NoData => Some(flow),
             _ => None,
+        }
+    }
+
+    /// For a blocking collective, or a call that makes a request for one.
+    pub fn partnership(self) -> Option<Partnership> {
+        match self.scope {
+            Scope::Neighbours => Some(Partnership::Neighbours),
+            Scope::Group => Some(Partnership::Group),
+            _ if self.has(table::LEADERS) => Some(Partnership::Leaders),
+            _ => self.has(table::PORT).then_some(Partnership::Port),
         }
     }
 

@@ -22,6 +22,9 @@ pub const FILE_IO: u16 = 1 << 7;
 pub const ENDS_ON_ERROR: u16 = 1 << 8;
 pub const BARRIER: u16 = 1 << 9;
 pub const THROUGH_LAUNCHER: u16 = 1 << 10;
+// These two are kinds of `Partnership`.
+pub const LEADERS: u16 = 1 << 14;
+pub const PORT: u16 = 1 << 15;
 
 /// The names without `MPI_`, then the fields of [`Properties`](super::Properties).
 pub type Row = (&'static str, Timing, Kind, Scope, u16, &'static [Parameter]);
@@ -76,19 +79,20 @@ pub const TABLE: &[Row] = &[
 
     ("Comm_dup Comm_dup_with_info", Blocks, Collective(NoData), Communicator, SYNCHRONIZES_BY_CUSTOM | CALLBACKS, &[Comm]),
     ("Comm_split",                  Blocks, Collective(NoData), Communicator, SYNCHRONIZES, &[Comm]),
-    ("Comm_split_type Comm_create Intercomm_create Intercomm_merge Cart_create Cart_sub \
+    ("Comm_split_type Comm_create Intercomm_merge Cart_create Cart_sub \
       Graph_create Dist_graph_create Dist_graph_create_adjacent",
                                     Blocks, Collective(NoData), Communicator, 0, &[Comm]),
-    ("Comm_create_group",           Blocks, Collective(NoData), Group, 0, &[Comm]),
+    ("Intercomm_create",            Blocks, Collective(NoData), Communicator, LEADERS, &[Comm, Root, PeerComm, Source, RecvTag]),
+    ("Comm_accept Comm_connect",    Blocks, Collective(NoData), Communicator, PORT, &[X, X, Root, Comm]),
+    ("Comm_create_group",           Blocks, Collective(NoData), Group, 0, &[Comm, Members, RecvTag]),
     ("Comm_create_from_group Intercomm_create_from_groups",
                                     Blocks, Collective(NoData), Group, 0, &[]),
     ("Comm_spawn",          Blocks, Collective(NoData), Communicator, THROUGH_LAUNCHER, &[X, X, X, X, Root, Comm]),
     ("Comm_spawn_multiple", Blocks, Collective(NoData), Communicator, THROUGH_LAUNCHER, &[X, X, X, X, X, Root, Comm]),
     ("Comm_disconnect",     Blocks, Collective(NoData), Communicator, THROUGH_LAUNCHER | FREES | CALLBACKS, &[CommPointer]),
-    // The standard calls these collective, but a library may free a communicator alone, and the
-    // others wait for processes of another job.
+    // The standard calls these collective, but a library may free a communicator alone, and
+    // Comm_join waits for a process of another job.
     ("Comm_free",                   Blocks, Other, Communicator, FREES | CALLBACKS, &[CommPointer]),
-    ("Comm_accept Comm_connect",    Blocks, Other, Communicator, 0, &[X, X, Root, Comm]),
     ("Comm_join",                   Blocks, Other, Process, 0, &[]),
 
     ("Win_create",                       Blocks, Collective(NoData), Communicator, 0, &[X, X, X, X, Comm]),

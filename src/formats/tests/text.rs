@@ -41,6 +41,22 @@ fn spawned_ranks_go_by_their_own_worlds_numbers() {
 }
 
 #[test]
+fn a_call_that_may_need_other_ranks_never_points_at_the_library() {
+    let calls = "Intercomm_create Comm_accept Comm_connect Comm_disconnect Comm_spawn \
+        Comm_spawn_multiple Comm_create_group Comm_create_from_group Intercomm_create_from_groups \
+        Neighbor_allgather Neighbor_allgatherv Neighbor_alltoall Neighbor_alltoallv Neighbor_alltoallw";
+    for call in calls.split(' ') {
+        let job = sketch(&format!(
+            "comm left 0-1 \n 0-1: {call} on left \n 2: Barrier"
+        ));
+        let text = colourless(|out| diagnosis(&Report::new(job), FOLDED, out));
+        for words in ["network", "transport", "library", "that match", "but ."] {
+            assert!(!text.contains(words), "{text}");
+        }
+    }
+}
+
+#[test]
 fn a_tag_mismatch_shows_both_tags() {
     check(
         "0: Waitall from 3 tag 499 bytes 64; holds from 3 tag 504; at main:26 boundary:14

@@ -12,6 +12,7 @@
 //! and a pending send that no receive fits has been announced to its receiver.
 
 mod history;
+mod partners;
 
 use snapshot::*;
 
@@ -178,6 +179,7 @@ impl Sketch {
                 "multiple" => mpi.thread_level = Some(ThreadLevel::Multiple),
                 "incomplete" => mpi.requests_complete = false,
                 "resting" => (mpi.at_rest, mpi.requests_complete) = (true, false),
+                "neighbours" => mpi.neighbours.push(self.neighbours(rest)),
                 "posted" => _ = self.post(rank, rest, &mut mpi),
                 "holds" => mpi.unexpected.get_or_insert_default().push(Message {
                     envelope: self.envelope(rank, rest),
@@ -240,6 +242,7 @@ impl Sketch {
             root: value(text, "root").map(|root| Rank(root.parse().unwrap())),
             steps: Vec::new(),
             in_shared_memory: has(text, "spinning"),
+            partners: self.partners(text),
         }
     }
 

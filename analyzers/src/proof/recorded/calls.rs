@@ -8,6 +8,7 @@ use snapshot::{
 };
 
 use super::library::Library;
+use super::partners;
 use crate::facts::{
     CollectiveOp, Facts, HashSet, Index, MatchState, Matcher, MessageCounts, ranks_where,
     requests_of,
@@ -69,6 +70,9 @@ impl RankRequests<'_> {
     }
 
     fn lacks_a_member(&self, name: Option<&str>, part: &Collective) -> bool {
+        if part.partners.is_some() {
+            return self.library.is_some_and(|it| it.is_frozen);
+        }
         let Some(comm) = part.comm.and_then(|id| self.snapshot.communicator(id)) else {
             return false;
         };
@@ -189,7 +193,11 @@ pub fn release_unshown_waits(snapshot: &mut Snapshot, library: &Library) {
     let index = &Index::new(snapshot);
     let waits = collectives::waits(Facts { snapshot, index }, &Doubts::new(snapshot));
     let binds = |(op, wait): (&CollectiveOp, CollectiveWait)| {
-        wait.must_wait || op.nonblocking || op.absent.is_empty() || library.holds_collective(op)
+        let is_held = || match op.meeting {
+            Some(_) => partners::is_held(library, op),
+            None => library.holds_collective(op),
+        };
+        wait.must_wait || op.nonblocking || op.absent.is_empty() || is_held()
     };
     let binds = Vec::from_iter(index.collectives.all.iter().zip(waits).map(binds));
     for state in &mut snapshot.ranks {

@@ -11,6 +11,7 @@ use crate::facts::{
 };
 use crate::proof::collectives::{self, CollectiveWait};
 use crate::proof::doubts::{Doubts, may_be_equal};
+use crate::proof::rest::is_at_rest;
 
 fn underlying(state: &RankState) -> Option<&Underlying> {
     state.history()?.underlying.as_deref()
@@ -62,7 +63,7 @@ pub fn without_recorders(snapshot: &Snapshot) -> Option<Snapshot> {
 
 /// What the job [`without_recorders`] shows to be waiting for a further call of another rank.
 pub struct Library<'a> {
-    facts: Facts<'a>,
+    pub facts: Facts<'a>,
     doubts: Doubts<'a>,
     collectives: Vec<CollectiveWait>,
     /// The ranks with a receive that may be under way.
@@ -71,6 +72,8 @@ pub struct Library<'a> {
     progressed: RankSet,
     /// The ranks with no thread in the library's waiting loop.
     busy: RankSet,
+    /// Every rank waits in a library that has nothing to do.
+    pub is_frozen: bool,
 }
 
 /// Whether it is a send, and what a recorder and a library name alike in its envelope. The members
@@ -91,6 +94,10 @@ fn bytes(request: &Request) -> Option<u64> {
     request.operation.envelope()?.bytes
 }
 
+fn is_settled_in_mpi(state: &RankState) -> bool {
+    (state.threads.iter()).any(|it| it.activity.call().is_some() && it.motion == Motion::Settled)
+}
+
 impl<'a> Library<'a> {
     pub fn new(facts: Facts<'a>) -> Self {
         let (snapshot, doubts) = (facts.snapshot, Doubts::new(facts.snapshot));
@@ -102,6 +109,7 @@ impl<'a> Library<'a> {
             receiving: RankSet::new(),
             progressed: ranks_where(snapshot, |it| it.progressed),
             busy: ranks_where(snapshot, |it| !it.threads.iter().any(waits)),
+            is_frozen: is_at_rest(snapshot) && snapshot.ranks.iter().all(is_settled_in_mpi),
         };
         library.receiving = ranks_where(snapshot, |state| {
             let is_receive = |it: &&Request| matches!(it.operation, Operation::Receive(_));
@@ -111,7 +119,7 @@ impl<'a> Library<'a> {
         library
     }
 
-    fn lacks_a_partner(&self, rank: Rank, request: &Request) -> bool {
+    pub fn lacks_a_partner(&self, rank: Rank, request: &Request) -> bool {
         let (snapshot, matcher) = (self.facts.snapshot, &self.facts.matcher);
         let Some(&Envelope { comm, peer, .. }) = request.operation.envelope() else {
             return false;
@@ -132,7 +140,7 @@ impl<'a> Library<'a> {
             && self.doubts.of_request(rank, request).is_none()
     }
 
-    fn requests(&self, rank: Rank) -> &'a [Request] {
+    pub fn requests(&self, rank: Rank) -> &'a [Request] {
         self.facts.snapshot.rank(rank).map_or(&[], requests_of)
     }
 

@@ -2,5 +2,6 @@
 
 pub mod calls;
 pub mod library;
+pub mod partners;
 pub mod restate;
 pub mod worst_case;

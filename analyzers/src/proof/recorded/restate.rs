@@ -7,6 +7,7 @@ use snapshot::{Activity, Call, Certainty, CommId, RankState, Snapshot, Wait};
 
 use super::calls::{narrow_waits, release_unshown_waits};
 use super::library::{Library, without_recorders};
+use super::partners::name_awaited;
 use crate::facts::{Facts, MessageCounts, requests_of};
 use crate::proof::rest::{index_of, is_deadlocked};
 
@@ -57,6 +58,7 @@ fn by_recorders(snapshot: &Snapshot, unrecorded: Option<&Snapshot>) -> Snapshot 
             library.mark_unmatched(state.rank, &mut mpi.requests);
         }
     }
+    name_awaited(&mut restated, &library);
     narrow_waits(&mut restated, &counts, Some(&library));
     release_unshown_waits(&mut restated, &library);
     restated

@@ -3,13 +3,14 @@
 use itertools::Itertools;
 use snapshot::calls::{self, Kind, Properties, Scope};
 use snapshot::{
-    Call, Certainty, Collective, Envelope, Operation, Peer, Rank, Request, RequestId, SendMode,
-    Wait,
+    Call, Certainty, Collective, Envelope, Neighbours, Operation, Peer, Rank, Request, RequestId,
+    SendMode, Wait,
 };
 
 use super::communicators::Communicators;
 use super::frames::Frames;
 use super::library::{Handle, Library};
+use super::partners;
 use super::requests::{Requests, Shapes};
 use super::shape::shared;
 use crate::mpi::common::{fill_in, is_whole, may_be};
@@ -22,6 +23,7 @@ pub struct Calls<'a, 'b, 'c> {
     pub library: &'a mut Library<'b, 'c>,
     pub comms: &'a mut Communicators,
     pub shapes: &'a Shapes,
+    pub neighbours: &'a [Neighbours],
     pub own: Rank,
     pub requests: Vec<Request>,
 }
@@ -30,14 +32,23 @@ impl Calls<'_, '_, '_> {
     pub fn read(&mut self, thread: &ThreadView<'_>, name: &str) -> Call {
         let call = calls::of(name);
         let wait = match (call.kind, call.scope) {
-            (Kind::Collective(_), Scope::Communicator | Scope::Window | Scope::File)
-                if call.blocks() =>
-            {
-                // The leaders of these wait for one rank each, in ways that nothing here shows.
-                let has_leaders = name == "MPI_Intercomm_create" || name.ends_with("_ordered");
-                let (collective, is_guessed) = self.collective(thread, call.scope);
+            (Kind::Collective(_), _) if call.blocks() => {
+                // The members of these wait for one rank each, in ways that nothing here shows.
+                let is_ordered = name.ends_with("_ordered");
+                let (mut collective, is_guessed) = self.collective(thread, call.scope);
+                if call.partnership().is_some() {
+                    let ranks = [Some(self.own), collective.root];
+                    let mut partners =
+                        partners::named(self.library, self.comms, &thread.arguments, ranks);
+                    let mut lists = self.neighbours.iter();
+                    let own = lists.find(|it| Some(it.comm) == collective.comm);
+                    if let Some(own) = own.filter(|_| call.scope == Scope::Neighbours) {
+                        partners.named = own.all();
+                    }
+                    collective.partners = Some(partners.into());
+                }
                 let wait = Wait::Collective(collective);
-                let certainty = match has_leaders || is_guessed {
+                let certainty = match is_ordered || is_guessed {
                     true => Certainty::Inferred,
                     false => Certainty::Exact,
                 };

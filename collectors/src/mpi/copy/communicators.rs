@@ -125,7 +125,7 @@ impl Communicators {
         CommId(self.listed.len() as u32 - 1)
     }
 
-    fn members(&self, library: &mut Library, group: Handle) -> Answer<Vec<Peer>> {
+    pub fn members(&self, library: &mut Library, group: Handle) -> Answer<Vec<Peer>> {
         let world = self.world_size;
         let peer = |number: i32| match u32::try_from(number) {
             Ok(rank) if rank < world => Peer::Rank(Rank(rank)),

@@ -8,6 +8,7 @@ mod learn;
 mod library;
 mod marks;
 mod messages;
+mod partners;
 mod places;
 mod pools;
 mod requests;
@@ -103,7 +104,9 @@ impl Subject<'_> {
         if reading.state.unexpected.is_none() {
             reading.missing.push(Missing::CopyHidMessages);
         }
+        reading.state.neighbours = partners::graphs(library, &comms.all);
         let mut calls = Calls {
+            neighbours: &reading.state.neighbours,
             library,
             comms: &mut comms,
             shapes,

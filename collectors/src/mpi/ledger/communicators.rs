@@ -10,7 +10,7 @@ use snapshot::{CommId, Communicator, Rank, RankSet, StackId};
 use crate::mpi::common::communicator;
 
 /// How many members of strided runs are spelled out for one rank.
-const STRIDED_MEMBERS: u32 = 1 << 22;
+pub(super) const STRIDED_MEMBERS: u32 = 1 << 22;
 
 #[derive(Default)]
 pub(super) struct Communicators {
@@ -71,7 +71,7 @@ impl Communicators {
 }
 
 /// The local and the remote group, unless a run leaves the world or the budget.
-fn groups(runs: &[&Run], world_size: u32, budget: &mut u32) -> Option<[RankSet; 2]> {
+pub(super) fn groups(runs: &[&Run], world_size: u32, budget: &mut u32) -> Option<[RankSet; 2]> {
     let mut groups = [RankSet::new(), RankSet::new()];
     for run in runs {
         let span = run.count.checked_sub(1)?.checked_mul(run.stride)?;

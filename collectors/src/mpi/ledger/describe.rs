@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use ledger::read::Contents;
 use snapshot::{
-    Call, Certainty, Collective, Envelope, Epoch, Message, MpiState, Operation, Peer, Phase, Rank,
-    Request, RequestId, SendMode, StackId, Tag, ThreadLevel, Tid, Wait,
+    Call, Certainty, Collective, Envelope, Epoch, Message, MpiState, Neighbours, Operation, Peer,
+    Phase, Rank, Request, RequestId, SendMode, StackId, Tag, ThreadLevel, Tid, Wait,
 };
 
 use super::communicators::Communicators;
@@ -65,6 +65,7 @@ pub(super) struct Describer<'a> {
     memory: &'a dyn Memory,
     pub communicators: Communicators,
     pub epochs: Vec<Epoch>,
+    pub neighbours: Vec<Neighbours>,
     sites: RefCell<Sites>,
     awaited: HashMap<ledger::CallId, Vec<RequestId>>,
     /// The library's own requests, by the context and sequence number of their collective.
@@ -90,11 +91,13 @@ impl<'a> Describer<'a> {
             memory,
             communicators: Communicators::of(contents, |site| sites.id(site)),
             epochs: Vec::new(),
+            neighbours: Vec::new(),
             sites: sites.into(),
             awaited,
             steps,
         };
         describer.epochs = describer.read_epochs();
+        describer.neighbours = describer.read_neighbours();
         describer
     }
 
@@ -142,6 +145,7 @@ impl<'a> Describer<'a> {
             }),
             requests: requests.records.iter().map(|it| self.request(it)).collect(),
             requests_complete: requests.is_complete() && self.certainty() == Certainty::Exact,
+            neighbours: self.neighbours.clone(),
             history: self.history().map(Box::new),
             unexpected: (process.lists_messages && messages.is_complete())
                 .then(|| messages.records.iter().map(message).collect()),
@@ -152,7 +156,7 @@ impl<'a> Describer<'a> {
         }
     }
 
-    fn request(&self, request: &ledger::Request) -> Request {
+    pub fn request(&self, request: &ledger::Request) -> Request {
         let operation = match &request.operation {
             ledger::Operation::Send(envelope, mode) => {
                 let mode = match mode {
@@ -166,7 +170,9 @@ impl<'a> Describer<'a> {
             ledger::Operation::Receive(envelope) => Operation::Receive(self.envelope(envelope)),
             ledger::Operation::Probe(envelope) => Operation::Probe(self.envelope(envelope)),
             ledger::Operation::Collective(name, collective) => {
-                Operation::Collective(text(self.memory, *name), self.collective(collective).into())
+                let (name, part) = (text(self.memory, *name), self.collective(collective));
+                let part = self.with_partners(part, name.as_deref().unwrap_or_default(), None);
+                Operation::Collective(name, part.into())
             }
             ledger::Operation::Other => Operation::Other,
         };
@@ -215,10 +221,11 @@ impl<'a> Describer<'a> {
         let steps = self.steps.get(&(collective.context, collective.sequence));
         Collective {
             comm: self.communicators.id(collective.context),
-            sequence: Some(collective.sequence),
+            sequence: Some(collective.sequence).filter(|&it| it > 0),
             root: collective.root.and_then(|root| self.rank(root)),
             steps: steps.cloned().unwrap_or_default(),
             in_shared_memory: false,
+            partners: None,
         }
     }
 
@@ -229,7 +236,12 @@ impl<'a> Describer<'a> {
             ledger::Wait::Window { context, target } => {
                 (self.epoch_of(&name, *context, *target)).map_or(Wait::Unknown, Wait::Epoch)
             }
-            ledger::Wait::Collective(collective) => Wait::Collective(self.collective(collective)),
+            ledger::Wait::Collective(collective) => {
+                let mut part = self.collective(collective);
+                // The leaders in the runtime's `MPI_Intercomm_create` exchange ordinary messages.
+                part.steps.extend(awaited);
+                Wait::Collective(self.with_partners(part, &name, Some(call.tid)))
+            }
             // Part of a Waitall's list is still needed. Part of a Waitany's proves nothing.
             ledger::Wait::All if !awaited.is_empty() => Wait::All(awaited),
             ledger::Wait::Any(count) if awaited.len() == *count as usize => Wait::Any(awaited),

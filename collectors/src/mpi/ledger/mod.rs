@@ -3,6 +3,7 @@
 mod communicators;
 mod describe;
 mod history;
+mod partners;
 #[cfg(test)]
 mod tests;
 mod working;

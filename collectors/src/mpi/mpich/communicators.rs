@@ -83,6 +83,10 @@ impl Comm {
         self.remote.is_some()
     }
 
+    pub fn size(&self) -> u32 {
+        self.local.size
+    }
+
     pub fn is_solitary(&self) -> bool {
         !self.is_inter() && self.local.size == 1
     }
@@ -129,6 +133,10 @@ impl Comms {
 
     pub fn at(&self, address: Address) -> Option<&Comm> {
         self.all.get(&address)
+    }
+
+    pub fn in_order(&self) -> impl Iterator<Item = &Comm> {
+        self.all.values().sorted_by_key(|it| it.address)
     }
 
     pub fn world(&self) -> Option<&Comm> {
@@ -182,8 +190,7 @@ impl<'a> Table<'a> {
 
     /// Lists those too that the reading does not mention, for the sake of their other halves.
     pub fn list_all(&mut self) {
-        let all = self.comms.all.values();
-        for comm in all.sorted_by_key(|it| it.address) {
+        for comm in self.comms.in_order() {
             self.id(comm);
         }
     }

@@ -74,6 +74,7 @@ pub struct Communicator {
     pub context: u64,
     pub receive_context: u64,
     pub rank: u64,
+    pub attributes: u64,
     pub local_size: u64,
     pub remote_size: u64,
     pub kind: u64,

@@ -4,6 +4,7 @@ mod communicators;
 mod globals;
 mod layout;
 mod members;
+mod partners;
 mod pool;
 mod requests;
 mod threads;
@@ -209,6 +210,7 @@ impl Structures {
         if self.has_other_worlds {
             table.list_all();
         }
+        reading.state.neighbours = partners::neighbours(&mut table);
         let mut messages = Vec::new();
         for &inbound in unexpected.iter().flatten() {
             if let Some(message) = traffic::message(&mut table, inbound) {

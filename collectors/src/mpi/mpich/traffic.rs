@@ -15,6 +15,8 @@ use crate::mpi::ucx;
 /// `MPIR_FIRST_NBC_TAG`. Blocking collectives have the tags below it, one for each kind.
 const FIRST_NONBLOCKING_TAG: i32 = 287;
 const DERIVATION_SHIFT: u32 = 28;
+/// The standard leaves the bits below this to the program.
+const LOWEST_MARK: u32 = 15;
 
 /// A hidden communicator's traffic is listed under its parent, so its tags are set apart.
 fn tag_within(context: Context, tag: Tag) -> Tag {
@@ -32,6 +34,11 @@ pub fn is_blocking_step(request: &Request) -> Option<bool> {
         }
         _ => None,
     }
+}
+
+/// The tag that the program gave a call, from that of a step. MPICH sets one high bit in it.
+pub fn programs_tag(tag: i32) -> Option<i32> {
+    Some(tag ^ 1 << tag.checked_ilog2().filter(|&bit| bit >= LOWEST_MARK)?)
 }
 
 /// One request for each of `pending`, in its order.

@@ -3,15 +3,15 @@
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
-use snapshot::calls::{self, Kind, Properties, Scope};
+use snapshot::calls::{self, Kind, Partnership, Properties, Scope};
 use snapshot::{
     Collective, CommId, Envelope, Operation, Peer, Request, RequestId, SendMode, Tag, Wait,
 };
 
 use super::communicators::Table;
 use super::requests::{COUNTER, COUNTER_POINTER, Pending, Work, bytes_of};
-use super::threads;
 use super::traffic::{comm_of_collective, comm_of_own_transfer, is_blocking_step};
+use super::{partners, threads};
 use crate::memory::Address;
 use crate::mpi::common::{add_request, fill_in, fingerprint, is_whole, may_be};
 use crate::mpi::{CallReading, ThreadView, Transfer};
@@ -66,9 +66,7 @@ impl Waits<'_> {
             (Kind::CompleteAny, _) => self.completion(thread, true),
             // ROMIO's ordered calls pass a token from rank to rank, and may need only the one before.
             _ if name.ends_with("_ordered") => Wait::Unknown.into(),
-            (Kind::Collective(_), Scope::Communicator | Scope::Window | Scope::File) => {
-                self.collective(thread, name, call.scope)
-            }
+            (Kind::Collective(_), _) => self.collective(thread, call),
             _ => Wait::Unknown.into(),
         };
         // A collective also computes and does I/O. The other calls only wait.
@@ -251,8 +249,8 @@ impl Waits<'_> {
         Some((ids, has_others))
     }
 
-    fn collective(&mut self, thread: &ThreadView<'_>, name: &str, scope: Scope) -> Need {
-        let (table, arguments) = (&mut self.table, thread.arguments);
+    fn collective(&mut self, thread: &ThreadView<'_>, call: Properties) -> Need {
+        let (table, arguments, scope) = (&mut self.table, thread.arguments, call.scope);
         let (given, label) = match scope {
             Scope::Window => {
                 let (comm, name) = arguments.window.and_then(|it| table.of_window(it)).unzip();
@@ -270,30 +268,33 @@ impl Waits<'_> {
             _ => None,
         });
         let given = given.and_then(|comm| table.id(comm));
-        let steps = self.steps(given, scope == Scope::File);
+        let steps = match call.partnership().filter(|&it| it != Partnership::Port) {
+            Some(kind) if self.is_alone => {
+                partners::steps(&self.requests[..self.pending.len()], kind, given)
+            }
+            Some(_) => Vec::new(),
+            None => self.steps(given, scope == Scope::File),
+        };
         let comm_of = |id: &RequestId| self.requests[id.0 as usize].operation.envelope()?.comm;
         let shown = steps.iter().map(comm_of).all_equal_value().ok().flatten();
-        // The leaders in `MPI_Intercomm_create` wait for each other, on another communicator.
-        let is_leader = name == "MPI_Intercomm_create" && shown != given && shown.is_some();
-        if is_leader && given.is_some() {
-            return Need {
-                wait: Wait::All(steps.clone()),
-                pins: steps,
-            };
-        }
         let comm = given.or(shown);
         if let Some((comm, label)) = comm.zip(label) {
             self.table.call_it(comm, label);
         }
+        let mut part = Collective {
+            comm,
+            root,
+            steps: steps.clone(),
+            sequence: None,
+            in_shared_memory: thread.is_in(threads::SPINS),
+            partners: None,
+        };
+        if call.partnership().is_some() {
+            partners::add(&mut part, call, &arguments, &self.requests, &mut self.table);
+        }
         Need {
-            pins: steps.clone(),
-            wait: Wait::Collective(Collective {
-                comm,
-                root,
-                steps,
-                sequence: None,
-                in_shared_memory: thread.is_in(threads::SPINS),
-            }),
+            pins: steps,
+            wait: Wait::Collective(part),
         }
     }
 

@@ -101,7 +101,8 @@ offsets! {
     /// `ompi_coll_libnbc_request_t`.
     NonblockingCollective { step_count, steps }
     /// `context` in `ompi_comm_request_t`, and `parent` in the `ompi_comm_cid_context_t` there.
-    NewCommunicator { context, parent }
+    /// `subrequest_count` is in `ompi_comm_request_item_t`, from the end of `opal_list_item_t`.
+    NewCommunicator { context, parent, subrequest_count }
     /// `mca_coll_han_module_t`. The pairs count from the end of `mca_coll_base_module_t`.
     Han { low_pair, up_pair, levels_before_end }
     /// `mca_pml_base_component_t`.
@@ -141,6 +142,7 @@ pub struct Communicator {
     pub local_group: u64,
     pub remote_group: u64,
     pub local_comm: u64,
+    pub topology_after_local_comm: u64,
     pub pml: u64,
     pub collectives: u64,
 }

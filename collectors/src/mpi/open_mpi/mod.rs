@@ -6,6 +6,7 @@ mod communicators;
 mod layout;
 mod ob1;
 mod objects;
+mod partners;
 mod pml;
 mod requests;
 #[cfg(test)]
@@ -247,6 +248,7 @@ impl Held {
             waits.read(thread, name)
         });
         reading.communicators = members.describe();
+        reading.state.neighbours = partners::neighbours(objects, comms, &members);
         let is_whole = reading.missing.is_empty();
         waits
             .requests

@@ -2,12 +2,13 @@
 
 use itertools::Itertools;
 use snapshot::calls::{self, Kind, Scope};
-use snapshot::{Certainty, Collective, CommId, Operation, RequestId, Tag, Wait};
+use snapshot::{Certainty, Collective, CommId, Operation, Request, RequestId, Tag, Wait};
 
 use super::arguments::Passed;
 use super::awaited::Finder;
 use super::communicators::{Communicators, Members};
 use super::objects::Objects;
+use super::partners;
 use super::pml::{Completion, Shown, Traffic};
 use super::requests::Requests;
 use crate::memory::Address;
@@ -46,6 +47,12 @@ fn is_working(thread: &ThreadView<'_>) -> bool {
     thread.is_in(WORK) || callers.any(|frame| frame.is_of("NBC_Progress"))
 }
 
+/// Whether it is a send or a receive such as the program could have posted.
+fn is_ordinary(request: &Request) -> bool {
+    let envelope = request.operation.envelope();
+    !request.internal && envelope.is_some_and(|it| it.tag != Tag::Unknown)
+}
+
 /// Reads the calls of one rank's threads.
 pub struct Waits<'a> {
     pub objects: &'a Objects<'a>,
@@ -73,12 +80,10 @@ impl Waits<'_> {
             Shown::SendsAndReceives => call.kind != Kind::Probe,
             Shown::Everything => true,
         };
-        let scope = (call.collective_scope())
-            .filter(|it| matches!(it, Scope::Communicator | Scope::Window | Scope::File));
+        let (scope, has_partners) = (call.collective_scope(), call.partnership().is_some());
         let needs_only_requests = match call.kind {
             Kind::Send(_) | Kind::Receive | Kind::MatchedReceive | Kind::SendReceive => true,
-            Kind::Probe | Kind::CompleteAll | Kind::CompleteAny => true,
-            _ => call.collective_scope() == Some(Scope::Neighbours),
+            _ => call.kind == Kind::Probe || call.completes_requests(),
         };
         match passed.operation(call) {
             _ if self.traffic.torn => return reading,
@@ -101,22 +106,25 @@ impl Waits<'_> {
         };
         let awaited = self.finder.awaited(&thread.frames);
         let awaited = awaited.filter(|it| !it.requests.iter().any(is_ruled_out));
-        let addresses = awaited.as_ref().map_or(&[][..], |it| &it.requests);
-        let ids = addresses.iter().map(|&it| self.id_of(it)).collect_vec();
-        let is_programs = |&id: &RequestId| {
-            let request = self.requests.get(id);
-            let envelope = request.operation.envelope();
-            !request.internal && envelope.is_some_and(|it| it.tag != Tag::Unknown)
+        let outermost = awaited.as_ref().map_or(&[][..], |it| &it.requests);
+        let addresses = match has_partners {
+            true => &partners::innermost(self.objects, outermost),
+            false => outermost,
         };
+        let ids = addresses.iter().map(|&it| self.id_of(it)).collect_vec();
+        let is_programs = |&id: &RequestId| is_ordinary(self.requests.get(id));
 
         let mut is_waiting = awaited.is_some();
         let mut is_pinned = is_waiting && ids.iter().all(Option::is_some);
         match (scope, &awaited) {
-            // The leaders in `MPI_Intercomm_create` exchange ordinary messages, and so may a
-            // callback. Only those tell what the thread needs.
-            (Some(scope), _) if !ids.iter().flatten().any(is_programs) => {
-                let (collective, certainty) =
-                    self.collective(thread, &passed, scope, addresses, &ids);
+            // A callback may exchange ordinary messages. Only those tell what the thread needs.
+            (Some(scope), _) if has_partners || !ids.iter().flatten().any(is_programs) => {
+                let (mut collective, certainty) =
+                    self.collective(thread, &passed, scope, outermost, &ids);
+                if has_partners {
+                    let parent = self.parent_in(outermost);
+                    partners::add(&mut collective, call, &passed, &self.requests, parent);
+                }
                 is_waiting |= is_polling(thread) || call.goes_through_launcher();
                 let mut unread = addresses.iter().zip(&ids).filter(|(_, id)| id.is_none());
                 is_waiting &= !unread.any(|(&request, _)| self.may_complete_alone(request));
@@ -179,7 +187,10 @@ impl Waits<'_> {
                 Operation::Collective(_, inner) => steps.extend(&inner.steps),
                 _ => steps.push(id),
             }
-            self.requests.make_internal(id);
+            // Its partner cannot be told from the program's, so the two would no longer match.
+            if !is_ordinary(self.requests.get(id)) {
+                self.requests.make_internal(id);
+            }
         }
         let comm_of = |step: &RequestId| self.traffic.pending[step.0 as usize].header.comm;
         // A communicator has one blocking collective at a time, so its steps are all this call's.
@@ -193,8 +204,7 @@ impl Waits<'_> {
             }
         }
 
-        let mut parents = awaited.iter();
-        let parent = parents.find_map(|&request| self.requests.parent_of_new_communicator(request));
+        let parent = self.parent_in(awaited);
         let (comm, certainty) = match (steps.first().map(comm_of), parent) {
             (Some(inner), _) => (Some(self.requests.served_by(inner)), Certainty::Exact),
             (None, _) if passed.comm().is_some() => (passed.comm(), Certainty::Exact),
@@ -209,8 +219,14 @@ impl Waits<'_> {
             steps,
             sequence: None,
             in_shared_memory: thread.is_in(SPINS),
+            partners: None,
         };
         (collective, certainty)
+    }
+
+    fn parent_in(&self, awaited: &[Address]) -> Option<CommId> {
+        let mut requests = awaited.iter();
+        requests.find_map(|&request| self.requests.parent_of_new_communicator(request))
     }
 
     /// For a collective that has no requests to show, as in shared memory or under another pml.
