@@ -14,6 +14,8 @@ mod views;
 
 pub use blame::OutOfStep;
 pub use blame::{Absence, Cause, Difference, NearMiss, Pending, TorchCause, VerdictKind};
+pub use blame::{LeftTest, Loop, LoopStep, PolledCollective};
+pub use facts::polls_a_window;
 pub use facts::{
     CollectiveId, CollectiveOp, Direction, Disagreement, Divergence, Endpoint, MatchState, Meeting,
     OneSided, Place, Spread, WindowWait,

@@ -127,6 +127,12 @@ impl Thread {
         }
     }
 
+    /// How often it has noted progress.
+    #[inline]
+    pub fn progress(&self) -> u64 {
+        (self.counters()).map_or(0, |(_, counters)| counters.progress.load(Relaxed))
+    }
+
     #[inline]
     pub fn post(&self, operation: Operation) -> RequestEntry {
         self.post_from(Origin::default(), operation, false, None)

@@ -265,6 +265,11 @@ impl Abi {
         }
     }
 
+    /// Whether it is predefined, and neither `MPI_REPLACE` nor `MPI_NO_OP`.
+    pub fn is_reduction(&self, word: Word) -> bool {
+        self.reductions.contains(&self.handle(word).0)
+    }
+
     /// A number that is equal on all ranks, and a name.
     pub fn reduction(&self, word: Word) -> (usize, &'static str) {
         let handle = self.handle(word);

@@ -1,6 +1,6 @@
 //! A recorded call in progress: its thread, its arguments, and its way into MPI.
 
-use std::cell::{Cell, LazyCell};
+use std::cell::{Cell, LazyCell, RefCell};
 use std::ffi::c_int;
 use std::rc::Rc;
 
@@ -17,6 +17,7 @@ use crate::pointer::{Pointer, Word, out};
 use crate::routes;
 use crate::state::{self, LEDGER, State, Turn};
 use crate::table::helpers;
+use crate::window_polls::WindowPolls;
 
 pub const SUCCESS: c_int = 0;
 
@@ -36,6 +37,7 @@ pub struct Local {
     /// What a failed Iprobe looked for.
     probe: Cell<Option<RequestEntry>>,
     pub stack: LazyCell<ThreadStack>,
+    pub window_polls: RefCell<WindowPolls>,
     /// Kept for their capacity.
     pub handles: Cell<Vec<Handle>>,
     pub statuses: Cell<Vec<Status>>,
@@ -50,6 +52,7 @@ impl Local {
             failed_polls: Cell::new(0),
             probe: Cell::new(None),
             stack: LazyCell::new(ThreadStack::own),
+            window_polls: RefCell::default(),
             handles: Cell::default(),
             statuses: Cell::default(),
         }
@@ -348,15 +351,20 @@ impl<'a> Call<'a> {
     /// The size of the buffer whose count is at `index`, with its datatype next.
     #[inline(always)]
     pub fn bytes(&self, index: usize) -> Option<u64> {
-        let (count, datatype) = (self.count(index)?, self.handle(index + 1));
-        if count == 0 {
-            return Some(0);
+        match self.count(index)? {
+            0 => Some(0),
+            count => count.checked_mul(self.type_size(index + 1)?),
         }
+    }
+
+    #[inline(always)]
+    pub fn type_size(&self, index: usize) -> Option<u64> {
+        let datatype = self.handle(index);
         let mut size: c_int = -1;
         if self.abi.is_datatype(datatype) {
             self.mpi(&helpers::Type_size, [datatype.0, out(&mut size)]);
         }
-        count.checked_mul(size.try_into().ok()?)
+        size.try_into().ok()
     }
 
     /// Where MPI will put the status, unless it is ignored.

@@ -23,6 +23,7 @@ mod startup;
 mod state;
 mod table;
 mod unwind;
+mod window_polls;
 
 /// Leak checkers and heap profilers watch `malloc`, and would charge the program with our memory.
 #[global_allocator]

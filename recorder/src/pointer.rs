@@ -36,6 +36,21 @@ impl Pointer {
         self.read(index)
     }
 
+    /// For memory that may be a GPU's, or gone. False if it cannot be read.
+    pub fn try_copy(self, bytes: &mut [u8]) -> bool {
+        let span = |start| libc::iovec {
+            iov_base: start as *mut _,
+            iov_len: bytes.len(),
+        };
+        let (from, length) = (span(self.0), bytes.len());
+        let to = libc::iovec {
+            iov_base: bytes.as_mut_ptr().cast(),
+            ..from
+        };
+        // SAFETY: the kernel checks the source, and writes only `bytes`.
+        unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) == length as isize }
+    }
+
     /// Only after MPI has accepted it as a string.
     pub fn text(self) -> String {
         if self.0 == 0 {

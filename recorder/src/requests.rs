@@ -19,6 +19,8 @@ pub enum Work {
     Collective(Rc<Context>, Signature),
     /// Its peer is `MPI_PROC_NULL`, so it is complete from the start.
     Nothing,
+    /// From a window, perhaps as a poll.
+    SmallRead,
     Other,
 }
 
@@ -113,7 +115,7 @@ impl Request {
                 Operation::Collective(Text::new(self.name), collective)
             }
             Work::Nothing => return Operation::Other,
-            Work::Other => Operation::Other,
+            Work::SmallRead | Work::Other => Operation::Other,
         };
         self.site.set(call.site);
         self.cancelled.set(false);
@@ -212,7 +214,10 @@ impl Request {
         if let Some((entry, _)) = self.active.take() {
             call.thread.retire(entry);
         }
-        call.thread.note_progress();
+        match self.work {
+            Work::SmallRead => crate::window_polls::complete_request(call),
+            _ => call.thread.note_progress(),
+        }
     }
 
     /// Notes that a Wait or Test has completed it, and so freed it unless it is persistent.

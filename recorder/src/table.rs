@@ -10,7 +10,7 @@ mod prelude {
     pub use crate::model::Form::*;
     pub use crate::model::Object::*;
     pub use crate::model::shapes::*;
-    pub use crate::model::{Model, Quorum, Synchronization};
+    pub use crate::model::{Fetch, Model, Quorum, Synchronization};
 }
 
 crate::entry::functions! {
@@ -164,11 +164,15 @@ crate::entry::functions! {
     Win_complete => Model::Window(Synchronization::Complete);
     Win_wait => Model::Window(Synchronization::Wait);
     Win_test => Model::Window(Synchronization::Test);
-    Put Put_c Get Get_c Accumulate Accumulate_c Get_accumulate Get_accumulate_c => Model::Plain;
-    Fetch_and_op Compare_and_swap => Model::Plain;
-    Rput Rput_c Rget Rget_c => Model::Opaque(Immediate, 8);
+    Put Put_c Accumulate Accumulate_c => Model::Plain;
+    Rput Rput_c => Model::Opaque(Immediate, 8);
     Raccumulate Raccumulate_c => Model::Opaque(Immediate, 9);
-    Rget_accumulate Rget_accumulate_c => Model::Opaque(Immediate, 12);
+    Get Get_c => Model::Fetch(Blocking, Fetch::Get);
+    Rget Rget_c => Model::Fetch(Immediate, Fetch::Get);
+    Get_accumulate Get_accumulate_c => Model::Fetch(Blocking, Fetch::GetAccumulate);
+    Rget_accumulate Rget_accumulate_c => Model::Fetch(Immediate, Fetch::GetAccumulate);
+    Fetch_and_op => Model::Fetch(Blocking, Fetch::AndOp);
+    Compare_and_swap => Model::Fetch(Blocking, Fetch::CompareAndSwap);
 
     File_open => Model::Create(File, 0, 4);
     File_close => Model::Close(File);

@@ -30,6 +30,15 @@ pub struct JobContext {
     pub vitals: Vec<Vitals>,
     #[serde(skip_serializing_if = "is_default")]
     pub sources: Vec<Excerpt>,
+    /// Those that the program can start. Given only if a library shows one without its name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nonblocking_collectives: Vec<String>,
+    /// The test of CTest or pytest that started the job.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started_by_test: Option<String>,
+    /// The ranks that run pytest themselves.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suite: Vec<crate::SuiteRanks>,
 }
 
 /// Ranks with one command line.

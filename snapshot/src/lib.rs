@@ -30,6 +30,7 @@ mod remembered;
 mod renumber;
 mod stack;
 mod system;
+mod test_suite;
 mod thread;
 mod underlying;
 mod variable;
@@ -59,7 +60,8 @@ pub use stack::{Frame, Owner, Stack};
 pub use system::{
     Access, Backend, Channel, Circumstance, Construct, Lock, Process, PythonWait, SystemWait,
 };
-pub use thread::{Activity, Doubt, Motion, Role, Thread};
+pub use test_suite::{SuiteProgress, SuiteRanks, TestOutcome, TestResult, TestStage};
+pub use thread::{Activity, Doubt, Motion, Role, Sighting, Thread};
 pub use underlying::Underlying;
 pub use variable::Variable;
 pub use vitals::Vitals;

@@ -187,7 +187,8 @@ pub enum Circumstance {
     ReplacingChildren,
     /// The pool that it waits for has started a worker in place of one that ended.
     ReplacedWorker,
-    /// While it was watched, it made this call, which tests for something and returns at once.
+    /// While it was watched, it made this call, which tests for something or looks into a window,
+    /// and returns at once.
     Polling {
         call: String,
     },

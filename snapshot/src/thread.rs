@@ -16,6 +16,17 @@ pub struct Thread {
     pub motion: Motion,
     #[serde(default, skip_serializing_if = "is_default")]
     pub circumstances: Vec<Circumstance>,
+    /// Where else it was seen: in further samples of a rank that moves, or polling a window.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub also_seen: Vec<Sighting>,
+}
+
+/// Where one sample found a thread.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Sighting {
+    pub stack: StackId,
+    /// The MPI call that it was in.
+    pub call: Option<String>,
 }
 
 /// What a thread is for, which decides whether it could call MPI.
@@ -84,6 +95,17 @@ pub enum Motion {
     Moved,
     /// Neither could be shown.
     Unproved(Doubt),
+}
+
+impl Motion {
+    /// Whether the thread stayed in one and the same wait, be it settled there or not.
+    pub fn has_stayed(self) -> bool {
+        use Doubt::*;
+        matches!(
+            self,
+            Self::Settled | Self::Unproved(DidNotRun | Working | UnknownLibrary | NeedNotWait)
+        )
+    }
 }
 
 /// Why a thread that was not seen to move is not settled either.

@@ -66,8 +66,11 @@ walk! {
     }
     LaunchProcess { Self { pid: _, parent: _, name: _, stack, activity } => [stack, activity] }
     Thread {
-        Self { tid, role: _, stack, activity, motion: _, circumstances: _ } => [tid, stack, activity]
+        Self {
+            tid, role: _, stack, activity, motion: _, circumstances: _, also_seen,
+        } => [tid, stack, activity, also_seen]
     }
+    crate::Sighting { Self { stack, call: _ } => [stack] }
     Activity {
         Self::Mpi(call) => [call],
         Self::System(wait) => [wait],

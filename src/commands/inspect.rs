@@ -57,6 +57,7 @@ pub fn attach(args: &AttachArgs) -> anyhow::Result<ExitCode> {
     let outputs = Outputs::check(&args.view.output)?;
     let mut plan = Plan::default();
     plan.watch = Some(args.interval);
+    plan.loops = true;
     let mut report = Report::new(args.view.collect(plan)?);
     if args.view.privacy.redact {
         Redactor::default().report(&mut report);

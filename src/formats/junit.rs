@@ -34,7 +34,7 @@ pub(super) fn write(subject: Subject, _: &Options, out: &mut dyn Write) -> io::R
 fn of_report(report: &Report) -> TestCase {
     let text = colourless(|out| text::diagnosis(report, &Options::default(), out));
     match report.diagnosis.kind {
-        VerdictKind::Progressing => passed(job_name(report), text),
+        VerdictKind::Progressing => passed(case_name(report), text),
         kind => failed(report, (Failure, kind.word()), text),
     }
 }
@@ -62,7 +62,7 @@ fn of_run(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
 fn of_job(outcome: &Outcome, job: &DiagnosedJob) -> TestCase {
     let text = colourless(|out| text::job(outcome, job, &Options::default(), out));
     let problem = match job.trigger {
-        _ if outcome.is_past(job) => return passed(job_name(&job.report), text),
+        _ if outcome.is_past(job) => return passed(case_name(&job.report), text),
         Trigger::Deadlock => (Failure, "deadlock"),
         Trigger::Stall | Trigger::Idle | Trigger::Recovered => (Failure, "stalled"),
         Trigger::Timeout => TIMEOUT,
@@ -88,6 +88,11 @@ fn of_command(outcome: &Outcome) -> TestCase {
     case
 }
 
+fn case_name(report: &Report) -> String {
+    let test = Sentences::new(report, false).test_name();
+    test.unwrap_or_else(|| job_name(report))
+}
+
 fn passed(name: String, text: String) -> TestCase {
     let mut case = TestCase::new(name, TestCaseStatus::success());
     case.set_system_out(text);
@@ -97,7 +102,7 @@ fn passed(name: String, text: String) -> TestCase {
 fn failed(report: &Report, problem: Problem, text: String) -> TestCase {
     let mut status = unsuccessful(problem, &Sentences::new(report, false).summary());
     status.set_description(text);
-    TestCase::new(job_name(report), status)
+    TestCase::new(case_name(report), status)
 }
 
 fn unsuccessful((how, kind): Problem, message: &str) -> TestCaseStatus {

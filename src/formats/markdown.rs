@@ -35,7 +35,7 @@ fn job(report: &Report, options: &Options, out: &mut dyn Write) -> io::Result<()
         writeln!(out, "{}\n", prose(&narrowing))?;
     }
     groups(sentences, out)?;
-    for words in sentences.causes().flatten() {
+    for words in sentences.causes().flatten().chain(sentences.failed_tests()) {
         writeln!(out, "\n{}", paragraph(&words))?;
     }
     if let Some(Section { heading, lines }) = sentences.parting() {

@@ -222,5 +222,17 @@ impl Redactor {
             *path = self.code_path(path);
         }
         context.sources.clear();
+        // A test's name holds its parameters.
+        (context.started_by_test.iter_mut()).for_each(|it| *it = self.name(it));
+        for progress in context.suite.iter_mut().map(|it| &mut it.progress) {
+            progress.test.iter_mut().for_each(|it| *it = self.name(it));
+            for result in &mut progress.results {
+                (result.test, result.message) = (self.name(&result.test), None);
+                result
+                    .file
+                    .iter_mut()
+                    .for_each(|it| *it = self.code_path(it));
+            }
+        }
     }
 }

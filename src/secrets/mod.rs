@@ -24,6 +24,15 @@ pub fn mask_snapshot(snapshot: &mut Snapshot) {
     for line in context.sources.iter_mut().flat_map(|it| &mut it.lines) {
         *line = scan::mask_source(line);
     }
+    context.started_by_test.iter_mut().for_each(mask_in_place);
+    for progress in context.suite.iter_mut().map(|it| &mut it.progress) {
+        progress.test.iter_mut().for_each(mask_in_place);
+        for result in &mut progress.results {
+            mask_in_place(&mut result.test);
+            // An assertion quotes code, and its text may be any.
+            (result.message.iter_mut()).for_each(|it| *it = mask(&scan::mask_source(it)));
+        }
+    }
     let job = &mut snapshot.job;
     (job.program.iter_mut())
         .chain(job.launcher.iter_mut().map(|it| &mut it.name))

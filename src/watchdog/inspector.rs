@@ -32,6 +32,10 @@ pub(super) struct Inspector {
     pub lax_ranks: RankSet,
     /// Whether the last look would have shown any work of the job's.
     pub is_fully_visible: bool,
+    /// The ranks that the last look found still in their calls, and the size of the job.
+    pub blocked: (RankSet, u32),
+    /// Whether an inspection is to show the loops of ranks that move, which holds them more often.
+    pub wants_loops: bool,
 }
 
 impl Inspector {
@@ -44,6 +48,8 @@ impl Inspector {
             visible: Visible::default(),
             lax_ranks: RankSet::new(),
             is_fully_visible: false,
+            blocked: Default::default(),
+            wants_loops: false,
         }
     }
 
@@ -86,6 +92,7 @@ impl Inspector {
             (false, false) => Visible::Nothing,
         };
         let analysis = Analysis::of(&snapshot);
+        self.blocked = (analysis.blocked(&snapshot), snapshot.job.size);
         Ok(Look {
             moved: analysis.has_moved(),
             suspects_deadlock: analysis.may_be_deadlocked(&snapshot),
@@ -97,6 +104,7 @@ impl Inspector {
     pub fn inspect(&mut self) -> Result<Report, InspectError> {
         let mut plan = Plan::default();
         plan.watch = Some(WATCH);
+        plan.loops = self.wants_loops;
         plan.library_lines = self.settings.view.full;
         // Any ranks here are worth a report all the same, in which the others are a gap.
         if let Err(error) = self.session.connect(|_| {})

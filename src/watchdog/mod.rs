@@ -8,6 +8,7 @@ mod delivery;
 mod inspector;
 mod jobs;
 mod kill;
+mod long_waits;
 mod notices;
 pub(crate) mod preload;
 mod reporter;

@@ -47,23 +47,35 @@ pub(super) fn waits(report: &Report) -> impl Iterator<Item = (&RankSet, &str, Pl
         let Situation::Mpi(call) = &group.situation else {
             return None;
         };
+        // Which call of its loop a polling rank was caught in is chance.
+        let is_brief = matches!(calls::of(call).kind, Kind::WindowRead | Kind::Flush);
+        if is_brief || group.circumstances.iter().any(is_poll) {
+            return None;
+        }
         let site = group.path.last().cloned().unwrap_or_default();
         Some((&group.ranks, call.as_str(), site))
     })
 }
 
-/// Whether a rank outside MPI may be waiting all the same, in a loop around a Test or an Iprobe.
+fn is_poll(circumstance: &Circumstance) -> bool {
+    matches!(circumstance, Circumstance::Polling { .. })
+}
+
+/// Whether a rank may be waiting in a loop: around a Test or an Iprobe, or on a window.
 fn may_poll(rank: &RankState) -> bool {
     let mut circumstances = rank.threads.iter().flat_map(|it| &it.circumstances);
-    if circumstances.any(|it| matches!(it, Circumstance::Polling { .. })) {
+    let last_call = rank.history().and_then(|it| it.calls.last());
+    let last_call = last_call.map(|call| calls::of(&call.name));
+    let is_on_window =
+        last_call.is_some_and(|it| matches!(it.kind, Kind::WindowRead | Kind::Flush));
+    if is_on_window || circumstances.any(is_poll) {
         return true;
     }
     let is_outside = rank.threads.iter().all(|it| it.activity.call().is_none());
     let Some(mpi) = rank.mpi.as_ref().filter(|_| is_outside) else {
         return false;
     };
-    let last_call = rank.history().and_then(|it| it.calls.last());
-    match last_call.map(|call| calls::of(&call.name)) {
+    match last_call {
         Some(call) if !call.polls() => false,
         Some(call) if call.kind == Kind::Probe => true,
         _ => !mpi.requests.is_empty(),

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use collectors::discovery::FoundJob;
 use itertools::Itertools;
-use snapshot::Pid;
+use snapshot::{Pid, RankSet};
 
 use super::visibility::Unseen;
 use crate::formats::github;
+use crate::wording::grammar::agree;
 
 /// Writes in one piece, since the job shares the stream. Nobody need be reading it.
 pub(super) fn to_stderr(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
@@ -51,6 +52,16 @@ pub(super) const RECOVERED: &str = "The job that had stalled is making progress 
 pub(super) fn no_rank_waits(idle: Duration) -> String {
     let idle = idle.as_secs();
     format!("A job has made no MPI progress for {idle} s, but no rank waits in MPI. It runs on.")
+}
+
+pub(super) fn long_waits(ranks: &RankSet, lasted: Duration) -> String {
+    let (subject, lasted) = (agree(ranks, "Rank", "Ranks"), lasted.as_secs());
+    format!(
+        "{subject} {ranks} of a job {} been blocked in one MPI call for {lasted} s, while the job \
+         keeps moving elsewhere. It runs on. If that may be a livelock, `mpiwhy attach` shows the \
+         loop.",
+        agree(ranks, "has", "have")
+    )
 }
 
 pub(super) fn unseen(why: Unseen, has_stall_limit: bool) -> String {

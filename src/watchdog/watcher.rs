@@ -11,6 +11,7 @@ use collectors::sampling::InspectError;
 use snapshot::RankSet;
 
 use super::inspector::Inspector;
+use super::long_waits::LongWaits;
 use super::notices::{self, Notices, StallKey};
 use super::schedule::{Look, Schedule};
 use super::settings::Settings;
@@ -74,6 +75,7 @@ struct Watcher {
     schedule: Schedule,
     settings: Settings,
     notices: Notices,
+    long_waits: LongWaits,
     /// Counts the progress of all jobs of the launcher, should their worlds not be known as one job.
     progress: Arc<AtomicU64>,
     last_progress: u64,
@@ -102,6 +104,7 @@ pub(super) fn spawn(
             schedule: schedule_for(&settings),
             settings,
             notices: Notices::default(),
+            long_waits: LongWaits::default(),
             progress,
             last_progress: 0,
             was_unseen: false,
@@ -158,6 +161,7 @@ impl Watcher {
         if look.moved {
             self.first_refusal = None;
         }
+        self.report_long_waits(look.moved, passed);
         look.moved |= self.relatives_moved(look.moved);
         if look.moved {
             self.note_movement();
@@ -293,6 +297,16 @@ impl Watcher {
         }
     }
 
+    fn report_long_waits(&mut self, has_moved: bool, passed: Duration) {
+        let (blocked, size) = &self.inspector.blocked;
+        self.long_waits.observe(blocked, *size, passed);
+        let limit = self.settings.stall.unwrap_or(notices::PERIOD);
+        if has_moved && let Some((ranks, lasted)) = self.long_waits.take(limit) {
+            let words = text::long_waits(ranks, lasted);
+            self.tell(Message::Remark(words));
+        }
+    }
+
     fn report_lax_ranks(&mut self) {
         let ranks = std::mem::take(&mut self.inspector.lax_ranks);
         if !ranks.is_empty() {
@@ -301,6 +315,7 @@ impl Watcher {
     }
 
     fn diagnose(&mut self, trigger: Trigger) {
+        self.inspector.wants_loops = true;
         match self.inspector.inspect() {
             Ok(report) => {
                 let is_proved = report.diagnosis.kind == VerdictKind::Deadlock;

@@ -73,7 +73,11 @@ impl Sentences<'_> {
             Cause::LockHeldInMpi(ranks, lock) => self.lock_held_in_mpi(ranks, *lock),
             Cause::InCallback(ranks, place) => self.in_callback(ranks, place),
             Cause::OutsideMpi(ranks) => self.outside_mpi(ranks),
+            Cause::Polling(ranks) if self.poll_a_window(ranks) => self.window_polling(ranks),
             Cause::Polling(ranks) => self.polling(ranks),
+            Cause::PolledCollective(polled) => self.polled_collective(polled),
+            Cause::LeftTest(it) => self.left_test(it),
+            Cause::Loops(loops) => self.loops(loops),
             Cause::Detour(ranks, circumstance) => self.detour(ranks, circumstance),
             Cause::Ended(ranks) => (format!("{}.", self.roster(ranks)), CRASH_FIX),
             Cause::Stopped(ranks) => (
@@ -157,11 +161,13 @@ fn labels(cause: &Cause, is_first: bool) -> [&'static str; 2] {
     match cause {
         Cause::UnprovedCycle(_) => ["Not proved", "Next"],
         Cause::ExposedByStrict { .. } => ["Strict mode", "Usual fix"],
+        Cause::Loops(_) => ["Loop", "Next"],
         _ if !is_first => ["Also", "Usual fix"],
         Cause::OutsideMpi(_)
         | Cause::Torch(TorchCause::Absent(_) | TorchCause::Together)
         | Cause::InCallback(..)
         | Cause::Polling(_)
+        | Cause::PolledCollective(_)
         | Cause::Ended(_)
         | Cause::Stopped(_)
         | Cause::Unseen(_)

@@ -21,6 +21,11 @@ impl Sentences<'_> {
             lines.push(format!("got here {ways}"));
         }
         lines.extend(polls.iter().map(|poll| match group.situation {
+            _ if let Circumstance::Polling { call } = poll
+                && snapshot::calls::of(call).may_poll_a_window() =>
+            {
+                format!("polls a window with {}", self.names.name(call))
+            }
             Situation::Mpi(_) => "polls: the call returns at once, and is made again".into(),
             _ => format!("was caught {}", self.way(poll)),
         }));

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use snapshot::RankSet;
 
 use super::grammar::{command_line, count, file_name, signal_name};
+use super::sentences::Sentences;
 use crate::escape::escape;
 use crate::report::Report;
 use crate::report::run::{DiagnosedJob, Ending, Outcome, Trigger};
@@ -82,7 +83,9 @@ pub fn headline(outcome: &Outcome, diagnosed: &DiagnosedJob) -> String {
         Trigger::Cancellation => format!("{name} was still running when SIGTERM came"),
     };
     let (after, attempt) = (seconds(diagnosed.after), on_try(outcome));
-    format!("mpiwhy: {event}, {after} into the run{attempt}.")
+    let test = Sentences::new(&diagnosed.report, false).test_name();
+    let test = test.map_or(String::new(), |it| format!(" The test is {it}."));
+    format!("mpiwhy: {event}, {after} into the run{attempt}.{test}")
 }
 
 /// Whether the command's own output and status say all that there is to say.

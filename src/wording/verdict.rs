@@ -26,8 +26,8 @@ impl Sentences<'_> {
             return self.launch_summary(in_init, awaited);
         }
         match self.diagnosis.kind {
-            VerdictKind::Deadlock => self.deadlock(),
-            VerdictKind::Stalled => self.stall(),
+            VerdictKind::Deadlock => self.deadlock() + &self.left_test_summary(),
+            VerdictKind::Stalled => self.stall() + &self.left_test_summary(),
             VerdictKind::Progressing => self.progress(),
         }
     }
@@ -82,6 +82,7 @@ impl Sentences<'_> {
             | Cause::Diverged(_)
             | Cause::OutOfStep(_)
             | Cause::InLibrary(_)
+            | Cause::LeftTest(_)
             | Cause::AlreadyInFinalize(_) => false,
             Cause::MissingPartners(ids) => {
                 (ids.iter()).all(|&id| self.op(id).present.is_subset(&self.diagnosis.culprits))
@@ -113,6 +114,7 @@ impl Sentences<'_> {
         let (named, are) = (self.listed(culprits), agree(culprits, "is", "are"));
         let causes = &self.diagnosis.causes;
         let state = match &causes[..] {
+            _ if let Some(state) = self.polling_state() => state,
             _ if causes.iter().any(|c| matches!(c, Cause::UnprovedCycle(_))) => {
                 let look = agree(culprits, "looks", "look");
                 format!("{look} deadlocked, but that is not proved")
@@ -174,7 +176,7 @@ impl Sentences<'_> {
             return format!("{} moved while we watched.", self.names.ranks(moving));
         }
         let (moving, still) = (self.names.ranks(moving), self.names.ranks(&still));
-        format!("{moving} moved while we watched; {still} did not.")
+        format!("{moving} moved while we watched; {still} did not.") + &self.blocked_throughout()
     }
 
     /// As [`Names::ranks`], but with `and` between two.

@@ -84,6 +84,7 @@ impl HungJob {
                 activity,
                 motion,
                 circumstances: Vec::new(),
+                also_seen: Vec::new(),
             };
             let helper = |index: usize| {
                 let syscall = "epoll_wait".into();

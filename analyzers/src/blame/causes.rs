@@ -76,6 +76,10 @@ pub enum Cause {
     OutsideMpi(RankSet),
     /// They loop around a call that tests for something.
     Polling(RankSet),
+    PolledCollective(super::polled::PolledCollective),
+    LeftTest(Box<super::test_suites::LeftTest>),
+    /// Where ranks go round, in a job that moves.
+    Loops(Vec<super::loops::Loop>),
     /// They got where they are by an exception, a signal or an exit.
     Detour(RankSet, Circumstance),
     Ended(RankSet),
@@ -154,6 +158,9 @@ impl Cause {
             Self::InCallback(..) => "in_callback",
             Self::OutsideMpi(_) => "outside_mpi",
             Self::Polling(_) => "polling",
+            Self::PolledCollective(_) => "polled_collective",
+            Self::LeftTest(_) => "left_test",
+            Self::Loops(_) => "loop",
             Self::Detour(_, Circumstance::Crash { .. }) => "crashed",
             Self::Detour(..) => "detour",
             Self::Ended(_) => "ended",

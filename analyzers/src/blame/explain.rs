@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use snapshot::RankSet;
+use snapshot::{Circumstance, RankSet};
 
 use super::call_paths::cite_call_paths;
 use super::causes::{self, Cause};
@@ -36,7 +36,7 @@ impl VerdictKind {
 
 pub fn explain(cx: &Context, verdict: VerdictKind) -> Blame {
     let mut blame = match verdict {
-        VerdictKind::Progressing => return Blame::default(),
+        VerdictKind::Progressing => return of_progress(cx),
         VerdictKind::Deadlock => of_deadlock(cx),
         VerdictKind::Stalled => of_launch(cx.facts).unwrap_or_else(|| of_stall(cx)),
     };
@@ -44,7 +44,42 @@ pub fn explain(cx: &Context, verdict: VerdictKind) -> Blame {
     cite_divergence(&cx.facts.collectives, &mut blame);
     cite_call_paths(cx.facts, &mut blame);
     (blame.causes).splice(..0, causes::of_culprits(cx, &blame.culprits));
+    cite_left_test(cx, &mut blame);
     blame
+}
+
+/// A test that has ended badly for some ranks explains all else. One that passed there may not.
+fn cite_left_test(cx: &Context, blame: &mut Blame) {
+    let Some(found) = super::test_suites::left_early(cx.facts.snapshot) else {
+        return;
+    };
+    let involved = blame.waiting.union(&blame.culprits);
+    let is_telling = (found.result.is_some() || found.now.is_none())
+        && found.left.difference(&involved).is_empty();
+    if is_telling {
+        (blame.waiting, blame.culprits) = (involved, found.left.clone());
+    }
+    // The calls of different tests are not meant to fit, so how they differ says nothing.
+    if is_telling && found.result.as_ref().is_none_or(|it| it.test == found.test) {
+        blame.causes.retain(|it| {
+            matches!(
+                it,
+                Cause::UnprovedCycle(_)
+                    | Cause::Stopped(_)
+                    | Cause::Detour(_, Circumstance::Crash { .. })
+            )
+        });
+    }
+    let place = if is_telling { 0 } else { blame.causes.len() };
+    blame.causes.insert(place, Cause::LeftTest(found.into()));
+}
+
+fn of_progress(cx: &Context) -> Blame {
+    let loops = Some(super::loops::of_moving_ranks(cx.facts)).filter(|it| !it.is_empty());
+    Blame {
+        causes: loops.map(Cause::Loops).into_iter().collect(),
+        ..Blame::default()
+    }
 }
 
 /// Cites a divergence: first if ranks wait on its communicator, and otherwise last, since a program

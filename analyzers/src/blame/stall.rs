@@ -15,7 +15,7 @@ use super::torch::of_torch;
 use super::unproved::why_unproved;
 use crate::facts::{
     Awaited, CallWait, CollectiveId, CollectiveOp, Facts, callback, has_crashed, has_finished,
-    is_at_fault_alone, is_in_a_call, polls, ranks_where, ranks_with, states_of,
+    is_at_fault_alone, is_in_a_call, polls, polls_a_window, ranks_where, ranks_with, states_of,
 };
 use crate::proof::{Link, Party};
 
@@ -92,6 +92,9 @@ pub fn of_stall(cx: &Context) -> Blame {
         blame.add_ranks(cut_off, Cause::Outsiders);
     }
     blame_ports(cx.facts, &mut blame);
+    if blame.culprits.is_empty() {
+        blame_for_window_polls(cx.facts, &mut blame);
+    }
     if let Some(id) = stray_collective(cx.facts, &blame) {
         blame.culprits = cx.facts.collectives[id].present.clone();
         blame.causes = vec![Cause::MissingFromCollective(id)];
@@ -101,7 +104,42 @@ pub fn of_stall(cx: &Context) -> Blame {
         let unread = unread.union(&on_vague_cycles);
         blame_odd_ones_out(cx.facts.snapshot, suspects, unread, &mut blame);
     }
+    blame_absent_from_polled(cx.facts, &mut blame);
     blame
+}
+
+/// A poll of a window does not show whom it waits for: most likely a rank that is outside MPI.
+fn blame_for_window_polls(facts: Facts, blame: &mut Blame) {
+    let pollers = ranks_with(facts.snapshot, &facts.seen, polls_a_window);
+    if pollers.is_empty() {
+        return;
+    }
+    let others = RankSet::world(facts.snapshot.job.size).difference(&pollers);
+    let outside = others.iter().filter(|&rank| !facts.is_inside_mpi(rank));
+    blame_last_ranks(facts, outside.collect(), &RankSet::new(), blame);
+    if blame.culprits.is_empty() {
+        blame.culprits.insert_all(&pollers);
+    }
+    blame.waiting.insert_all(&pollers);
+    blame.add_cause(Cause::Polling(pollers));
+}
+
+/// Ranks that poll a collective often probe for messages too, so the waits seem to lead back to
+/// them.
+fn blame_absent_from_polled(facts: Facts, blame: &mut Blame) {
+    use Cause::*;
+    let Some((polled, culprits)) = super::polled::find(facts, &blame.culprits) else {
+        return;
+    };
+    blame.waiting.insert_all(&polled.pollers);
+    blame.culprits = culprits;
+    blame.causes.retain(|it| {
+        matches!(
+            it,
+            OutsideMpi(_) | InCallback(..) | Ended(_) | Stopped(_) | Unseen(_) | NearMiss(..)
+        )
+    });
+    blame.causes.insert(0, PolledCollective(polled));
 }
 
 /// Blames the cycles, transfers and collectives that the waits end in. Returns the ranks that the
@@ -204,6 +242,8 @@ fn stray_collective(facts: Facts, blame: &Blame) -> Option<CollectiveId> {
         Cause::Polling(pollers) => Some(pollers),
         _ => None,
     })?;
+    let on_windows = ranks_with(facts.snapshot, pollers, polls_a_window);
+    on_windows.is_empty().then_some(())?;
     let is_work = |cause: &Cause| matches!(cause, Cause::Polling(_) | Cause::OutsideMpi(_));
     blame.causes.iter().all(is_work).then_some(())?;
     facts.collectives.all.iter().position(|op| {

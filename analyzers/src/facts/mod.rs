@@ -37,7 +37,7 @@ pub use stacks::{LibraryCall, Place, UserPath, user_path};
 pub use tables::{HashMap, HashSet, IndexMap, IndexSet};
 pub use threads::{
     awaited_outside_mpi, awaits_some_sibling, callers, has_crashed, holder, is_in_a_call,
-    may_be_unlocked_by_another, polls, telling_threads,
+    may_be_unlocked_by_another, polls, polls_a_window, telling_threads,
 };
 pub use torch::{is_in_torch, waits_in_torch};
 pub use windows::WindowWait;

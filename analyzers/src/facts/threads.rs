@@ -36,6 +36,10 @@ pub fn polls(thread: &Thread) -> bool {
     polling_call(thread).is_some()
 }
 
+pub fn polls_a_window(thread: &Thread) -> bool {
+    polling_call(thread).is_some_and(|it| snapshot::calls::of(it).may_poll_a_window())
+}
+
 pub fn has_crashed(thread: &Thread) -> bool {
     let mut circumstances = thread.circumstances.iter();
     circumstances.any(|it| matches!(it, Circumstance::Crash { .. }))

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use snapshot::{RankSet, Snapshot};
+use snapshot::{RankSet, Snapshot, Thread};
 
 use super::traffic::{self, Traffic};
 use crate::blame::{Describer, Strays, VerdictKind};
-use crate::facts::{Facts, Index, states_of};
+use crate::facts::{Facts, Index, is_in_a_call, ranks_where, states_of};
 use crate::proof::{Proof, index_of, is_deadlocked_at_worst, restate};
 
 /// It borrows nothing, so that it can be kept beside its snapshot. Each method must be given that
@@ -56,6 +56,13 @@ impl Analysis {
     /// Whether any rank was seen to move.
     pub fn has_moved(&self) -> bool {
         !self.index.moving.is_empty()
+    }
+
+    /// The ranks that did not move, and stayed in one blocking call.
+    pub fn blocked(&self, snapshot: &Snapshot) -> RankSet {
+        let waits = |it: &Thread| is_in_a_call(it) && it.motion.has_stayed();
+        let waiting = ranks_where(snapshot, |state| state.threads.iter().any(waits));
+        waiting.difference(&self.index.moving)
     }
 
     pub fn verdict(&self, snapshot: &Snapshot) -> VerdictKind {

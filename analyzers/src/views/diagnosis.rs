@@ -18,6 +18,8 @@ pub struct Diagnosis {
     pub victims: RankSet,
     /// The ranks that were seen to move.
     pub moving: RankSet,
+    /// The ranks that stayed in one blocking call.
+    pub blocked: RankSet,
     /// The likeliest first.
     pub causes: Vec<Cause>,
     pub parting: Option<Parting>,
@@ -55,6 +57,7 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis {
         culprits: blame.culprits,
         victims,
         moving: analysis.index.moving.clone(),
+        blocked: analysis.blocked(snapshot),
         causes: blame.causes,
         absences,
         analysis,

@@ -152,6 +152,7 @@ impl Machine<'_> {
                     },
                     activity: call.map_or(Activity::Computing, |it| Activity::Mpi(it.into())),
                     circumstances: Vec::new(),
+                    also_seen: Vec::new(),
                 }
             };
             let living =

@@ -1,6 +1,7 @@
 //! Finds the MPI jobs on this host, and the way to their other hosts.
 
 mod clients;
+mod ctest_files;
 mod daemons;
 mod descendants;
 mod find;
@@ -16,6 +17,7 @@ mod routes;
 mod select;
 mod spawned;
 mod survey;
+pub(crate) mod test_runner;
 mod visibility;
 
 pub use descendants::{as_job, families, is_loader_worker, jobs_under, strays};

@@ -146,6 +146,12 @@ pub struct RecordedSite {
 }
 
 impl RecordedSite {
+    /// A return address that no ledger has noted, and whose callers are unknown.
+    pub fn at(address: Address) -> Option<Self> {
+        let (ledger, site) = (Address(0), ledger::Site::new(address.0)?);
+        Some(Self { ledger, site })
+    }
+
     pub fn return_address(self) -> Address {
         Address(self.site.address())
     }

@@ -1,6 +1,7 @@
 //! The kernel's interfaces to a live process. None of them writes to it.
 
 pub(crate) mod connections;
+mod entry_trace;
 pub(crate) mod exit_status;
 mod exposed;
 pub(crate) mod hold;
@@ -14,6 +15,7 @@ pub(crate) mod sockets;
 pub(crate) mod task;
 pub(crate) mod without_stopping;
 
+pub(crate) use entry_trace::{EntryTrace, TRACED_CALLS, TracedCall};
 pub(crate) use exposed::Exposed;
 pub(crate) use live_image::{LiveImage, OpenMemory};
 pub use pages::Pages;

@@ -54,7 +54,7 @@ fn bytes(memory: &dyn Memory, object: Address) -> Option<Vec<u8>> {
     (memory.bytes(object + BYTES_DATA, length.min(LONGEST_TABLE))).ok()
 }
 
-fn string(layout: &Layout, memory: &dyn Memory, object: Address) -> Option<String> {
+pub(super) fn string(layout: &Layout, memory: &dyn Memory, object: Address) -> Option<String> {
     expect_type(memory, object, "str")?;
     let state = memory.u8(object + STRING_STATE).ok()?;
     let (width, is_compact, is_ascii) = (state >> 2 & 7, state & 32 != 0, state & 64 != 0);

@@ -18,6 +18,8 @@ pub(super) fn objects<'a>(
 /// The frames that one native call of the evaluation loop runs, innermost first.
 pub(super) struct Run {
     pub positions: Vec<Position>,
+    /// Of the same frames.
+    pub addresses: Vec<Address>,
     /// A local variable of that call.
     anchor: Option<Address>,
 }
@@ -36,12 +38,19 @@ pub(super) fn copy(
         Entries::CFrames { first, .. } => thread + first,
         _ => Address::default(),
     };
-    let (mut runs, mut positions) = (Vec::new(), Vec::new());
+    let (mut runs, mut positions, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
     while !frame.is_null() {
         *budget = budget.checked_sub(1)?;
+        addresses.push(frame);
         let mut end_run = |positions: &mut Vec<_>, anchor| {
-            let positions = std::mem::take(positions);
-            runs.push(Run { positions, anchor });
+            let (positions, mut addresses) =
+                (std::mem::take(positions), std::mem::take(&mut addresses));
+            addresses.truncate(positions.len());
+            runs.push(Run {
+                positions,
+                addresses,
+                anchor,
+            });
         };
         match layout.entries {
             _ if objects.is_dummy(frame.0)? => {

@@ -3,10 +3,12 @@
 //! Threads and frames are copied during the hold, so they agree with the native stacks. Names and
 //! line tables never change, and are read after the release.
 
+mod attributes;
 mod code;
 mod frames;
 mod gil;
 mod lines;
+pub(crate) mod pytest;
 
 use std::collections::HashMap;
 use std::path::Path;

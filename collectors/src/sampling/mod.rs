@@ -9,7 +9,9 @@ mod children;
 mod copies;
 mod detours;
 mod error_handling;
+mod imported_calls;
 mod interpret;
+mod loops;
 mod monitor;
 mod mpi_calls;
 mod polling;
@@ -24,11 +26,14 @@ mod sites;
 mod stack_call;
 mod stacks;
 mod tail_calls;
+mod test_suites;
 mod torch;
 mod underlying;
 mod untraced;
 mod variables;
 mod watch;
+mod window_polls;
+mod window_trace;
 
 use std::time::{Duration, Instant};
 
@@ -57,6 +62,8 @@ pub struct Plan {
     pub locals: bool,
     /// Watch for this long to see what moves. Without it, one sample is taken.
     pub watch: Option<Duration>,
+    /// After the watch, sample some of the ranks that move a few more times.
+    pub loops: bool,
 }
 
 impl Default for Plan {
@@ -66,6 +73,7 @@ impl Default for Plan {
             library_lines: false,
             locals: false,
             watch: None,
+            loops: false,
         }
     }
 }
@@ -144,6 +152,14 @@ impl Inspection {
         let busy = torch::busy_ranks(&self.sampler.processes, &self.baseline, &last);
         torch::catch_work(&self.baseline, &busy, &mut last, |it| self.sampler.hold(it))?;
         self.sampler.observation.watched_ms = self.start.elapsed().as_millis() as u64;
+        self.baseline.polls.end_watches();
+        let mut windows = window_polls::by_recorders(&self.baseline, &last);
+        window_polls::by_tracing(&self.sampler.processes, &self.baseline, &last, &mut windows);
+        self.baseline.polls.windows = windows;
+        if self.sampler.plan.loops {
+            self.baseline.also_seen =
+                loops::sample(&self.baseline, &last, |it| self.sampler.hold(it));
+        }
         let mut snapshot =
             (self.sampler).snapshot(job, last, Some(&self.baseline), SampleMode::Hold);
         note_replaced_children(self.children, &mut snapshot);

@@ -83,8 +83,9 @@ impl Monitor {
         let mut histories = states.flat_map(|reading| &reading.state.history);
         self.has_lost_count = histories.any(|it| !it.is_counted);
         let mut baseline = Baseline::of(&outcomes);
-        let previous = self.previous.take();
-        if let Some((previous, since)) = &previous {
+        let mut previous = self.previous.take();
+        if let Some((previous, since)) = &mut previous {
+            previous.polls.windows = super::window_polls::by_recorders(previous, &outcomes);
             baseline.keep_counters_missing_from(previous);
             self.sampler.observation.watched_ms = since.elapsed().as_millis() as u64;
         }

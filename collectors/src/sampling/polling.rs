@@ -7,13 +7,23 @@ use snapshot::Tid;
 use super::rank_process::RankProcess;
 use super::sample::{Outcome, ThreadSample};
 use crate::memory::Symbols;
+use crate::mpi::RecordedSite;
 use crate::process::ReturnWatch;
 
 /// A processor has four breakpoints.
 const WATCHED: [&str; 4] = ["MPI_Test", "MPI_Iprobe", "MPI_Testall", "MPI_Testany"];
 
 /// Each breakpoint takes one of our descriptors.
-const MOST_THREADS_WATCHED: usize = 16;
+pub(super) const MOST_THREADS_WATCHED: usize = 16;
+
+/// What a thread's calls on windows amount to.
+pub(super) enum WindowUse {
+    /// With this call, which returns to this address.
+    Polls(String, Option<RecordedSite>),
+    /// It may poll, or have only just begun to wait.
+    NoProgress,
+    Works,
+}
 
 #[derive(Default)]
 pub(super) struct Polls {
@@ -21,11 +31,18 @@ pub(super) struct Polls {
     caught: HashMap<Tid, String>,
     /// On the entries of polling calls.
     watches: HashMap<Tid, Vec<(&'static str, ReturnWatch)>>,
+    pub windows: HashMap<Tid, WindowUse>,
 }
 
 pub(super) fn polling_call(thread: &ThreadSample) -> Option<&String> {
     let call = &thread.call.as_ref()?.call;
     call.properties().polls().then_some(&call.name)
+}
+
+fn first_hit(watches: &[(&str, ReturnWatch)]) -> Option<String> {
+    let mut watches = watches.iter();
+    let (call, _) = watches.find(|(_, watch)| watch.has_returned().unwrap_or(false))?;
+    Some((*call).to_owned())
 }
 
 fn is_running_outside(thread: &ThreadSample) -> bool {
@@ -58,15 +75,21 @@ impl Polls {
 
     /// The call with which a thread polled during the watch, unless it now waits for other things.
     pub fn call_of(&self, thread: &ThreadSample) -> Option<String> {
+        if let Some(WindowUse::Polls(call, _)) = self.windows.get(&thread.tid) {
+            return Some(call.clone());
+        }
         if thread.blocking_call().is_some() || (thread.system.is_some() && !thread.naps()) {
             return None;
         }
         let caught = polling_call(thread).or(self.caught.get(&thread.tid));
-        caught.cloned().or_else(|| {
-            let mut watches = self.watches.get(&thread.tid)?.iter();
-            let (call, _) = watches.find(|(_, watch)| watch.has_returned().unwrap_or(false))?;
-            Some((*call).to_owned())
-        })
+        (caught.cloned()).or_else(|| first_hit(self.watches.get(&thread.tid)?))
+    }
+
+    /// Frees the breakpoints, and keeps what they have shown.
+    pub fn end_watches(&mut self) {
+        for (tid, watches) in self.watches.drain() {
+            self.caught.extend(first_hit(&watches).map(|it| (tid, it)));
+        }
     }
 
     pub fn is_worth_catching(&self, thread: &ThreadSample) -> bool {

@@ -29,6 +29,8 @@ pub(super) struct Baseline {
     pending_sends: HashMap<Pid, usize>,
     watches: Watches,
     pub polls: Polls,
+    /// The other samples of some threads that move.
+    pub also_seen: HashMap<Tid, Vec<ThreadSample>>,
 }
 
 impl Baseline {
@@ -53,6 +55,7 @@ impl Baseline {
                 .collect(),
             watches: HashMap::new(),
             polls: Polls::default(),
+            also_seen: HashMap::new(),
         }
     }
 
@@ -69,6 +72,11 @@ impl Baseline {
             // `/proc` serves a thread under its own ID too.
             thread.usage = task::usage(Pid(tid.0), tid);
         }
+    }
+
+    /// Whether they were read both then and now.
+    pub fn has_counters(&self, rank: &RankSample) -> bool {
+        self.progress.contains_key(&rank.pid) && rank.reading.iter().any(|it| it.progress.is_some())
     }
 
     pub fn counters_moved(&self, rank: &RankSample) -> bool {

@@ -45,7 +45,7 @@ pub(super) enum SampleMode {
 }
 
 pub(super) struct Sampler {
-    plan: Plan,
+    pub plan: Plan,
     mode: SampleMode,
     size: u32,
     pub processes: Vec<RankProcess>,
@@ -121,7 +121,11 @@ impl Sampler {
         notes.add_to(&mut snapshot);
         torch.add_to(&mut snapshot);
         match mode {
-            SampleMode::Hold => sources::add(&mut snapshot),
+            SampleMode::Hold => {
+                sources::add(&mut snapshot);
+                super::test_suites::add(processes, &mut snapshot);
+                super::imported_calls::add_nonblocking_collectives(processes, &mut snapshot);
+            }
             SampleMode::Look => self.processes.iter_mut().for_each(|it| it.meter.restart()),
         }
         snapshot

@@ -16,6 +16,40 @@ pub struct Layout {
     pub code: CodeLayout,
     /// The sizes of `PyASCIIObject` and `PyCompactUnicodeObject`.
     pub string_headers: (u64, u64),
+    pub objects: ObjectLayout,
+}
+
+pub struct ObjectLayout {
+    /// A frame's `localsplus`
+    pub locals: u64,
+    pub tuple_items: u64,
+    pub instances: Instances,
+    /// `PyHeapTypeObject.ht_cached_keys`, from 3.11
+    pub shared_keys: u64,
+    pub exceptions: ExceptionLayout,
+}
+
+/// Where an instance of an ordinary class has its attributes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Instances {
+    /// In a dictionary, at the offset that its class gives.
+    Dict,
+    /// Two words before it lead to a dictionary, and to values for the keys of its class.
+    DictAndValues,
+    /// One word leads to either.
+    DictOrValues,
+    /// Unless it has a dictionary, the values follow it.
+    Inline,
+}
+
+#[derive(Clone, Copy)]
+pub struct ExceptionLayout {
+    /// `PyThreadState.exc_info`, and then its `exc_value` and `previous_item`
+    pub first: u64,
+    pub value: u64,
+    pub previous: u64,
+    /// `PyBaseExceptionObject.traceback`
+    pub traceback: u64,
 }
 
 /// `ceval.gil`
@@ -98,6 +132,18 @@ const V3_8: Layout = Layout {
         format: LineFormat::Steps,
     },
     string_headers: (48, 72),
+    objects: ObjectLayout {
+        locals: 360,
+        tuple_items: 24,
+        instances: Instances::Dict,
+        shared_keys: 0,
+        exceptions: ExceptionLayout {
+            first: 144,
+            value: 8,
+            previous: 24,
+            traceback: 32,
+        },
+    },
 };
 
 const V3_9: Layout = Layout {
@@ -120,6 +166,10 @@ const V3_10: Layout = Layout {
     code: CodeLayout {
         format: LineFormat::Ranges,
         ..V3_9.code
+    },
+    objects: ObjectLayout {
+        locals: 352,
+        ..V3_9.objects
     },
     ..V3_9
 };
@@ -149,6 +199,18 @@ const V3_11: Layout = Layout {
         format: LineFormat::Locations(184),
     },
     string_headers: (48, 72),
+    objects: ObjectLayout {
+        locals: 72,
+        tuple_items: 24,
+        instances: Instances::DictAndValues,
+        shared_keys: 872,
+        exceptions: ExceptionLayout {
+            first: 120,
+            value: 0,
+            previous: 8,
+            traceback: 40,
+        },
+    },
 };
 
 const V3_12: Layout = Layout {
@@ -170,6 +232,15 @@ const V3_12: Layout = Layout {
         ..V3_11.code
     },
     string_headers: (40, 56),
+    objects: ObjectLayout {
+        instances: Instances::DictOrValues,
+        shared_keys: 880,
+        exceptions: ExceptionLayout {
+            first: 104,
+            ..V3_11.objects.exceptions
+        },
+        ..V3_11.objects
+    },
 };
 
 const V3_13: Layout = Layout {
@@ -183,6 +254,11 @@ const V3_13: Layout = Layout {
         format: LineFormat::Locations(200),
         ..V3_12.code
     },
+    objects: ObjectLayout {
+        instances: Instances::Inline,
+        shared_keys: 880,
+        ..V3_11.objects
+    },
     ..V3_12
 };
 
@@ -193,6 +269,11 @@ const V3_14: Layout = Layout {
     code: CodeLayout {
         format: LineFormat::Locations(208),
         ..V3_13.code
+    },
+    objects: ObjectLayout {
+        locals: 80,
+        tuple_items: 32,
+        ..V3_13.objects
     },
     ..V3_13
 };

@@ -195,6 +195,7 @@ pub fn wait(call: &Call<'_>, quorum: Quorum) -> c_int {
     });
     entry.set_wait(wait);
     entry.set_posture(Posture::Polling);
+    crate::window_polls::enter_mpi(call);
     let code = call.forward();
     drop(entry);
     if let Some(others) = others {

@@ -7,6 +7,7 @@ mod exchange;
 mod lifecycle;
 mod partners;
 mod point_to_point;
+mod window_reads;
 mod windows;
 
 use std::ffi::c_int;
@@ -23,6 +24,7 @@ pub use collectives::{Shape, shapes};
 pub use communicators::Object;
 pub use completion::{Quorum, conclude_test};
 pub use lifecycle::initialize;
+pub use window_reads::Fetch;
 pub use windows::Synchronization;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,6 +78,7 @@ pub enum Model {
     SetName(Object),
     FreeDatatype,
     Window(Synchronization),
+    Fetch(Form, Fetch),
 
     /// It may block, and cannot touch the messages or collectives of a listed communicator.
     Plain,
@@ -142,6 +145,7 @@ impl Model {
                 call.forward()
             }
             Self::Window(synchronization) => windows::synchronize(call, synchronization),
+            Self::Fetch(form, what) => window_reads::fetch(call, form, what),
             Self::Opaque(form, request) => {
                 make_request(call, form, Work::Other, request, &call.function.real).0
             }
@@ -173,6 +177,7 @@ impl Model {
             | RequestFree
             | FreeDatatype
             | Window(_)
+            | Fetch(..)
             | Plain
             | Opaque(..) => Pace::Quick,
             _ => Pace::Collective,
@@ -200,6 +205,7 @@ fn make_request(
     real: &Real,
 ) -> (c_int, Operation) {
     let communicates = !matches!(work, Work::Nothing | Work::Other);
+    let may_poll = matches!(work, Work::SmallRead);
     let request = Request::new(call, work, form == Form::Persistent);
     let operation = match form {
         Form::Persistent => Operation::Other,
@@ -210,6 +216,8 @@ fn make_request(
     if code == SUCCESS {
         request.register(call, index);
     }
-    call.conclude(if communicates { code } else { SUCCESS });
+    if !may_poll {
+        call.conclude(if communicates { code } else { SUCCESS });
+    }
     (code, operation)
 }

@@ -8,6 +8,7 @@ use super::{Object, collectives, communicators};
 use crate::call::{Call, SUCCESS};
 use crate::context::{Context, Signature};
 use crate::state::LEDGER;
+use crate::window_polls::{self, Step};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Synchronization {
@@ -135,7 +136,20 @@ pub fn synchronize(call: &Call<'_>, what: Synchronization) -> c_int {
     };
     let block = || {
         let _entry = call.enter(wait, Operation::Other);
-        call.conclude(call.forward())
+        let step = match what {
+            S::Fence | S::Post | S::Start | S::Complete | S::Wait | S::Test => {
+                return call.conclude(call.forward());
+            }
+            S::Lock | S::LockAll => Step::Lock {
+                exclusive: kind == EpochKind::ExclusiveLock,
+            },
+            _ => Step::Complete,
+        };
+        let place = [window.id, epochs.key(epochs.peer), 0];
+        match window_polls::make(call, step, place, || call.forward()) {
+            SUCCESS => SUCCESS,
+            error => call.conclude(error),
+        }
     };
     let receive = |tag| epochs.for_peers(|peer| window.count_received(peer, tag, call.site));
     let send = |tag| epochs.for_peers(|peer| window.count_sent(peer, tag, None, call.site));

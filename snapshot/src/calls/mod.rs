@@ -53,6 +53,8 @@ pub enum Kind {
     LockAll,
     /// It completes the transfers under a lock, and may release the lock.
     Flush,
+    /// It fetches from a window, or brings the local copy of one up to date.
+    WindowRead,
     #[default]
     Other,
 }
@@ -191,6 +193,12 @@ impl Properties {
 
     pub fn polls(self) -> bool {
         self.timing == Timing::Polls
+    }
+
+    /// Whether a loop that waits for a value in a window may consist of such calls.
+    pub fn may_poll_a_window(self) -> bool {
+        use Kind::*;
+        matches!(self.kind, WindowRead | Flush | Lock | LockAll)
     }
 
     /// Whether it posts a send and waits for it.

@@ -109,6 +109,8 @@ pub const TABLE: &[Row] = &[
     ("Win_lock_all",                     Blocks, LockAll,            Window, 0, &[X, Win]),
     ("Win_unlock Win_flush Win_flush_local",             Blocks, Flush, Window, 0, &[X, Win]),
     ("Win_unlock_all Win_flush_all Win_flush_local_all", Blocks, Flush, Window, 0, &[Win]),
+    ("Get Rget Get_accumulate Rget_accumulate Fetch_and_op Compare_and_swap Win_sync",
+                                         Returns, WindowRead,        Window, 0, &[]),
 
     ("File_open",  Blocks, Collective(NoData), Communicator, FILE_IO, &[Comm]),
     ("File_close", Blocks, Collective(NoData), File, FILE_IO | FREES, &[FilePointer]),

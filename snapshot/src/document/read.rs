@@ -58,6 +58,7 @@ impl Document<'_> {
             .chain(&self.job.spawned)
             .chain(self.gaps.iter().map(|gap| &gap.ranks))
             .chain(self.context.programs.iter().map(|it| &it.ranks))
+            .chain(self.context.suite.iter().map(|it| &it.ranks))
             .chain(self.variables.iter().map(|it| &it.ranks));
         let highest = sets.filter_map(|set| set.last()).max();
         if self.job.size > MOST_RANKS || highest >= Some(Rank(MOST_RANKS)) {

@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::{Excerpt, JobContext, Machine, Module, Program, RankSet};
+use crate::{Excerpt, JobContext, Machine, Module, Program, RankSet, SuiteProgress, SuiteRanks};
 
 #[derive(Default)]
 pub(super) struct Contexts {
@@ -12,6 +12,8 @@ pub(super) struct Contexts {
     machines: IndexMap<String, Machine>,
     modules: IndexSet<Module>,
     sources: IndexSet<Excerpt>,
+    nonblocking_collectives: IndexSet<String>,
+    suite: IndexMap<SuiteProgress, RankSet>,
 }
 
 impl Contexts {
@@ -26,6 +28,9 @@ impl Contexts {
             modules,
             vitals,
             sources,
+            nonblocking_collectives,
+            started_by_test,
+            suite,
         } = part;
         let whole = &mut self.whole;
         // Hosts write times alike, in UTC, so their order is that of the texts.
@@ -42,11 +47,19 @@ impl Contexts {
                 self.programs.entry(command).or_default().insert_all(&ranks);
             }
         }
+        whole.started_by_test = whole.started_by_test.take().or(started_by_test);
+        for SuiteRanks { ranks, progress } in suite {
+            let ranks = among_own(&ranks);
+            if !ranks.is_empty() {
+                self.suite.entry(progress).or_default().insert_all(&ranks);
+            }
+        }
         for machine in machines {
             self.machines.entry(machine.name.clone()).or_insert(machine);
         }
         self.modules.extend(modules);
         self.sources.extend(sources);
+        self.nonblocking_collectives.extend(nonblocking_collectives);
     }
 
     pub fn finish(self) -> JobContext {
@@ -56,9 +69,14 @@ impl Contexts {
             programs: programs.collect(),
             machines: self.machines.into_values().collect(),
             modules: self.modules.into_iter().collect(),
+            nonblocking_collectives: self.nonblocking_collectives.into_iter().collect(),
+            suite: (self.suite.into_iter())
+                .map(|(progress, ranks)| SuiteRanks { ranks, progress })
+                .collect(),
             ..self.whole
         };
         whole.programs.sort_by_key(|it| it.ranks.first());
+        whole.suite.sort_by_key(|it| it.ranks.first());
         whole.modules.sort_by(|a, b| a.path.cmp(&b.path));
         whole.vitals.sort_by_key(|it| it.rank);
         whole.vitals.dedup_by_key(|it| it.rank);

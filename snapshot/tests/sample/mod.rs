@@ -140,6 +140,7 @@ fn add_rank(builder: &mut SnapshotBuilder, rank: u32, size: u32, plan: &Plan) {
         activity,
         motion: Motion::Settled,
         circumstances: Default::default(),
+        also_seen: Vec::new(),
     };
     builder.rank(RankState {
         rank: Rank(rank),

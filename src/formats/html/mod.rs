@@ -135,6 +135,9 @@ fn header(sentences: &Sentences, verdict: &Paragraph, about: &str) -> impl Rende
                     div { h2: fix.label; p: fix.text; }
                 }
             }
+            @ for failure in sentences.failed_tests() {
+                div(class="cause") { div { h2: failure.label; p: capitalized(&failure.text); } }
+            }
             @ if let Some(parting) = sentences.parting() {
                 div(class="cause parting") {
                     div { h2: parting.heading; pre: parting.lines.into_lines().join("\n"); }

@@ -38,6 +38,12 @@ pub fn diagnosis(report: &Report, options: &Options, out: &mut dyn Write) -> io:
         page::paragraph(out, STRONG, &explanation)?;
         page::paragraph(out, STRONG, &fix)?;
     }
+    for (index, failure) in sentences.failed_tests().iter().enumerate() {
+        if index == 0 {
+            writeln!(out)?;
+        }
+        page::paragraph(out, STRONG, failure)?;
+    }
     let mut tree_lines = TREE_LINES;
     if let Some(Section { heading, lines }) = sentences.parting() {
         // It tells the part of the tree that matters most.

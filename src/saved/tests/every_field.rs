@@ -31,8 +31,10 @@ const FIXED: &[&str] = &[
     "PastCollective.name",
     "PastCollective.operation",
     "RunReport.mpiwhy_version",
+    "Setting.nonblocking_collectives",
     "Setting.sampled_at",
     "Setting.started_at",
+    "Sighting.call",
     "SystemWait.call",
     "SystemWait.syscall",
 ];
@@ -46,6 +48,7 @@ const CODE: &[&str] = &[
     "Frame.module",
     "Module.path",
     "Machine.kernel",
+    "TestResult.file",
 ];
 
 /// The same, but a user or a script may have chosen them, so they are masked.

@@ -114,6 +114,7 @@ fn certainty(text: &str, flag: &str) -> Certainty {
 fn thread(role: Role) -> Thread {
     Thread {
         circumstances: Vec::new(),
+        also_seen: Vec::new(),
         tid: Tid(1),
         role,
         stack: None,
@@ -176,6 +177,10 @@ impl Sketch {
                 "moved" => current.motion = Motion::Moved,
                 "unsettled" => current.motion = Motion::Unproved(Doubt::MayBeAnotherCall),
                 "at" => current.stack = Some(self.stack(rank, rest, current.activity.call())),
+                "also" => current.also_seen.push(Sighting {
+                    stack: self.stack(rank, rest, None),
+                    call: None,
+                }),
                 "multiple" => mpi.thread_level = Some(ThreadLevel::Multiple),
                 "incomplete" => mpi.requests_complete = false,
                 "resting" => (mpi.at_rest, mpi.requests_complete) = (true, false),

@@ -28,6 +28,9 @@ pub(crate) const WORD: u64 = 8;
 /// How far above the place that a frame pointer points at the return address is.
 pub(crate) const RETURN_ADDRESS_IN_FRAME: u64 = WORD;
 
+/// How `perf_event_open` numbers the registers that hold a call's first arguments.
+pub(crate) const PERF_ARGUMENTS: [u32; 6] = [5, 4, 3, 2, 16, 17];
+
 /// Where glibc's `struct pthread` holds the thread's number.
 pub(crate) const PTHREAD_TID: u64 = 720;
 

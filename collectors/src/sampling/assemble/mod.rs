@@ -1,13 +1,14 @@
 //! Makes the snapshot from the last sample.
 
+mod stacks;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use snapshot::{
     Activity, Circumstance, CommId, Doubt, Gap, GapKind, Job, JobContext, Missing, Motion, Pid,
-    Rank, RankSet, RankState, Role, Snapshot, SnapshotBuilder, StackId, SystemWait, Thread,
-    Variable,
+    Rank, RankSet, RankState, Role, Snapshot, SnapshotBuilder, SystemWait, Thread,
 };
 
 use super::proof::Baseline;
@@ -18,7 +19,6 @@ use super::sites::Sites;
 use super::stacks::StackTable;
 use crate::binary::Lines;
 use crate::memory::MemoryCopy;
-use crate::mpi::Reading;
 use crate::permission::explain_refusal;
 use crate::process::{connections, exit_status};
 use crate::system_wait::circumstances::{Circumstances, note_destructors};
@@ -148,43 +148,6 @@ impl Assembler<'_> {
         all
     }
 
-    /// Turns a reading's sites into stacks.
-    fn place_sites(&mut self, sites: &mut Sites, reading: &mut Reading) {
-        let place = |&site| {
-            let stack = sites.stack(&mut self.builder, &mut self.stacks, site)?;
-            Some(self.builder.stack(stack))
-        };
-        let stacks = reading.sites.iter().map(place).collect_vec();
-        let renumber = |id: StackId| *stacks.get(id.0 as usize)?;
-        reading.state.renumber_stacks(renumber);
-        for comm in &mut reading.communicators {
-            comm.created_at = comm.created_at.and_then(renumber);
-        }
-    }
-
-    /// Lengthens the stacks that are just the site of a call.
-    fn add_recorded_callers(
-        &mut self,
-        sites: &mut Sites,
-        reading: &Reading,
-        samples: &[ThreadSample],
-        threads: &mut [Thread],
-    ) {
-        for (sample, thread) in samples.iter().zip(threads) {
-            let is_site = sample.call.is_some() && sample.frames().len() == 1;
-            let site = reading
-                .call_sites
-                .iter()
-                .find(|it| is_site && it.0 == sample.number());
-            let stack = site.and_then(|it| sites.stack(&mut self.builder, &mut self.stacks, it.1));
-            if let Some(mut stack) = stack {
-                // It does not show what the thread has done since it made the call.
-                stack.truncated = true;
-                thread.stack = Some(self.builder.stack(stack));
-            }
-        }
-    }
-
     fn add_rank(&mut self, process: &RankProcess, sample: RankSample) {
         let counters_moved = self.baseline.is_some_and(|it| it.counters_moved(&sample));
         let has_sent = self.baseline.is_some_and(|it| it.has_sent(&sample));
@@ -247,40 +210,6 @@ impl Assembler<'_> {
         });
     }
 
-    fn add_stack(
-        &mut self,
-        process: &RankProcess,
-        sample: &ThreadSample,
-        role: Role,
-        memory: Option<&dyn MemoryCopy>,
-    ) -> Option<StackId> {
-        let (walk, space) = sample.walk.as_ref().zip(process.space.as_ref())?;
-        let (call, depth) = (sample.call_on_stack(), sample.call_depth());
-        let mut unwalked = self.stacks.tail_calls.of_walk(space, &walk.frames, call);
-        unwalked.extend(sample.python.clone());
-        let added = (self.stacks).add(&mut self.builder, space, walk, &unwalked, depth);
-        if role == Role::Helper {
-            return Some(added.id);
-        }
-        for missing in &added.missing {
-            self.add_gap(process.rank, missing.clone());
-        }
-        let read = memory.map(|it| self.variables.read(walk, space, &*it.as_held()));
-        for found in read.into_iter().flatten() {
-            if let Some(depth) = added.place_of(found.depth, found.inlining) {
-                self.builder.variable(Variable {
-                    stack: added.id,
-                    depth,
-                    name: found.name,
-                    is_parameter: found.is_parameter,
-                    value: found.value,
-                    ranks: process.rank.into(),
-                });
-            }
-        }
-        Some(added.id)
-    }
-
     fn thread(
         &mut self,
         process: &RankProcess,
@@ -303,9 +232,8 @@ impl Assembler<'_> {
             stack,
             activity: wait.map_or_else(|| activity_of(sample), |it| Activity::System(it.into())),
             circumstances,
-            motion: self
-                .baseline
-                .map_or(unwatched, |baseline| baseline.motion(sample)),
+            motion: (self.baseline).map_or(unwatched, |it| super::window_polls::motion(it, sample)),
+            also_seen: self.also_seen(process, sample, role),
         }
     }
 }

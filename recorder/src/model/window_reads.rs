@@ -1,0 +1,50 @@
+//! The calls that fetch from a window.
+
+use std::ffi::c_int;
+
+use ledger::{Operation, Wait};
+
+use super::{Form, make_request};
+use crate::call::Call;
+use crate::requests::Work;
+use crate::window_polls::{self, MOST_BYTES, Step};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fetch {
+    Get,
+    GetAccumulate,
+    AndOp,
+    CompareAndSwap,
+}
+
+pub fn fetch(call: &Call<'_>, form: Form, what: Fetch) -> c_int {
+    // The displacement follows the target, and a request the window.
+    let (result, bytes, target, operation, window) = match what {
+        Fetch::Get => (0, call.bytes(1), 3, None, 7),
+        Fetch::GetAccumulate => (3, call.bytes(4), 6, Some(10), 11),
+        Fetch::AndOp => (1, call.type_size(2), 3, Some(5), 6),
+        Fetch::CompareAndSwap => (2, call.type_size(3), 4, None, 6),
+    };
+    let arguments = call.arguments;
+    let reduces = operation.is_some_and(|at| call.abi.is_reduction(arguments.word(at)));
+    let request = |work| make_request(call, form, work, window + 1, &call.function.real).0;
+    let Some(bytes) = bytes.filter(|&it| it <= MOST_BYTES as u64 && !reduces) else {
+        return match form {
+            Form::Blocking => call.plain(),
+            _ => request(Work::Other),
+        };
+    };
+    let step = Step::Read(arguments.pointer(result), bytes as usize);
+    let place = [
+        call.handle(window).0,
+        arguments.int(target) as u64,
+        arguments.word(target + 1),
+    ];
+    window_polls::make(call, step, place, || match form {
+        Form::Blocking => {
+            let _entry = call.enter(Wait::Unknown, Operation::Other);
+            call.forward()
+        }
+        _ => request(Work::SmallRead),
+    })
+}
