@@ -12,18 +12,17 @@ mod facts;
 mod proof;
 mod views;
 
-pub use blame::OutOfStep;
-pub use blame::{Absence, Cause, Difference, NearMiss, Pending, TorchCause, VerdictKind};
-pub use blame::{LeftTest, Loop, LoopStep, PolledCollective};
-pub use facts::polls_a_window;
-pub use facts::{
-    CollectiveId, CollectiveOp, Direction, Disagreement, Divergence, Endpoint, MatchState, Meeting,
-    OneSided, Place, Spread, WindowWait,
+pub use blame::{
+    Absence, Cause, Difference, LeftTest, Loop, LoopStep, Misfit, NearMiss, OutOfStep, Pending,
+    PolledCollective, TorchCause, Unanswered, VerdictKind,
 };
-pub use facts::{LibraryCall, UserPath, user_path};
+pub use facts::{
+    Claim, CollectiveId, CollectiveOp, Direction, Disagreement, Divergence, Endpoint, LibraryCall,
+    MatchState, Meeting, OneSided, Place, Spread, UnevenCounts, UserPath, WindowWait,
+    polls_a_window, user_path,
+};
 pub use proof::WhyUnproved;
-pub use views::Parting;
 pub use views::{
-    Actor, Analysis, Branch, Dependency, Diagnosis, Group, Holder, Obstacle, Overview, Situation,
-    StackTree, Standing, Step, Traffic, diagnose, overview,
+    Actor, Analysis, Branch, Dependency, Diagnosis, Group, Holder, Obstacle, Overview, Parting,
+    Situation, StackTree, Standing, Step, Traffic, diagnose, overview,
 };

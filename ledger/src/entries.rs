@@ -1,9 +1,9 @@
 //! Handles on the records that the recorder keeps, and that the runtime mostly does not.
 
 use crate::table::Claim;
-use crate::write::{EPOCHS, EVENTS, PARTNERS, ROUNDS, TALLIES};
+use crate::write::{EPOCHS, EVENTS, PARTNERS, ROUNDS, SHARES, TALLIES};
 use crate::{
-    Epoch, Event, Ledger, Operation, PartnerList, Partners, Round, Run, Site, Tally, Text,
+    Epoch, Event, Ledger, Operation, PartnerList, Partners, Round, Run, Share, Site, Tally, Text,
 };
 
 /// How many collectives are kept for each communicator.
@@ -81,6 +81,26 @@ impl Rounds {
         self.0[round.sequence as usize % RECENT_ROUNDS]
             .get_or_insert_with(|| ledger.rounds.claim())
             .write(round.encode());
+    }
+}
+
+/// The ring of the rank's latest shares. A ledger has room for one.
+#[derive(Default)]
+pub struct Shares {
+    written: usize,
+    ring: Vec<Claim<{ Share::WORDS }, SHARES>>,
+}
+
+impl Shares {
+    pub const CAPACITY: usize = SHARES;
+
+    #[inline(always)]
+    pub fn push(&mut self, ledger: &'static Ledger, share: &Share) {
+        if self.ring.len() < SHARES {
+            self.ring.push(ledger.shares.claim());
+        }
+        self.ring[self.written % SHARES].write(share.encode());
+        self.written += 1;
     }
 }
 

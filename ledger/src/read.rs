@@ -7,12 +7,12 @@ use crate::background::{self, Background};
 use crate::paths::{Path, Paths};
 use crate::table::{Slot, Usage, VACANT, seal_of};
 use crate::write::{
-    COMMUNICATORS, Counters, EPOCHS, EVENTS, MESSAGES, PARTNERS, REQUESTS, ROUNDS, RUNS, TALLIES,
-    THREADS,
+    COMMUNICATORS, Counters, EPOCHS, EVENTS, MESSAGES, PARTNERS, REQUESTS, ROUNDS, RUNS, SHARES,
+    TALLIES, THREADS,
 };
 use crate::{
     Call, CallId, Communicator, Epoch, Event, Ledger, MAGIC, Message, Notes, Origin, Partners,
-    Posture, Process, Request, Round, Run, Tally, VERSION, Wait,
+    Posture, Process, Request, Round, Run, Share, Tally, VERSION, Wait,
 };
 
 /// Fills a buffer from an address in the writer, and says whether it could.
@@ -70,6 +70,8 @@ pub struct Contents {
     pub tallies: Listing<Tally>,
     /// The latest few of each communicator, by context and then sequence.
     pub rounds: Listing<Round>,
+    /// The latest, in no order.
+    pub shares: Listing<Share>,
     pub epochs: Listing<Epoch>,
     /// The rank's last calls, oldest first.
     pub events: Listing<Event>,
@@ -112,6 +114,7 @@ pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
     let runs = source.table(offset_of!(Ledger, runs), RUNS, Run::decode)?;
     let tallies = source.table(offset_of!(Ledger, tallies), TALLIES, Tally::decode)?;
     let mut rounds = source.table(offset_of!(Ledger, rounds), ROUNDS, Round::decode)?;
+    let shares = source.table(offset_of!(Ledger, shares), SHARES, Share::decode)?;
     let epochs = source.table(offset_of!(Ledger, epochs), EPOCHS, Epoch::decode)?;
     let mut events = source.table(offset_of!(Ledger, events), EVENTS, Event::decode)?;
     let partners = source.table(offset_of!(Ledger, partners), PARTNERS, Partners::decode)?;
@@ -157,6 +160,7 @@ pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
         notes,
         tallies,
         rounds,
+        shares,
         epochs,
         events,
         partners,

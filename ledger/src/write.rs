@@ -10,7 +10,7 @@ use crate::paths::{PathFrame, PathId, Paths};
 use crate::table::{Claim, Slot, Table};
 use crate::{
     Call, Communicator, ContextKind, Envelope, Epoch, Event, MAGIC, Message, Notes, Origin,
-    Partners, Process, Request, Round, Run, Tally, VERSION,
+    Partners, Process, Request, Round, Run, Share, Tally, VERSION,
 };
 
 pub(crate) const THREADS: usize = 1 << 10;
@@ -20,6 +20,7 @@ pub(crate) const COMMUNICATORS: usize = 1 << 12;
 pub(crate) const RUNS: usize = 1 << 14;
 pub(crate) const TALLIES: usize = 1 << 16;
 pub(crate) const ROUNDS: usize = 1 << 14;
+pub(crate) const SHARES: usize = 1 << 9;
 pub(crate) const EPOCHS: usize = 1 << 14;
 pub(crate) const PARTNERS: usize = 1 << 14;
 pub(crate) const EVENTS: usize = 1 << 6;
@@ -46,6 +47,7 @@ pub struct Ledger {
     pub(crate) notes: Slot<{ Notes::WORDS }>,
     pub(crate) tallies: Table<{ Tally::WORDS }, TALLIES>,
     pub(crate) rounds: Table<{ Round::WORDS }, ROUNDS>,
+    pub(crate) shares: Table<{ Share::WORDS }, SHARES>,
     pub(crate) epochs: Table<{ Epoch::WORDS }, EPOCHS>,
     pub(crate) events: Table<{ Event::WORDS }, EVENTS>,
     pub(crate) partners: Table<{ Partners::WORDS }, PARTNERS>,
@@ -93,6 +95,7 @@ impl Ledger {
             notes: Slot::new(),
             tallies: Table::new(),
             rounds: Table::new(),
+            shares: Table::new(),
             epochs: Table::new(),
             events: Table::new(),
             partners: Table::new(),
@@ -100,7 +103,7 @@ impl Ledger {
     }
 
     /// The offsets of all that may have been written.
-    pub(crate) fn used_parts(&self) -> [Range<usize>; 14] {
+    pub(crate) fn used_parts(&self) -> [Range<usize>; 15] {
         macro_rules! part {
             ($field:ident) => {
                 part!($field, self.$field.used_bytes())
@@ -121,6 +124,7 @@ impl Ledger {
             part!(notes, size_of_val(&self.notes)),
             part!(tallies),
             part!(rounds),
+            part!(shares),
             part!(epochs),
             part!(events),
             part!(partners),

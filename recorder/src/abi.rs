@@ -52,6 +52,7 @@ pub struct Abi {
     pub any_source: c_int,
     pub any_tag: c_int,
     pub proc_null: c_int,
+    pub in_place: Word,
     pub ignored_status: Word,
     pub status_bytes: usize,
     /// Among the ints of a status. The tag comes next.
@@ -131,6 +132,7 @@ fn standard() -> Abi {
         any_source: -1,
         any_tag: -2,
         proc_null: -3,
+        in_place: 1,
         ignored_status: 0,
         status_bytes: 32,
         source_field: 0,
@@ -157,6 +159,7 @@ fn mpich() -> Abi {
         any_source: -2,
         any_tag: -1,
         proc_null: -1,
+        in_place: Word::MAX,
         ignored_status: 1,
         status_bytes: 20,
         source_field: 2,

@@ -353,13 +353,12 @@ impl<'a> Call<'a> {
     pub fn bytes(&self, index: usize) -> Option<u64> {
         match self.count(index)? {
             0 => Some(0),
-            count => count.checked_mul(self.type_size(index + 1)?),
+            count => count.checked_mul(self.size_of(self.handle(index + 1))?),
         }
     }
 
     #[inline(always)]
-    pub fn type_size(&self, index: usize) -> Option<u64> {
-        let datatype = self.handle(index);
+    pub fn size_of(&self, datatype: Handle) -> Option<u64> {
         let mut size: c_int = -1;
         if self.abi.is_datatype(datatype) {
             self.mpi(&helpers::Type_size, [datatype.0, out(&mut size)]);

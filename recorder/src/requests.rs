@@ -16,6 +16,7 @@ use crate::table::helpers;
 pub enum Work {
     Send(Outgoing),
     Receive(Incoming),
+    Exchange(Box<(Outgoing, Incoming)>),
     Collective(Rc<Context>, Signature),
     /// Its peer is `MPI_PROC_NULL`, so it is complete from the start.
     Nothing,
@@ -85,6 +86,8 @@ pub struct Request {
     cancelled: Cell<bool>,
     /// Present from its start until it is seen to be complete.
     active: RefCell<Option<(RequestEntry, Operation)>>,
+    /// The send of an exchange, for as long. `active` is its receive.
+    other_half: RefCell<Option<RequestEntry>>,
 }
 
 impl Request {
@@ -99,6 +102,7 @@ impl Request {
             site: Cell::new(call.site),
             cancelled: Cell::new(false),
             active: RefCell::new(None),
+            other_half: RefCell::new(None),
         })
     }
 
@@ -110,6 +114,14 @@ impl Request {
                 message.operation()
             }
             Work::Receive(message) => Operation::Receive(message.envelope),
+            Work::Exchange(halves) => {
+                let (send, receive) = &**halves;
+                send.count(call.site);
+                call.remember(send.operation());
+                let entry = (call.thread).post_from(call.origin(), send.operation(), false, None);
+                self.other_half.replace(Some(entry));
+                Operation::Receive(receive.envelope)
+            }
             Work::Collective(context, signature) => {
                 let collective = context.enter_collective(self.name, *signature, call.site);
                 Operation::Collective(Text::new(self.name), collective)
@@ -159,7 +171,7 @@ impl Request {
     pub fn may_change_counts(&self) -> bool {
         self.active.borrow().is_some()
             && match self.work {
-                Work::Receive(_) => true,
+                Work::Receive(_) | Work::Exchange(_) => true,
                 Work::Send(_) => self.cancelled.get(),
                 _ => false,
             }
@@ -172,16 +184,26 @@ impl Request {
         (has_wildcard || self.cancelled.get()) && self.may_change_counts()
     }
 
-    pub fn await_in(&self, call: &CallEntry<'_>, polled: bool) {
-        if let Some((entry, _)) = &mut *self.active.borrow_mut() {
+    /// Tells how many of the ledger's requests it stands for.
+    pub fn await_in(&self, call: &CallEntry<'_>, polled: bool) -> u32 {
+        let (mut active, mut other_half) = (self.active.borrow_mut(), self.other_half.borrow_mut());
+        let entries = active.iter_mut().map(|(entry, _)| entry);
+        let mut count = 0;
+        for entry in entries.chain(&mut *other_half) {
             call.awaits(entry);
             if polled {
                 entry.set_polled();
             }
+            count += 1;
         }
+        count
     }
 
     pub fn cancel(&self, call: &Call<'_>) {
+        // No status says which half was withdrawn.
+        if self.other_half.take().is_some() {
+            call.give_up();
+        }
         if self.operation().is_some() {
             self.cancelled.set(true);
             call.state.wants_statuses.set(true);
@@ -206,12 +228,14 @@ impl Request {
         }
         match (&self.work, cancelled) {
             (Work::Receive(message), 0) => message.count(call, status, self.site.get()),
+            (Work::Exchange(halves), 0) => halves.1.count(call, None, self.site.get()),
             (Work::Send(message), 1..) => {
                 message.context.count_cancelled(message.peer, message.tag)
             }
             _ => {}
         }
-        if let Some((entry, _)) = self.active.take() {
+        let entry = self.active.take().map(|(entry, _)| entry);
+        for entry in entry.into_iter().chain(self.other_half.take()) {
             call.thread.retire(entry);
         }
         match self.work {

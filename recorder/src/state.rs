@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Mutex, OnceLock};
 
-use ledger::{History, Ledger, Notes, Process, Text};
+use ledger::{History, Ledger, Notes, Process, Shares, Text};
 
 use crate::abi::{Abi, Handle};
 use crate::context::Context;
@@ -35,6 +35,7 @@ pub struct State {
     pub process: Process,
     pub routes: Routes,
     pub history: RefCell<History>,
+    pub shares: RefCell<Shares>,
     pub communicators: RefCell<Map<Handle, Rc<Context>>>,
     pub windows: RefCell<Map<Handle, Rc<Context>>>,
     pub files: RefCell<Map<Handle, Rc<Context>>>,

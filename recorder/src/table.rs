@@ -38,12 +38,14 @@ crate::entry::functions! {
     Recv_init Recv_init_c => Model::Receive(Persistent);
     Sendrecv Sendrecv_c => Model::Sendrecv;
     Sendrecv_replace Sendrecv_replace_c => Model::SendrecvReplace;
-    Isendrecv Isendrecv_c Isendrecv_replace Isendrecv_replace_c => Model::Unmodelled;
+    Isendrecv Isendrecv_c => Model::Isendrecv { replace: false };
+    Isendrecv_replace Isendrecv_replace_c => Model::Isendrecv { replace: true };
     Probe => Model::Probe { blocks: true, takes: false };
     Mprobe => Model::Probe { blocks: true, takes: true };
     Iprobe => Model::Probe { blocks: false, takes: false };
     Improbe => Model::Probe { blocks: false, takes: true };
     Mrecv Mrecv_c Buffer_detach Buffer_detach_c => Model::Plain;
+    Buffer_flush Comm_detach_buffer Comm_detach_buffer_c Comm_flush_buffer => Model::Plain;
     Imrecv Imrecv_c => Model::Opaque(Immediate, 4);
     Psend_init Precv_init => Model::Opaque(Persistent, 8);
     Pready Pready_list Pready_range => Model::Plain;
@@ -75,10 +77,12 @@ crate::entry::functions! {
     Scatter Scatter_c => Model::Collective(Blocking, SCATTER);
     Iscatter Iscatter_c => Model::Collective(Immediate, SCATTER);
     Scatter_init Scatter_init_c => Model::Collective(Persistent, SCATTER);
-    Gatherv Gatherv_c Scatterv Scatterv_c => Model::Collective(Blocking, ROOTED_V);
-    Igatherv Igatherv_c Iscatterv Iscatterv_c => Model::Collective(Immediate, ROOTED_V);
-    Gatherv_init Gatherv_init_c Scatterv_init Scatterv_init_c
-        => Model::Collective(Persistent, ROOTED_V);
+    Gatherv Gatherv_c => Model::Collective(Blocking, GATHERV);
+    Igatherv Igatherv_c => Model::Collective(Immediate, GATHERV);
+    Gatherv_init Gatherv_init_c => Model::Collective(Persistent, GATHERV);
+    Scatterv Scatterv_c => Model::Collective(Blocking, SCATTERV);
+    Iscatterv Iscatterv_c => Model::Collective(Immediate, SCATTERV);
+    Scatterv_init Scatterv_init_c => Model::Collective(Persistent, SCATTERV);
     Allgather Allgather_c Alltoall Alltoall_c => Model::Collective(Blocking, ALL_BLOCKS);
     Iallgather Iallgather_c Ialltoall Ialltoall_c => Model::Collective(Immediate, ALL_BLOCKS);
     Allgather_init Allgather_init_c Alltoall_init Alltoall_init_c
@@ -86,10 +90,12 @@ crate::entry::functions! {
     Allgatherv Allgatherv_c => Model::Collective(Blocking, ALLGATHERV);
     Iallgatherv Iallgatherv_c => Model::Collective(Immediate, ALLGATHERV);
     Allgatherv_init Allgatherv_init_c => Model::Collective(Persistent, ALLGATHERV);
-    Alltoallv Alltoallv_c Alltoallw Alltoallw_c => Model::Collective(Blocking, ALLTOALLV);
-    Ialltoallv Ialltoallv_c Ialltoallw Ialltoallw_c => Model::Collective(Immediate, ALLTOALLV);
-    Alltoallv_init Alltoallv_init_c Alltoallw_init Alltoallw_init_c
-        => Model::Collective(Persistent, ALLTOALLV);
+    Alltoallv Alltoallv_c => Model::Collective(Blocking, ALLTOALLV);
+    Ialltoallv Ialltoallv_c => Model::Collective(Immediate, ALLTOALLV);
+    Alltoallv_init Alltoallv_init_c => Model::Collective(Persistent, ALLTOALLV);
+    Alltoallw Alltoallw_c => Model::Collective(Blocking, ALLTOALLW);
+    Ialltoallw Ialltoallw_c => Model::Collective(Immediate, ALLTOALLW);
+    Alltoallw_init Alltoallw_init_c => Model::Collective(Persistent, ALLTOALLW);
     Reduce Reduce_c => Model::Collective(Blocking, REDUCE);
     Ireduce Ireduce_c => Model::Collective(Immediate, REDUCE);
     Reduce_init Reduce_init_c => Model::Collective(Persistent, REDUCE);

@@ -36,6 +36,9 @@ pub struct History {
     pub freed: Vec<(u64, u64)>,
     /// The latest on each communicator, those under way included.
     pub collectives: Vec<PastCollective>,
+    /// The counts of those of them whose members may pass different ones.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shares: Vec<Shares>,
     /// The latest, oldest first.
     pub calls: Vec<PastCall>,
     /// The open epochs of its windows.
@@ -106,6 +109,21 @@ pub struct PastCollective {
     pub site: Option<StackId>,
     /// A hash of all the rank's earlier collectives on `comm`.
     pub digest: u32,
+}
+
+/// What a rank's counts in one collective ask for, in bytes. Nothing is known of a peer that is
+/// not listed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Shares {
+    pub comm: CommId,
+    /// As [`Collective::sequence`](crate::Collective::sequence).
+    pub sequence: u64,
+    /// What it sends to each of these peers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sent: Vec<(RankSet, u64)>,
+    /// What it expects from each of these.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expected: Vec<(RankSet, u64)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -42,7 +42,7 @@ pub use builder::SnapshotBuilder;
 pub use context::{Excerpt, JobContext, Machine, Module, Program};
 pub use gap::{AS_ROOT, Gap, GapKind, IN_CONTAINER, Missing, TextKind};
 pub use history::{
-    Epoch, EpochKind, Flow, History, PastCall, PastCollective, Stage, Sums, TAG_LANES,
+    Epoch, EpochKind, Flow, History, PastCall, PastCollective, Shares, Stage, Sums, TAG_LANES,
 };
 pub use ids::{CommId, FrameId, Pid, Rank, RequestId, StackId, Tid};
 pub use job::{Backlog, Condition, Job, Launcher, Library, Observation, RankState, Snapshot};

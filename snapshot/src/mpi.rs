@@ -168,6 +168,8 @@ pub enum SendMode {
     Standard,
     Synchronous,
     Buffered,
+    /// The library's own send of a copy in the attached buffer. The program's request is complete.
+    FromBuffer,
     Ready,
     Unknown,
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::{
     Activity, Call, Collective, CommId, Envelope, Epoch, EpochKind, Flow, History, LaunchProcess,
     Message, MpiState, Neighbours, Operation, Partners, PastCall, PastCollective, Peer, Process,
-    Rank, RankSet, RankState, Request, RequestId, StackId, SystemWait, Tally, Thread, Tid,
+    Rank, RankSet, RankState, Request, RequestId, Shares, StackId, SystemWait, Tally, Thread, Tid,
     Underlying, Wait,
 };
 
@@ -125,10 +125,10 @@ walk! {
     History {
         Self {
             strict: _, made_strict, is_counted: _, sent, received, completions_made,
-            completions_seen, freed: _, collectives, calls, epochs, underlying,
+            completions_seen, freed: _, collectives, calls, epochs, underlying, shares,
         } => [
             made_strict, sent, received, completions_made, completions_seen, collectives, calls,
-            epochs, underlying
+            epochs, underlying, shares
         ]
     }
     Flow {
@@ -139,6 +139,8 @@ walk! {
             comm, sequence: _, name: _, root, operation: _, bytes: _, site, digest: _,
         } => [comm, root, site]
     }
+    Shares { Self { comm, sequence: _, sent, expected } => [comm, sent, expected] }
+    (RankSet, u64) { (ranks, _) => [ranks] }
     PastCall { Self { name: _, comm, peer, tag: _, site } => [comm, peer, site] }
     Epoch { Self { window, kind, stage: _, site } => [window, kind, site] }
     EpochKind {

@@ -4,6 +4,7 @@ use analyzers::{CollectiveId, CollectiveOp, Disagreement, Divergence};
 use itertools::Itertools;
 use snapshot::{CommId, PastCollective, Rank, RankSet};
 
+use super::arguments::SAME_CALL_FIX;
 use super::grammar::{agree, bytes, count, prefixed};
 use super::network::LIBRARY_FIX;
 use super::sentences::Sentences;
@@ -26,7 +27,7 @@ impl Sentences<'_> {
     }
 
     /// `MPI_Bcast on MPI_COMM_WORLD`
-    fn operation_on(&self, op: &CollectiveOp) -> String {
+    pub(super) fn operation_on(&self, op: &CollectiveOp) -> String {
         let comm = self.names.communicator(op.comm);
         format!("{} on {comm}", self.collective(op))
     }
@@ -48,10 +49,7 @@ impl Sentences<'_> {
             self.roster(silent),
             agree(silent, "it", "they")
         );
-        let fix = "Every member must make the same collective calls in the same order, with the \
-                   same root and with counts that agree: a count of zero sends nothing. Look for \
-                   a branch or a count that differs between ranks.";
-        (explanation, fix)
+        (explanation, SAME_CALL_FIX)
     }
 
     pub(super) fn different(&self, one: CollectiveId, other: CollectiveId) -> Advice {
@@ -138,10 +136,6 @@ impl Sentences<'_> {
         };
         if !op.at_the_disk.is_empty() {
             return self.at_the_disk(op);
-        }
-        if op.roots.len() > 1 {
-            let explanation = format!("the members of {call} name different roots.");
-            return (explanation, "Pass the same root on every rank.");
         }
         if !op.ahead.is_empty() {
             let explanation = format!(

@@ -2,7 +2,7 @@
 
 use analyzers::{CollectiveId, CollectiveOp, Direction, Group, Situation, Standing, Traffic};
 use itertools::{Itertools, chain};
-use snapshot::calls::{self, Kind, Parameter, Partnership};
+use snapshot::calls::{self, Kind, Partnership};
 use snapshot::{Circumstance, RankSet};
 
 use super::grammar::{agree, count};
@@ -183,6 +183,10 @@ impl Sentences<'_> {
             });
         }
         let (is_absent, are_absent) = match self.diagnosis.absences[id].may_be_ahead {
+            _ if op.is_finalize() && op.absent.iter().all(|it| self.is_in_finalize(it)) => (
+                "has yet to finish its sends",
+                "have yet to finish their sends",
+            ),
             true => ("is not in it", "are not in it"),
             false => ("has not joined", "have not joined"),
         };
@@ -227,7 +231,5 @@ fn lag(op: &CollectiveOp) -> Option<String> {
 
 fn waits_for_all_of_several(call: &str) -> bool {
     let call = calls::of(call);
-    call.blocks()
-        && call.kind == Kind::CompleteAll
-        && call.parameters.contains(&Parameter::Requests)
+    call.empties_a_buffer() || (call.blocks() && call.kind == Kind::CompleteAll)
 }

@@ -1,6 +1,6 @@
 //! Waits inside a library that is built on MPI, in terms of the user's calls.
 
-use analyzers::{Cause, Group, LibraryCall, OutOfStep, Situation, user_path};
+use analyzers::{Cause, Group, LibraryCall, Misfit, OutOfStep, Situation, user_path};
 use itertools::Itertools;
 use snapshot::{PastCollective, RankSet};
 
@@ -36,7 +36,8 @@ impl Sentences<'_> {
     /// For a cause that would otherwise speak of calls which the user never wrote.
     pub(super) fn in_libraries(&self, cause: &Cause) -> Option<Advice> {
         let ids = match cause {
-            &Cause::MissingFromCollective(id) => vec![id],
+            &Cause::MissingFromCollective(id)
+            | &Cause::Misfit(Misfit::Roots(id) | Misfit::Unread(id)) => vec![id],
             &Cause::DifferentCollectives(one, other) => vec![one, other],
             Cause::CommunicatorOrder(ids) | Cause::MissingPartners(ids) => ids.clone(),
             _ => return None,

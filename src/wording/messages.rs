@@ -116,7 +116,7 @@ impl Sentences<'_> {
         (explanation, fix)
     }
 
-    fn peer_whereabouts(&self, pending: &Pending) -> String {
+    pub(super) fn peer_whereabouts(&self, pending: &Pending) -> String {
         match pending.envelope.peer {
             Peer::Rank(peer) => {
                 format!("; {} is {}", self.names.rank(peer), self.whereabouts(peer))

@@ -3,6 +3,8 @@
 //! A view asks for just the parts that it shows. What comes back has had the target's text
 //! escaped for a terminal, so a format escapes only for its own syntax.
 
+mod arguments;
+mod buffers;
 mod causes;
 mod circumstances;
 mod collectives;

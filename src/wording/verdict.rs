@@ -83,6 +83,7 @@ impl Sentences<'_> {
             | Cause::OutOfStep(_)
             | Cause::InLibrary(_)
             | Cause::LeftTest(_)
+            | Cause::Misfit(_)
             | Cause::AlreadyInFinalize(_) => false,
             Cause::MissingPartners(ids) => {
                 (ids.iter()).all(|&id| self.op(id).present.is_subset(&self.diagnosis.culprits))
@@ -130,6 +131,7 @@ impl Sentences<'_> {
             [Cause::Detour(_, Circumstance::Crash { .. })] => {
                 format!("{} crashed, but not ended", agree(culprits, "has", "have"))
             }
+            [Cause::Misfit(misfit), ..] => self.misfit_summary(misfit),
             [Cause::Diverged(_) | Cause::OutOfStep(_), ..] => {
                 "diverged in a collective, and the job has not got past it".into()
             }

@@ -122,6 +122,16 @@ fn a_long_send_may_be_buffered(mpi: Mpi) {
     );
 }
 
+on_mpis!(a_buffered_send_is_not_the_isend_that_it_resembles, mpich_4: Mpich4,
+    #[ignore] open_mpi_4: OpenMpi4);
+fn a_buffered_send_is_not_the_isend_that_it_resembles(mpi: Mpi) {
+    let program = mpi.build_with("correct/buffered_twin.c", &["-g", "-w"]);
+    check_pause(
+        || program.launch(3),
+        &[("0", "MPI_Waitall"), ("1", "MPI_Recv")],
+    );
+}
+
 on_mpis!(the_launcher_may_make_errors_return, open_mpi_5: OpenMpi5);
 fn the_launcher_may_make_errors_return(mpi: Mpi) {
     let program = mpi.build_with("correct/late_failure.c", &["-O2", "-DSET_BY_LAUNCHER"]);

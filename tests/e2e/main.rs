@@ -57,6 +57,7 @@ mod stacks;
 mod system_waits;
 mod test_suites;
 mod threads;
+mod traffic;
 mod transports;
 mod untraced;
 mod watch;

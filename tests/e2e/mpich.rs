@@ -156,11 +156,7 @@ fn an_isendrecv_is_no_collective(mpi: Mpi) {
         .launch(2)
         .args(["isendrecv"])
         .start();
-    let report =
-        job.attach_until(|it| it.shows(&[("0-1", "MPI_Wait")]) && it.verdict.kind == "stalled");
+    let report = job.attach_to_deadlock_until(Report::is_deadlock);
     assert!(!report.text.contains("collective"), "{}", report.text);
-    assert_mentions(
-        &report.text,
-        &["different tags", "a request that could not be read"],
-    );
+    assert_mentions(&report.text, &["different tags"]);
 }

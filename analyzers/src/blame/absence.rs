@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 use snapshot::calls::DataFlow;
-use snapshot::{CommId, Envelope, Operation, Peer, RankSet, Tag};
+use snapshot::{CommId, Envelope, Operation, Peer, Rank, RankSet, Tag};
 
 use super::neighbours::silent_neighbours;
 use crate::facts::{CollectiveOp, Facts, HashMap, MatchState, unreceived_at};
@@ -16,8 +16,18 @@ pub struct Absence {
     pub may_be_ahead: bool,
     /// Such members whose data it lacks. They skipped it, or passed other counts.
     pub sent_no_data: RankSet,
+    /// One of its own messages for which the peer, absent or not, has posted nothing.
+    pub unanswered: Option<Unanswered>,
     /// Another absent member has sent its data, so the call is not simply one too many.
     pub(crate) only_those_skipped: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unanswered {
+    pub rank: Rank,
+    pub peer: Rank,
+    pub is_send: bool,
+    pub bytes: Option<u64>,
 }
 
 /// The communicator and tag of a library's own messages, which tell the kind of collective.
@@ -37,7 +47,11 @@ pub fn absences(facts: Facts, waits: &[CollectiveWait]) -> Vec<Absence> {
     // In these, a member with a count of zero sends nothing, and may leave at once.
     let may_be_skipped = |(op, absence): (&CollectiveOp, &Absence)| {
         let call = op.properties();
-        absence.may_be_ahead && call.data_flow().is_some() && !call.synchronizes()
+        match call.data_flow() {
+            Some(_) => op.absent.is_empty() || (absence.may_be_ahead && !call.synchronizes()),
+            // A few that wait in one of an unknown kind may be those whom the rest have left there.
+            None => op.name.is_none() && op.present.len() < op.absent.len(),
+        }
     };
     let is_asked = Vec::from_iter(operations.iter().zip(&all).map(may_be_skipped));
     if !is_asked.contains(&true) {
@@ -47,15 +61,31 @@ pub fn absences(facts: Facts, waits: &[CollectiveWait]) -> Vec<Absence> {
     let members = facts.collectives.members(facts.snapshot);
     for (id, member, is_first) in members.filter(|&(id, ..)| is_asked[id]) {
         for step in member.steps(is_first) {
-            if let Operation::Receive(it) = step.operation
-                && facts.matcher.visible_state(member.state.rank, step) == MatchState::Unmatched
-            {
+            let (op, rank) = (&operations[id], member.state.rank);
+            let state = facts.matcher.visible_state(rank, step);
+            let Some(it) = step
+                .operation
+                .envelope()
+                .filter(|_| state == MatchState::Unmatched)
+            else {
+                continue;
+            };
+            let is_send = matches!(step.operation, Operation::Send(..));
+            if !is_send {
                 channels[id].get_or_insert((it.comm, it.tag));
-                if let Peer::Rank(peer) = it.peer
-                    && operations[id].absent.contains(peer)
-                {
-                    all[id].sent_no_data.insert(peer);
-                }
+            }
+            if let Peer::Rank(peer) = it.peer
+                && (op.absent.is_empty() || op.absent.contains(peer))
+            {
+                all[id].note(
+                    Unanswered {
+                        rank,
+                        peer,
+                        is_send,
+                        bytes: it.bytes,
+                    },
+                    op,
+                );
             }
         }
     }
@@ -72,6 +102,20 @@ pub fn absences(facts: Facts, waits: &[CollectiveWait]) -> Vec<Absence> {
         absence.only_those_skipped = others_sent || (is_to_root && others_took_part(op, lacking));
     }
     all
+}
+
+impl Absence {
+    /// Missing data says more than data that is not taken, which any latecomer causes.
+    fn note(&mut self, step: Unanswered, op: &CollectiveOp) {
+        if op.name.is_none() && step.bytes == Some(0) {
+            return;
+        } else if !step.is_send && op.absent.contains(step.peer) && op.name.is_some() {
+            self.sent_no_data.insert(step.peer);
+        }
+        if self.unanswered.is_none_or(|it| it.is_send && !step.is_send) {
+            self.unanswered = Some(step);
+        }
+    }
 }
 
 fn may_be_ahead(op: &CollectiveOp, wait: &CollectiveWait) -> bool {

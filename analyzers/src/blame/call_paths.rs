@@ -84,6 +84,7 @@ fn is_guess_about_calls(cause: &Cause) -> bool {
             | DifferentCollectives(..)
             | CommunicatorOrder(_)
             | MissingPartners(_)
+            | Misfit(_)
     )
 }
 

@@ -14,10 +14,11 @@ use snapshot::{Circumstance, EpochKind, Lock, Peer, Rank, RankSet, RankState, Th
 use super::context::{Context, Cycles};
 use super::near_misses::{Difference, NearMiss, Pending};
 use super::neighbours::one_sided;
+use super::skipped::has_skipped;
 use crate::facts::{
     Awaited, CallWait, CollectiveId, CollectiveOp, Direction, Divergence, HashSet, MatchState,
-    OneSided, Place, WindowWait, awaited_outside_mpi, holder, polls, possibly_tested, ranks_with,
-    states_of, telling_threads,
+    OneSided, Place, UnevenCounts, WindowWait, awaited_outside_mpi, holder, polls, possibly_tested,
+    ranks_with, states_of, telling_threads,
 };
 use crate::proof::{Party, WhyUnproved};
 
@@ -38,6 +39,9 @@ pub enum Cause {
     /// At least one of these receives is owed a message.
     NeverSent(Vec<Pending>),
     NeverReceived(Pending),
+    /// A rank waits for this send to leave its buffer.
+    StillBuffered(Pending),
+    Misfit(Misfit),
     MissingFromCollective(CollectiveId),
     DifferentCollectives(CollectiveId, CollectiveId),
     CommunicatorOrder(Vec<CollectiveId>),
@@ -111,6 +115,15 @@ pub struct OutOfStep {
     pub made_extra: Option<usize>,
 }
 
+/// How the arguments of a collective do not fit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Misfit {
+    Roots(CollectiveId),
+    Counts(UnevenCounts),
+    /// They were not read, but every member is in it and none sends what another waits for.
+    Unread(CollectiveId),
+}
+
 /// Why ranks wait in PyTorch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TorchCause {
@@ -137,6 +150,10 @@ impl Cause {
             },
             Self::NeverSent(_) => "never_sent",
             Self::NeverReceived(_) => "never_received",
+            Self::StillBuffered(_) => "still_buffered",
+            Self::Misfit(Misfit::Roots(_)) => "different_roots",
+            Self::Misfit(Misfit::Counts(_)) => "different_counts",
+            Self::Misfit(Misfit::Unread(_)) => "different_arguments",
             Self::MissingFromCollective(_) => "missing_from_collective",
             Self::DifferentCollectives(..) => "different_collectives",
             Self::CommunicatorOrder(_) => "communicator_order",
@@ -257,8 +274,16 @@ fn of_calls(cx: &Context, cycles: &Cycles) -> Vec<Cause> {
     if needs.is_empty() && !pollers.is_empty() {
         return vec![Cause::Polling(pollers)];
     }
+    if let Some(send) = still_buffered(cx, cycles, &needs) {
+        return vec![Cause::StillBuffered(send)];
+    }
     let of_messages = of_messages(cx, &needs, collectives.is_empty(), all_blocking);
     let causes = match (of_messages, of_collectives(cx, collectives)) {
+        (Some(cause @ Cause::NeverSent(_)), Some(skip @ Cause::MissingFromCollective(id)))
+            if was_skipped(cx, cycles, id) =>
+        {
+            vec![skip, cause]
+        }
         // A rank that is stuck on a message misses the next collective as a matter of course.
         (Some(cause), Some(Cause::MissingFromCollective(_))) => vec![cause],
         (Some(cause), Some(partners @ Cause::MissingPartners(_))) => vec![cause, partners],
@@ -269,6 +294,26 @@ fn of_calls(cx: &Context, cycles: &Cycles) -> Vec<Cause> {
     let of_locks = cx.lock_held_in_mpi(&cycles.ranks);
     let of_locks = of_locks.map(|(ranks, lock)| Cause::LockHeldInMpi(ranks, lock));
     of_locks.into_iter().chain(causes).collect()
+}
+
+fn was_skipped(cx: &Context, cycles: &Cycles, id: CollectiveId) -> bool {
+    let op = &cx.facts.collectives[id];
+    has_skipped(
+        cx.facts.snapshot,
+        op,
+        &op.behind.intersection(&cycles.ranks),
+    ) == Some(true)
+}
+
+/// A send that a call on the cycles waits for in order to empty its buffer, if no mistake in an
+/// envelope explains more.
+fn still_buffered(cx: &Context, cycles: &Cycles, needs: &[Pending]) -> Option<Pending> {
+    let emptying = ranks_on(cx, cycles, |_, thread| {
+        (thread.activity.call()).is_some_and(|it| it.properties().empties_a_buffer())
+    });
+    let send = needs.iter().find(|it| emptying.contains(it.rank))?;
+    let mut misses = needs.iter().filter_map(|it| it.near_miss);
+    misses.all(|it| it.later_round).then_some(*send)
 }
 
 fn of_messages(
@@ -334,7 +379,7 @@ fn of_collectives(cx: &Context, mut ids: Vec<CollectiveId>) -> Option<Cause> {
     let one_call = ids.iter().map(|&id| &get(id).name).all_equal();
     Some(match ids[1..].iter().find(shares_comm) {
         // The members of the other may have been through this one, with other counts.
-        Some(&other) => match [largest, other].map(|id| cx.absences[id].sent_no_data.is_empty()) {
+        Some(&other) => match [largest, other].map(|id| cx.absences[id].unanswered.is_none()) {
             [false, true] => Cause::MissingFromCollective(largest),
             [true, false] => Cause::MissingFromCollective(other),
             _ => Cause::DifferentCollectives(largest, other),

@@ -2,8 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use snapshot::{Circumstance, RankSet};
+use snapshot::{Circumstance, Snapshot};
 
+use super::arguments::{self, odd_ones};
 use super::call_paths::cite_call_paths;
 use super::causes::{self, Cause};
 use super::context::Context;
@@ -34,14 +35,17 @@ impl VerdictKind {
     }
 }
 
-pub fn explain(cx: &Context, verdict: VerdictKind) -> Blame {
+/// `original` is the snapshot before anything was restated.
+pub fn explain(cx: &Context, original: &Snapshot, verdict: VerdictKind) -> Blame {
     let mut blame = match verdict {
         VerdictKind::Progressing => return of_progress(cx),
         VerdictKind::Deadlock => of_deadlock(cx),
         VerdictKind::Stalled => of_launch(cx.facts).unwrap_or_else(|| of_stall(cx)),
     };
     replace_message_causes(cx.facts.snapshot, &mut blame);
-    cite_divergence(&cx.facts.collectives, &mut blame);
+    if !arguments::cite(cx, original, &mut blame) {
+        cite_divergence(&cx.facts.collectives, &mut blame);
+    }
     cite_call_paths(cx.facts, &mut blame);
     (blame.causes).splice(..0, causes::of_culprits(cx, &blame.culprits));
     cite_left_test(cx, &mut blame);
@@ -109,7 +113,8 @@ fn cite_divergence(collectives: &Collectives, blame: &mut Blame) {
         causes.insert(if says_more { 0 } else { causes.len() }, cited);
         return;
     }
-    if let ([Cause::UnfinishedCollective(_)], Some(minority)) = (&causes[..], minority(first)) {
+    let minority = odd_ones(first.sides.iter().map(|(ranks, _)| ranks));
+    if let ([Cause::UnfinishedCollective(_)], Some(minority)) = (&causes[..], minority) {
         blame.waiting.insert_all(&blame.culprits);
         blame.culprits = minority;
     }
@@ -121,11 +126,4 @@ fn cite_divergence(collectives: &Collectives, blame: &mut Blame) {
         _ => true,
     });
     causes.insert(0, cited);
-}
-
-/// The ranks that differ from more than half of those that got there.
-fn minority(divergence: &Divergence) -> Option<RankSet> {
-    let ((most, _), rest) = divergence.sides.split_first()?;
-    let others: RankSet = rest.iter().flat_map(|(ranks, _)| ranks.iter()).collect();
-    (most.len() > others.len()).then_some(others)
 }

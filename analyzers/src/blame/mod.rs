@@ -1,6 +1,7 @@
 //! Whom to blame and why. All of it is a likely reading of the facts: no verdict depends on it.
 
 mod absence;
+mod arguments;
 mod call_paths;
 mod causes;
 mod components;
@@ -14,14 +15,14 @@ mod near_misses;
 mod neighbours;
 mod partners;
 mod polled;
+mod skipped;
 mod stall;
 mod test_suites;
 mod torch;
 mod unproved;
 
-pub use absence::{Absence, absences};
-pub use causes::OutOfStep;
-pub use causes::{Cause, TorchCause};
+pub use absence::{Absence, Unanswered, absences};
+pub use causes::{Cause, Misfit, OutOfStep, TorchCause};
 pub use context::Context;
 pub use explain::{VerdictKind, explain};
 pub use loops::{Loop, LoopStep};

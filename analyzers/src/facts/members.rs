@@ -31,6 +31,8 @@ impl<'a> Key<'a> {
             ..Self::default()
         };
         match (call.properties().kind, &call.wait) {
+            // It joins the others only once its buffered sends have left.
+            (Kind::Finalize, Wait::All(_) | Wait::Any(_)) => None,
             (Kind::Finalize, _) => Some(whole_world(&call.name)),
             // Ranks may start MPI by different calls.
             (Kind::Init, _) => Some(whole_world("MPI_Init")),

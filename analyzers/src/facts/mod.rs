@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod collectives;
+mod disputes;
 mod divergence;
 mod index;
 mod matching;
@@ -22,6 +23,7 @@ mod worlds;
 
 pub use callbacks::{callback, may_hide_a_call};
 pub use collectives::{CollectiveId, CollectiveOp, Collectives};
+pub use disputes::{Claim, Dispute, UnevenCounts};
 pub use divergence::{Disagreement, Divergence};
 pub use index::{CallWait, Facts, Index};
 pub use matching::{Direction, Endpoint, MatchState, Matcher, Slot, offers, posted};

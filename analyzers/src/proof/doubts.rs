@@ -6,7 +6,7 @@ use std::cell::{OnceCell, RefCell};
 
 use snapshot::{
     CommId, Doubt, Envelope, Motion, MpiState, Operation, Peer, Phase, Rank, RankSet, RankState,
-    Request, Snapshot, Tag, Thread,
+    Request, Snapshot, Tag, Thread, Wait,
 };
 
 use crate::facts::{HashMap, states_of, unreceived_at};
@@ -87,7 +87,7 @@ impl<'a> Doubts<'a> {
         };
         let is_shown = peer.is_some_and(|peer| {
             self.is_announced(rank, peer.rank, envelope, request.internal)
-                || (own.host == peer.host && peer.mpi.as_ref().is_some_and(has_shut_down))
+                || (own.host == peer.host && has_shut_down(peer))
                 || (has_freed(peer, envelope.comm) && self.is_at_rest())
         });
         (!is_shown).then_some(WhyUnproved::Unannounced(rank))
@@ -167,8 +167,11 @@ impl<'a> Doubts<'a> {
 }
 
 /// Such a library has dropped its queues, and takes in no message any more.
-fn has_shut_down(mpi: &MpiState) -> bool {
-    mpi.phase == Phase::Finalizing && mpi.unexpected.is_none()
+fn has_shut_down(state: &RankState) -> bool {
+    let mut calls = state.threads.iter().filter_map(|it| it.activity.call());
+    let mpi = state.mpi.as_ref();
+    mpi.is_some_and(|it| it.phase == Phase::Finalizing && it.unexpected.is_none())
+        && !calls.any(|it| matches!(it.wait, Wait::All(_)))
 }
 
 /// Freeing a communicator drops its notices. The libraries that count buffer only short messages.

@@ -2,6 +2,7 @@
 //!
 //! Start at `deadlock`. `graph` has the fixed point, and `waits` builds the graph.
 
+mod buffers;
 mod collectives;
 mod congestion;
 mod deadlock;

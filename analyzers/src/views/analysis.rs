@@ -79,7 +79,7 @@ impl Analysis {
     /// only ever lead to a closer look.
     pub fn may_be_deadlocked(&self, snapshot: &Snapshot) -> bool {
         self.proof(snapshot).is_deadlock
-            || (self.restated.as_ref()).is_some_and(|it| is_deadlocked_at_worst(snapshot, it))
+            || (self.restated.is_some() && is_deadlocked_at_worst(snapshot, self.facts(snapshot)))
     }
 
     /// The sends, receives and unreceived messages of `ranks`. Each of the three takes at most

@@ -45,7 +45,7 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis {
         doubts: Doubts::new(facts.snapshot),
         absences: &absences,
     };
-    let blame = explain(&context, kind);
+    let blame = explain(&context, snapshot, kind);
     let victims = blame.waiting.difference(&blame.culprits);
     let groups = group(describer, &blame.culprits, &victims, None);
     let parting = parting(snapshot, blame.causes.first(), &blame.culprits, &victims);

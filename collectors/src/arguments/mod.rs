@@ -1,5 +1,6 @@
 //! Recovers the arguments of an MPI call from machine code and the stack, whatever the library.
 
+mod algorithms;
 mod chain;
 mod program;
 
@@ -64,6 +65,8 @@ pub(crate) fn recover(
             Parameter::Requests => found.requests = pointer.zip(request_count),
         }
     }
+    let inner_root = || algorithms::root(chain, memory, (call, depth), found.comm?);
+    found.root = found.root.or_else(inner_root);
     Some(found)
 }
 

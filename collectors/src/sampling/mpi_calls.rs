@@ -1,6 +1,6 @@
 //! Shows a rank's threads to its MPI reader, which says what each one's call waits for.
 
-use snapshot::{Missing, Wait};
+use snapshot::Missing;
 
 use super::sample::ThreadSample;
 use crate::arguments::{self, Chain};
@@ -43,13 +43,7 @@ impl CallReader<'_> {
         let mut reading = self.describe(copied, threads, true).ok()?;
         for call in reading.calls.drain(..) {
             let thread = threads.iter_mut().find(|it| it.number() == call.tid)?;
-            // A recorder cannot tell whether a call on a communicator of several worlds waits.
-            if let Some(recorded) = thread.call.as_mut().filter(|_| self.world.is_some())
-                && recorded.call.wait == Wait::Unknown
-            {
-                recorded.activity = call.activity;
-            }
-            thread.underlying = Some(call);
+            thread.add_underlying(call);
         }
         Some(reading)
     }

@@ -26,6 +26,7 @@ pub(super) type Watches = HashMap<Tid, (CallSite, ReturnWatch)>;
 pub(super) struct Baseline {
     threads: HashMap<Tid, ThreadSample>,
     progress: HashMap<Pid, u64>,
+    steps: HashMap<Pid, u64>,
     pending_sends: HashMap<Pid, usize>,
     watches: Watches,
     pub polls: Polls,
@@ -50,6 +51,9 @@ impl Baseline {
         Self {
             progress: ranks.iter().flatten().filter_map(progress).collect(),
             threads: threads.map(|thread| (thread.tid, thread.clone())).collect(),
+            steps: (ranks.iter().flatten())
+                .filter_map(|rank| Some((rank.pid, steps_beneath(rank)?)))
+                .collect(),
             pending_sends: (ranks.iter().flatten())
                 .filter_map(|rank| Some((rank.pid, pending_sends(rank)?)))
                 .collect(),
@@ -81,10 +85,10 @@ impl Baseline {
 
     pub fn counters_moved(&self, rank: &RankSample) -> bool {
         let now = rank.reading.as_ref().and_then(|reading| reading.progress);
-        self.progress
-            .get(&rank.pid)
-            .zip(now)
-            .is_some_and(|(&then, now)| then != now)
+        let differs = |then: &HashMap<Pid, u64>, now: Option<u64>| {
+            (then.get(&rank.pid).zip(now)).is_some_and(|(&then, now)| then != now)
+        };
+        differs(&self.progress, now) || differs(&self.steps, steps_beneath(rank))
     }
 
     /// Whether a send has completed since, so that its message may be on its way this very moment.
@@ -217,12 +221,18 @@ pub(super) fn watch_returns(ranks: &[Outcome]) -> (Watches, bool) {
     (watches, !refusals.is_empty())
 }
 
+/// The progress of the library beneath a recorder, which sees none within a collective.
+fn steps_beneath(rank: &RankSample) -> Option<u64> {
+    let mut calls = rank.threads.iter().filter_map(ThreadSample::blocking_call);
+    calls.find(|it| it.call.properties().data_flow().is_some())?;
+    rank.underlying.as_ref()?.progress
+}
+
 /// Only for a library that counts no messages.
 fn pending_sends(rank: &RankSample) -> Option<usize> {
-    let state = &rank.reading.as_ref()?.state;
+    let state = &rank.library_reading()?.state;
     let sends = (state.requests.iter()).filter(|it| matches!(it.operation, Operation::Send(..)));
-    (state.requests_complete && state.tallies.is_none() && state.history.is_none())
-        .then(|| sends.count())
+    (state.requests_complete && state.tallies.is_none()).then(|| sends.count())
 }
 
 /// Whether a thread in a waiting loop has had the chance to see what arrived for it.

@@ -126,6 +126,17 @@ pub(super) struct FromOutside {
 }
 
 impl ThreadSample {
+    /// Where the recorder cannot tell whether its call waits, the library may.
+    pub fn add_underlying(&mut self, read: CallReading) {
+        if let Some(recorded) = &mut self.call
+            && recorded.call.wait == snapshot::Wait::Unknown
+            && read.activity == crate::mpi::CallActivity::Polling
+        {
+            recorded.activity = read.activity;
+        }
+        self.underlying = Some(read);
+    }
+
     /// The number that the rank's memory holds for it.
     pub fn number(&self) -> Tid {
         self.own_tid.unwrap_or(self.tid)

@@ -7,6 +7,7 @@ mod history;
 mod partners;
 mod process;
 mod request;
+mod share;
 mod tally;
 
 use std::num::NonZeroU64;
@@ -19,6 +20,7 @@ pub use history::{Event, Round};
 pub use partners::{PartnerList, Partners};
 pub use process::{Notes, Phase, Process, ThreadLevel};
 pub use request::{Envelope, Message, Operation, Peer, Request, SendMode};
+pub use share::Share;
 pub use tally::{Direction, LANES, Sums, Tally, lane_of};
 
 /// Text that never changes, left where it is in the writer's memory. It is cut at 255 bytes.

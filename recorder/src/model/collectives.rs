@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use ledger::{CallEntry, Collective, ContextKind, Operation, Text, Wait};
 
+use super::shares::{self, Counts};
 use super::{Form, Object, communicators, make_request, partners};
 use crate::call::{Call, SUCCESS};
 use crate::context::{Context, Signature};
@@ -20,6 +21,8 @@ pub struct Shape {
     reduces: bool,
     /// The count that all members agree on: where the root has it, and where the others do.
     count: Option<(usize, usize)>,
+    /// The counts that may differ from member to member.
+    varying: Option<Counts>,
     flow: Flow,
 }
 
@@ -36,7 +39,7 @@ enum Flow {
 }
 
 pub mod shapes {
-    use super::{Flow, Shape};
+    use super::{Counts, Flow, Shape};
 
     const fn shape(comm: usize, count: Option<(usize, usize)>, flow: Flow) -> Shape {
         Shape {
@@ -44,6 +47,7 @@ pub mod shapes {
             rooted: false,
             reduces: false,
             count,
+            varying: None,
             flow,
         }
     }
@@ -62,6 +66,13 @@ pub mod shapes {
         }
     }
 
+    const fn varying(counts: Counts, shape: Shape) -> Shape {
+        Shape {
+            varying: Some(counts),
+            ..shape
+        }
+    }
+
     /// Only the communicator is recorded.
     pub const fn bare(comm: usize) -> Shape {
         shape(comm, None, Flow::Untouched)
@@ -74,14 +85,19 @@ pub mod shapes {
     pub const BCAST: Shape = rooted(4, Some((1, 1)));
     pub const GATHER: Shape = rooted(7, Some((4, 1)));
     pub const SCATTER: Shape = rooted(7, Some((1, 4)));
-    pub const ROOTED_V: Shape = rooted(8, None);
+    pub const GATHERV: Shape = varying(Counts::Gatherv, rooted(8, None));
+    pub const SCATTERV: Shape = varying(Counts::Scatterv, rooted(8, None));
     pub const ALL_BLOCKS: Shape = shape(6, Some((4, 4)), Flow::Complete);
-    pub const ALLGATHERV: Shape = shape(7, None, Flow::Partial);
-    pub const ALLTOALLV: Shape = shape(8, None, Flow::Partial);
+    pub const ALLGATHERV: Shape = varying(Counts::Allgatherv, shape(7, None, Flow::Partial));
+    pub const ALLTOALLV: Shape = varying(Counts::Alltoallv, shape(8, None, Flow::Partial));
+    pub const ALLTOALLW: Shape = varying(Counts::Alltoallw, ALLTOALLV);
     pub const REDUCE: Shape = reducing(rooted(6, Some((2, 2))));
     pub const ALLREDUCE: Shape = reducing(shape(5, Some((2, 2)), Flow::Complete));
     pub const SCAN: Shape = reducing(shape(5, Some((2, 2)), Flow::Partial));
-    pub const REDUCE_SCATTER: Shape = reducing(shape(5, None, Flow::Partial));
+    pub const REDUCE_SCATTER: Shape = varying(
+        Counts::ReduceScatter,
+        reducing(shape(5, None, Flow::Partial)),
+    );
 }
 
 impl Shape {
@@ -133,6 +149,9 @@ pub fn collective(call: &Call<'_>, form: Form, shape: Shape) -> c_int {
         }
     };
     note_neighbours(&context);
+    if let Some(counts) = shape.varying.filter(|_| form != Form::Persistent) {
+        shares::record(call, &context, counts, signature.root);
+    }
     if form == Form::Immediate {
         let work = Work::Collective(context, signature);
         return make_request(call, form, work, shape.comm + 1, &call.function.real).0;

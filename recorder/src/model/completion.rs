@@ -86,10 +86,7 @@ impl<'a> Batch<'a> {
         let (mut known, mut unknown) = (0, 0);
         for (_, request) in self.active() {
             match request {
-                Some(request) => {
-                    request.await_in(entry, polled);
-                    known += 1;
-                }
+                Some(request) => known += request.await_in(entry, polled),
                 None => unknown += 1,
             }
         }

@@ -1,15 +1,15 @@
-//! Sendrecv and Sendrecv_replace.
+//! Sendrecv and Sendrecv_replace, and their nonblocking forms.
 
 use std::ffi::c_int;
 
 use ledger::{Operation, Posture, SendMode, Wait};
 
-use super::Form;
 use super::point_to_point::{incoming, outgoing, synchronous};
+use super::{Form, make_request};
 use crate::abi::Status;
 use crate::call::{Call, SUCCESS};
 use crate::pointer::{Word, out};
-use crate::requests::{Incoming, Outgoing};
+use crate::requests::{Incoming, Outgoing, Work};
 use crate::table::{self, helpers};
 
 /// The size of a packed buffer is an int.
@@ -23,20 +23,61 @@ struct Layout {
     /// The tag is next.
     source: usize,
     comm: usize,
+    /// Or the request.
     status: usize,
+}
+
+impl Layout {
+    fn of(replace: bool) -> Self {
+        let (buffer, source) = if replace { (0, 5) } else { (5, 8) };
+        Self {
+            buffer,
+            source,
+            comm: source + 2,
+            status: source + 3,
+        }
+    }
+
+    fn halves(self, call: &Call<'_>) -> (Option<Outgoing>, Option<Incoming>) {
+        (
+            outgoing(call, self.comm, SendMode::Standard),
+            incoming(call, self.source, Some(self.buffer + 1)),
+        )
+    }
+}
+
+/// Makes one request of both halves. Strict mode leaves it alone, since two calls would make two.
+pub fn exchange_later(call: &Call<'_>, replace: bool) -> c_int {
+    let layout = Layout::of(replace);
+    let (sending, receiving) = layout.halves(call);
+    let sending = sending.map(|it| Outgoing {
+        strict: false,
+        ..it
+    });
+    // MPICH leaves the status of this request empty, so nothing tells what a wildcard has matched.
+    if receiving.as_ref().is_some_and(Incoming::has_wildcard) {
+        call.give_up();
+    }
+    let work = match (sending, receiving) {
+        (Some(send), Some(receive)) => Work::Exchange(Box::new((send, receive))),
+        (Some(send), None) => Work::Send(send),
+        (None, Some(receive)) => Work::Receive(receive),
+        (None, None) => return call.plain(),
+    };
+    make_request(
+        call,
+        Form::Immediate,
+        work,
+        layout.status,
+        &call.function.real,
+    )
+    .0
 }
 
 /// Lists both halves as awaited. Which is still pending shows in the ranks' counts.
 pub fn exchange(call: &Call<'_>, replace: bool) -> c_int {
-    let (buffer, source) = if replace { (0, 5) } else { (5, 8) };
-    let layout = Layout {
-        buffer,
-        source,
-        comm: source + 2,
-        status: source + 3,
-    };
-    let sending = outgoing(call, layout.comm, SendMode::Standard);
-    let receiving = incoming(call, source, Some(buffer + 1));
+    let layout = Layout::of(replace);
+    let (sending, receiving) = layout.halves(call);
     let send = sending.as_ref().map(Outgoing::operation);
     let receive = receiving.as_ref().map(|it| Operation::Receive(it.envelope));
     let Some(first) = send.or(receive) else {

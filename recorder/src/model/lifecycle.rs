@@ -113,6 +113,7 @@ fn start(abi: &'static Abi, process: Process, callers: Callers) {
         process,
         routes: Routes::new(),
         history: RefCell::new(History::new(&LEDGER)),
+        shares: RefCell::default(),
         communicators: RefCell::new(communicators.into_iter().collect()),
         windows: RefCell::default(),
         files: RefCell::default(),

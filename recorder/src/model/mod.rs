@@ -7,6 +7,7 @@ mod exchange;
 mod lifecycle;
 mod partners;
 mod point_to_point;
+mod shares;
 mod window_reads;
 mod windows;
 
@@ -45,6 +46,9 @@ pub enum Model {
     Receive(Form),
     Sendrecv,
     SendrecvReplace,
+    Isendrecv {
+        replace: bool,
+    },
     Probe {
         blocks: bool,
         takes: bool,
@@ -112,6 +116,7 @@ impl Model {
             Self::Receive(form) => point_to_point::receive_later(call, form),
             Self::Sendrecv => exchange::exchange(call, false),
             Self::SendrecvReplace => exchange::exchange(call, true),
+            Self::Isendrecv { replace } => exchange::exchange_later(call, replace),
             Self::Probe {
                 blocks: true,
                 takes,

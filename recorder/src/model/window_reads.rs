@@ -22,8 +22,8 @@ pub fn fetch(call: &Call<'_>, form: Form, what: Fetch) -> c_int {
     let (result, bytes, target, operation, window) = match what {
         Fetch::Get => (0, call.bytes(1), 3, None, 7),
         Fetch::GetAccumulate => (3, call.bytes(4), 6, Some(10), 11),
-        Fetch::AndOp => (1, call.type_size(2), 3, Some(5), 6),
-        Fetch::CompareAndSwap => (2, call.type_size(3), 4, None, 6),
+        Fetch::AndOp => (1, call.size_of(call.handle(2)), 3, Some(5), 6),
+        Fetch::CompareAndSwap => (2, call.size_of(call.handle(3)), 4, None, 6),
     };
     let arguments = call.arguments;
     let reduces = operation.is_some_and(|at| call.abi.is_reduction(arguments.word(at)));

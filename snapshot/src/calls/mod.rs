@@ -43,6 +43,8 @@ pub enum Kind {
     /// It waits or tests for every one of its requests.
     CompleteAll,
     CompleteAny,
+    /// It waits until the messages of earlier buffered sends have left an attached buffer.
+    EmptyBuffer,
     /// Every process in its scope must make the call.
     Collective(DataFlow),
     /// It opens or closes an epoch at the origin.
@@ -214,6 +216,11 @@ impl Properties {
     /// Whether it is Wait, Test or one of their variants.
     pub fn completes_requests(self) -> bool {
         matches!(self.kind, Kind::CompleteAll | Kind::CompleteAny)
+    }
+
+    /// Whether it waits for buffered sends, if any are pending. Finalize does that first.
+    pub fn empties_a_buffer(self) -> bool {
+        matches!(self.kind, Kind::EmptyBuffer | Kind::Finalize)
     }
 
     /// For a blocking collective, the processes that must all make the call.

@@ -56,7 +56,10 @@ pub const TABLE: &[Row] = &[
     ("Testall",                    Polls,  CompleteAll, Process, 0, &[RequestCount, Requests]),
     ("Testany Testsome",           Polls,  CompleteAny, Process, 0, &[RequestCount, Requests]),
     ("Request_get_status",         Polls,  Other,       Process, 0, &[]),
-    ("Buffer_detach Buffer_flush", Blocks, Other,       Process, 0, &[]),
+
+    ("Buffer_detach Buffer_flush Session_detach_buffer Session_flush_buffer",
+                                             Blocks, EmptyBuffer, Process, 0, &[]),
+    ("Comm_detach_buffer Comm_flush_buffer", Blocks, EmptyBuffer, Communicator, 0, &[Comm]),
 
     ("Barrier",              Blocks, Collective(NoData),   Communicator, FORMS | SYNCHRONIZES | BARRIER, &[Comm]),
     ("Bcast",                Blocks, Collective(FromRoot), Communicator, FORMS, &[X, X, X, Root, Comm]),

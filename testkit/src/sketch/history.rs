@@ -2,13 +2,14 @@
 //!
 //! ```text
 //! sent to 1 tag 7; got from 1 tag 7; did Bcast number 2 root 0; lock 1 exclusive held on win
+//! gives 0-2 bytes 80 number 3; expects 1 bytes 0 number 3
 //! ```
 
 use snapshot::*;
 
 use super::{Sketch, has, set, value};
 
-pub const WORDS: &str = "recorded library_unread uncounted strict sent got did freed lock lock_all access exposure completed";
+pub const WORDS: &str = "recorded library_unread uncounted strict sent got did freed lock lock_all access exposure completed gives expects";
 
 impl Sketch {
     pub(super) fn note(&mut self, rank: Rank, clause: &str, mpi: &mut MpiState) {
@@ -63,6 +64,29 @@ impl Sketch {
             "freed" => history
                 .freed
                 .extend(number("after").map(|it| (comm.0.into(), it))),
+            "gives" | "expects" => {
+                let sequence = number("number").unwrap();
+                if history
+                    .shares
+                    .last()
+                    .is_none_or(|it| it.sequence != sequence)
+                {
+                    let (sent, expected) = Default::default();
+                    history.shares.push(Shares {
+                        comm,
+                        sequence,
+                        sent,
+                        expected,
+                    });
+                }
+                let shares = history.shares.last_mut().unwrap();
+                let list = if word == "gives" {
+                    &mut shares.sent
+                } else {
+                    &mut shares.expected
+                };
+                list.push((set(first), number("bytes").unwrap()));
+            }
             "did" => history.collectives.push(PastCollective {
                 comm,
                 sequence: number("number").unwrap(),

@@ -231,6 +231,7 @@ impl Sketch {
             "Send" | "Recv" | "Sendrecv" | "Probe" | "Wait" | "Waitall" => {
                 Wait::All(self.post(rank, text, mpi))
             }
+            _ if text.starts_with("to ") => Wait::All(self.post(rank, text, mpi)),
             _ => Wait::Collective(self.collective(text)),
         };
         Call {

@@ -1,13 +1,15 @@
 //! Asks the library beneath a recorder whether a wait binds where the standard leaves that open: a
 //! standard send may be buffered, and many collectives and locks need not wait.
 
+use snapshot::calls::Kind;
 use snapshot::{
     Activity, Call, Doubt, Envelope, Motion, MpiState, Operation, Peer, Rank, RankSet, RankState,
     Request, SendMode, Snapshot, Tag, Thread, Underlying, Wait, calls,
 };
 
 use crate::facts::{
-    CollectiveId, CollectiveOp, Facts, HashMap, HashSet, MatchState, ranks_where, requests_of,
+    Awaited, CollectiveId, CollectiveOp, Facts, Gate, HashMap, HashSet, MatchState, ranks_where,
+    requests_of,
 };
 use crate::proof::collectives::{self, CollectiveWait};
 use crate::proof::doubts::{Doubts, may_be_equal};
@@ -81,7 +83,9 @@ pub struct Library<'a> {
 type Transfer<'a> = (bool, Peer, Tag, Option<&'a RankSet>);
 
 fn transfer<'a>(snapshot: &'a Snapshot, request: &Request) -> Option<Transfer<'a>> {
-    let envelope = request.operation.envelope().filter(|_| !request.internal)?;
+    let is_copy = matches!(request.operation, Operation::Send(_, SendMode::FromBuffer));
+    let envelope = request.operation.envelope();
+    let envelope = envelope.filter(|_| !request.internal && !is_copy)?;
     let members = match envelope.peer {
         Peer::Any => Some(&snapshot.communicator(envelope.comm?)?.members),
         _ => None,
@@ -152,8 +156,11 @@ impl<'a> Library<'a> {
     /// ones find theirs first.
     pub fn mark_unmatched(&self, rank: Rank, recorded: &mut [Request]) {
         let (mut sizes, mut ambiguous) = (HashMap::<_, Vec<_>>::default(), HashSet::default());
+        let awaited = self.surely_awaited(rank);
         for request in self.requests(rank) {
             match transfer(self.facts.snapshot, request) {
+                // It may be buffered or freed, and only look like a recorded send that is over.
+                Some(key @ (true, ..)) if !awaited.contains(&key) => {}
                 Some(key) if self.lacks_a_partner(rank, request) => {
                     sizes.entry(key).or_default().push(bytes(request));
                 }
@@ -179,6 +186,38 @@ impl<'a> Library<'a> {
                     .is_some();
             }
         }
+    }
+
+    /// What the rank's calls wait for, less what may only be taken for a part of a longer wait.
+    fn surely_awaited(&self, rank: Rank) -> HashSet<Transfer<'a>> {
+        let snapshot = self.facts.snapshot;
+        let is_guess = |call: &Call| {
+            matches!(
+                call.properties().kind,
+                Kind::CompleteAll | Kind::SendReceive
+            ) && !matches!(call.wait, Wait::All(_))
+        };
+        let mut all = HashSet::default();
+        if let Some(state) = snapshot.rank(rank) {
+            let threads = state.threads.iter();
+            for thread in threads.filter(|it| !it.activity.call().is_some_and(is_guess)) {
+                let awaited = Awaited::by(state, thread);
+                all.extend(awaited.requests().filter_map(|it| transfer(snapshot, it)));
+            }
+        }
+        all
+    }
+
+    /// The requests that a thread's call waits for, marked as above, and whether it needs all.
+    pub fn awaited_requests(&self, rank: Rank, thread: usize) -> Option<(Vec<Request>, bool)> {
+        let state = self.facts.snapshot.rank(rank)?;
+        let awaited = Awaited::by(state, state.threads.get(thread)?);
+        let marked = awaited.requests().map(|it| Request {
+            matched: self.facts.matcher.visible_state(rank, it) >= MatchState::InTransit,
+            unmatched: self.lacks_a_partner(rank, it),
+            ..it.clone()
+        });
+        (awaited.gate != Gate::Open).then(|| (marked.collect(), awaited.gate == Gate::All))
     }
 
     /// Whether one of the program's receives may have found its message and not yet ended.

@@ -3,27 +3,68 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use snapshot::{Activity, Call, Certainty, CommId, RankState, Snapshot, Wait};
+use snapshot::{Activity, Call, Certainty, CommId, RankState, Snapshot, Thread, Wait};
 
+use super::buffers::adopt_waits;
 use super::calls::{narrow_waits, release_unshown_waits};
 use super::library::{Library, without_recorders};
 use super::partners::name_awaited;
-use crate::facts::{Facts, MessageCounts, requests_of};
+use crate::facts::{Awaited, Facts, MessageCounts, requests_of};
+use crate::proof::buffers::{guess_waits, has_unread_call};
 use crate::proof::rest::{index_of, is_deadlocked};
 
-/// `None` if no rank was recorded, so that the snapshot can be read as it is.
+/// `None` if the snapshot can be read as it is.
 pub fn restate(snapshot: &Snapshot) -> Option<Snapshot> {
-    snapshot.ranks.iter().find_map(RankState::history)?;
+    let mut restated = match snapshot.ranks.iter().find_map(RankState::history) {
+        Some(_) => most_telling(snapshot),
+        None => has_unread_call(snapshot).then(|| snapshot.clone())?,
+    };
+    guess_waits(&mut restated);
+    Some(restated)
+}
+
+/// The job as its recorders saw it, unless the libraries alone show more. So a recorded job never
+/// gets a weaker verdict than it would without recorders.
+fn most_telling(snapshot: &Snapshot) -> Snapshot {
     let unrecorded = without_recorders(snapshot);
-    // A recorder that has lost count proves little, but the library's queues may prove the rest.
-    let mut histories = snapshot.ranks.iter().filter_map(RankState::history);
-    if histories.any(|it| !it.is_counted) && unrecorded.as_ref().is_some_and(is_deadlocked) {
-        return unrecorded;
-    }
     let restated = by_recorders(snapshot, unrecorded.as_ref());
-    // A recorder lists no communicator that reaches beyond its own world.
-    let shows_more = |it: &Snapshot| waits_across_worlds(it) && !is_deadlocked(&restated);
-    Some(unrecorded.filter(shows_more).unwrap_or(restated))
+    let Some(unrecorded) = unrecorded else {
+        return restated;
+    };
+    let mut histories = snapshot.ranks.iter().filter_map(RankState::history);
+    let has_lost_count = histories.any(|it| !it.is_counted);
+    let shows_more = match is_deadlocked(&restated) {
+        true => has_lost_count && is_deadlocked(&unrecorded),
+        // A recorder lists no communicator that reaches beyond its own world.
+        false => {
+            is_deadlocked(&unrecorded)
+                || waits_across_worlds(&unrecorded)
+                || reads_more_waits(&unrecorded, &restated, has_lost_count)
+        }
+    };
+    if shows_more { unrecorded } else { restated }
+}
+
+/// Whether the libraries tell every wait that the recorders do, and more or more firmly.
+fn reads_more_waits(unrecorded: &Snapshot, recorded: &Snapshot, has_lost_count: bool) -> bool {
+    let is_read = |state: &RankState, thread: &Thread| {
+        let call = thread.activity.call().filter(|it| it.properties().blocks());
+        call.is_some_and(|it| it.wait != Wait::Unknown && !Awaited::by(state, thread).has_unread())
+    };
+    let mut adds = has_lost_count;
+    for (own, seen) in unrecorded.ranks.iter().zip(&recorded.ranks) {
+        if seen.mpi.is_some() && !own.mpi.as_ref().is_some_and(|it| it.requests_complete) {
+            return false;
+        }
+        for (one, other) in own.threads.iter().zip(&seen.threads) {
+            match (is_read(own, one), is_read(seen, other)) {
+                (false, true) => return false,
+                (true, false) => adds = true,
+                _ => {}
+            }
+        }
+    }
+    adds
 }
 
 fn waits_across_worlds(snapshot: &Snapshot) -> bool {
@@ -59,6 +100,7 @@ fn by_recorders(snapshot: &Snapshot, unrecorded: Option<&Snapshot>) -> Snapshot 
         }
     }
     name_awaited(&mut restated, &library);
+    adopt_waits(&mut restated, &library);
     narrow_waits(&mut restated, &counts, Some(&library));
     release_unshown_waits(&mut restated, &library);
     restated

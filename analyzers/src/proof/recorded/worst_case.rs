@@ -2,15 +2,21 @@
 
 use std::sync::Arc;
 
+use snapshot::calls::Kind;
 use snapshot::{
     Activity, Certainty, Motion, Operation, Peer, RankState, Snapshot, Tag, Thread, Wait,
 };
 
+use crate::facts::{Dispute, Facts, ranks_where, unreceived_at};
 use crate::proof::rest::is_deadlocked;
 
 /// A recorder does not see which requests of a Waitall or Sendrecv have completed. This assumes the
 /// worst, so it must only ever lead to a closer look.
-pub fn is_deadlocked_at_worst(snapshot: &Snapshot, restated: &Snapshot) -> bool {
+pub fn is_deadlocked_at_worst(snapshot: &Snapshot, facts: Facts) -> bool {
+    let restated = facts.snapshot;
+    if may_await_buffered_sends(restated) || has_a_disputed_collective(facts) {
+        return true;
+    }
     // Nor does it see what a call on a communicator of several worlds waits for.
     let is_unread = |it: &Thread| {
         let call = it.activity.call().filter(|it| it.properties().blocks());
@@ -44,6 +50,37 @@ pub fn is_deadlocked_at_worst(snapshot: &Snapshot, restated: &Snapshot) -> bool 
         }
     }
     is_deadlocked(&restated)
+}
+
+/// Whether a rank waits to empty a buffer, with a message of its own lying unreceived.
+fn may_await_buffered_sends(restated: &Snapshot) -> bool {
+    let in_finalize = ranks_where(restated, |state| is_in(state, Kind::Finalize));
+    let is_everyone = in_finalize.len() == restated.ranks.len();
+    let mut messages = restated.ranks.iter().flat_map(unreceived_at);
+    messages.any(|message| match message.envelope.peer {
+        Peer::Rank(sender) => {
+            is_everyone || (restated.rank(sender)).is_some_and(|it| is_in(it, Kind::EmptyBuffer))
+        }
+        _ => false,
+    })
+}
+
+fn is_in(state: &RankState, kind: Kind) -> bool {
+    let still = state.threads.iter().filter(|it| it.motion != Motion::Moved);
+    still
+        .filter_map(|it| it.activity.call())
+        .any(|it| it.properties().kind == kind)
+}
+
+/// Members that have left such a collective may have left the others waiting in it for ever.
+fn has_a_disputed_collective(facts: Facts) -> bool {
+    let mut left = facts
+        .collectives
+        .all
+        .iter()
+        .filter(|op| !op.ahead.is_empty());
+    facts.moving.is_empty()
+        && left.any(|op| Dispute::over(op, &facts.collectives, facts.snapshot).is_some())
 }
 
 /// The operations of a recorded rank's calls that need several, and have not returned for a while.

@@ -32,6 +32,7 @@ impl Describer<'_> {
             .collect(),
             is_counted: is_faithful && contents.tallies.is_complete(),
             collectives: rounds.filter_map(|it| self.round(it)).collect(),
+            shares: self.shares(),
             calls: events.filter_map(|it| self.event(it)).collect(),
             epochs: (is_faithful && contents.epochs.is_complete()).then(|| self.epochs.clone()),
             freed: if is_faithful {

@@ -4,6 +4,7 @@ mod communicators;
 mod describe;
 mod history;
 mod partners;
+mod shares;
 #[cfg(test)]
 mod tests;
 mod working;

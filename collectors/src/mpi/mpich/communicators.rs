@@ -53,6 +53,8 @@ pub struct Comm {
     pub send_context: Context,
     pub receive_context: Context,
     pub rank: i32,
+    /// That of its next nonblocking collective.
+    pub next_tag: i32,
     local: Group,
     remote: Option<Group>,
 }
@@ -74,6 +76,7 @@ impl Comm {
             send_context: context(at.context)?,
             receive_context: context(at.receive_context)?,
             rank: rank as i32,
+            next_tag: field(at.next_tag)? as i32,
             local,
             remote,
         })

@@ -79,6 +79,8 @@ pub struct Communicator {
     pub remote_size: u64,
     pub kind: u64,
     pub name: u64,
+    /// That of its next nonblocking collective.
+    pub next_tag: u64,
     pub members: Members,
 }
 

@@ -164,6 +164,7 @@ impl Copied for Held {
         let is_finalizing = self.phase == Phase::Finalizing;
         let calls = threads.iter().filter_map(|thread| {
             Some(match (thread.call?, &mut waits) {
+                ("MPI_Finalize", Some(waits)) if let Some(it) = waits.before_finalize(thread) => it,
                 ("MPI_Finalize", _) if is_finalizing => threads::finalize(thread),
                 (name, Some(waits)) => waits.read(thread, name),
                 (name, None) => CallReading::unread(thread.tid, name),
@@ -193,6 +194,7 @@ impl Structures {
             unexpected,
             progress,
             is_congested,
+            has_just_ended,
             missing,
         } = &self.queues;
         let mut table = Table {
@@ -236,6 +238,7 @@ impl Structures {
             requests: traffic::requests(&mut table, pending),
             table,
             pending,
+            has_just_ended: *has_just_ended,
             is_complete: missing.is_none(),
             is_alone: threads.iter().filter_map(|thread| thread.call).count() == 1,
         }

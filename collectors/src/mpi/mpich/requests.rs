@@ -18,6 +18,8 @@ pub const COUNTER: u64 = 0x18;
 
 const SEND: u32 = 1;
 const RECEIVE: u32 = 2;
+/// The top bits of the handles that stand for every request that is complete from the start.
+const PREDEFINED_HANDLE: u32 = 1;
 const PERSISTENT: [u32; 3] = [3, 4, 5];
 /// There is a pool for each virtual communication interface.
 const POOLS: u64 = 64;
@@ -128,6 +130,8 @@ pub struct Queues {
     pub unexpected: Option<Vec<Inbound>>,
     pub progress: Option<u64>,
     pub is_congested: bool,
+    /// A send or a receive has ended, and whatever posted it has yet to take note.
+    pub has_just_ended: bool,
     /// Why some send or receive is listed as [`Work::Other`], or not at all.
     pub missing: Option<Missing>,
 }
@@ -150,6 +154,8 @@ impl Copier<'_> {
         for address in self.heaps.requests.objects(memory)? {
             let kind = memory.u32(address + KIND)?;
             if PERSISTENT.contains(&kind) || memory.i32(address + COUNTER)? == 0 {
+                queues.has_just_ended |= matches!(kind, SEND | RECEIVE)
+                    && memory.u32(address)? >> 30 != PREDEFINED_HANDLE;
                 continue;
             }
             let comm = memory.pointer(address + self.layout.request.communicator)?;

@@ -14,7 +14,7 @@ pub const SPINS: &str =
 pub const WORK: &str = "MPIR_Reduce_local* MPIR_Typerep_* MPIR_Localcopy* yaksa_* process_vm_* \
     ADIOI_GEN_WriteContig ADIOI_GEN_ReadContig pwrite* pread*";
 /// Where `MPI_Finalize` waits for the others: on the launcher's socket, or while UCX disconnects.
-const FINAL_WAITS: &str = "read __read __libc_read MPIR_pmi_barrier* ucp_request_is_completed";
+pub const FINAL_WAITS: &str = "read __read __libc_read MPIR_pmi_barrier* ucp_request_is_completed";
 
 /// How much of one frame is searched for addresses.
 const MOST_WORDS: usize = 4096;

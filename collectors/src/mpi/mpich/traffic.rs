@@ -13,7 +13,7 @@ use crate::memory::Address;
 use crate::mpi::ucx;
 
 /// `MPIR_FIRST_NBC_TAG`. Blocking collectives have the tags below it, one for each kind.
-const FIRST_NONBLOCKING_TAG: i32 = 287;
+pub const FIRST_NONBLOCKING_TAG: i32 = 287;
 const DERIVATION_SHIFT: u32 = 28;
 /// The standard leaves the bits below this to the program.
 const LOWEST_MARK: u32 = 15;

@@ -10,7 +10,9 @@ use snapshot::{
 
 use super::communicators::Table;
 use super::requests::{COUNTER, COUNTER_POINTER, Pending, Work, bytes_of};
-use super::traffic::{comm_of_collective, comm_of_own_transfer, is_blocking_step};
+use super::traffic::{
+    FIRST_NONBLOCKING_TAG, comm_of_collective, comm_of_own_transfer, is_blocking_step,
+};
 use super::{partners, threads};
 use crate::memory::Address;
 use crate::mpi::common::{add_request, fill_in, fingerprint, is_whole, may_be};
@@ -29,6 +31,8 @@ pub struct Waits<'a> {
     pub requests: Vec<Request>,
     /// No send or receive is missing from `pending`.
     pub is_complete: bool,
+    /// As in [`Queues`](super::requests::Queues).
+    pub has_just_ended: bool,
     /// No other thread is inside MPI.
     pub is_alone: bool,
 }
@@ -64,6 +68,7 @@ impl Waits<'_> {
             (Kind::Probe, _) => self.probe(thread).map_or(Wait::Unknown, Wait::All).into(),
             (Kind::CompleteAll, _) => self.completion(thread, false),
             (Kind::CompleteAny, _) => self.completion(thread, true),
+            (Kind::EmptyBuffer, _) if self.is_complete => self.buffered(thread),
             // ROMIO's ordered calls pass a token from rank to rank, and may need only the one before.
             _ if name.ends_with("_ordered") => Wait::Unknown.into(),
             (Kind::Collective(_), _) => self.collective(thread, call),
@@ -177,6 +182,41 @@ impl Waits<'_> {
         self.ids().filter(fits).map(|(id, _)| id).collect()
     }
 
+    /// The sends from a buffer are like any other, and are waited for one by one.
+    fn buffered(&self, thread: &ThreadView<'_>) -> Need {
+        let held = || threads::words(self.table.memory, thread);
+        let own = self.send_in_a_register(thread).map(|id| vec![id]);
+        one_of(own.unwrap_or_else(|| self.sends_among(&held()))).into()
+    }
+
+    /// `MPI_Finalize`, if it has yet to empty the buffer and so to join the others.
+    pub fn before_finalize(&self, thread: &ThreadView<'_>) -> Option<CallReading> {
+        let is_early = self.is_complete && !thread.is_in(threads::FINAL_WAITS);
+        let send = self.send_in_a_register(thread).filter(|_| is_early)?;
+        let mut reading = CallReading::unread(thread.tid, "MPI_Finalize");
+        reading.call.wait = Wait::All(vec![send]);
+        Some(reading.polling_if(!thread.is_in(threads::WORK)))
+    }
+
+    /// A loop that waits for one request keeps it in a register. The program's own requests can be
+    /// there too only if handles are addresses.
+    fn send_in_a_register(&self, thread: &ThreadView<'_>) -> Option<RequestId> {
+        let registers = thread.frames.iter().flat_map(|it| &it.saved_registers);
+        let sends = self.sends_among(&registers.copied().collect());
+        let only = sends.into_iter().exactly_one().ok();
+        only.filter(|_| !self.table.layout.handles_are_addresses)
+    }
+
+    fn sends_among(&self, held: &HashSet<u64>) -> Vec<RequestId> {
+        let any = Envelope {
+            comm: None,
+            peer: Peer::Unknown,
+            tag: Tag::Unknown,
+            bytes: None,
+        };
+        self.candidates(true, &any, held)
+    }
+
     fn completion(&mut self, thread: &ThreadView<'_>, any: bool) -> Need {
         let array = thread.arguments.requests;
         let listed = array.and_then(|(array, count)| self.listed(array, count));
@@ -184,7 +224,8 @@ impl Waits<'_> {
             Some((mut ids, has_others)) => {
                 let pins = ids.clone();
                 let halves = self.take_exchanges(&mut ids);
-                let is_unread = !halves.is_empty() || (has_others && (any || !self.is_complete));
+                let may_be_collective = !halves.is_empty() && !self.are_exchanges(&pins, &ids);
+                let is_unread = may_be_collective || (has_others && (any || !self.is_complete));
                 let any = any || (ids.is_empty() && !halves.is_empty());
                 if any {
                     ids = ids.into_iter().chain(halves).unique().collect();
@@ -219,6 +260,19 @@ impl Waits<'_> {
         let halves = comms.flat_map(|comm| &own[&comm]).copied().collect();
         ids.retain(|id| doubted_on(id).is_none());
         halves
+    }
+
+    /// Whether the requests of `all` that are not `kept` must wait for one of their halves. That is
+    /// so on a communicator that has never started a nonblocking collective.
+    fn are_exchanges(&self, all: &[RequestId], kept: &[RequestId]) -> bool {
+        let kept: HashSet<_> = kept.iter().collect();
+        let is_exchange = |id: &RequestId| {
+            let comm = self.table.comms.at(self.pending[id.0 as usize].comm);
+            comm.is_some_and(|it| it.next_tag == FIRST_NONBLOCKING_TAG && !it.is_inter())
+        };
+        self.is_complete
+            && !self.has_just_ended
+            && all.iter().filter(|it| !kept.contains(it)).all(is_exchange)
     }
 
     /// The pending requests in an array of handles, and whether it has other active ones.

@@ -120,10 +120,10 @@ offsets! {
     /// the middle of a request, so the later fields count from its end.
     Ob1Request {
         kind, comm, datatype, datatype_size,
-        count_before_end, peer_before_end, tag_before_end, sequence_before_end
+        data_before_end, count_before_end, peer_before_end, tag_before_end, sequence_before_end
     }
     /// What `mca_pml_ob1_send_request_t` adds, from the end of `mca_pml_base_request_t`.
-    Ob1Send { size, bytes, mode, receiver }
+    Ob1Send { size, data, bytes, mode, receiver }
     /// Likewise for `mca_pml_ob1_recv_request_t`.
     Ob1Receive { size, matched }
 }

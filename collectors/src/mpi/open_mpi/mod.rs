@@ -247,6 +247,10 @@ impl Held {
         reading.calls = self.calls(threads, comms.world, |thread, name| {
             waits.read(thread, name)
         });
+        for emptying in threads.iter().filter_map(|it| waits.for_buffer(it)) {
+            reading.calls.retain(|it| it.tid != emptying.tid);
+            reading.calls.push(emptying);
+        }
         reading.communicators = members.describe();
         reading.state.neighbours = partners::neighbours(objects, comms, &members);
         let is_whole = reading.missing.is_empty();

@@ -17,6 +17,9 @@ const RECEIVE: u32 = 2;
 const PROBE: u32 = 4;
 const MATCHING_PROBE: u32 = 6;
 
+/// Of `mca_pml_base_send_mode_t`.
+const BUFFERED: u32 = 2;
+
 // Header types.
 const EAGER: u8 = 0x41;
 const RENDEZVOUS: u8 = 0x42;
@@ -258,15 +261,18 @@ impl Decoder<'_> {
         let newest: HashMap<_, _> = counts.map(|to| ((to.comm, to.peer), to.sent)).collect();
         let mut sends = Vec::new();
         for &address in &self.ob1.send_pool {
-            let Completion::Pending(sync) = Completion::of(objects, address)? else {
-                continue;
+            let (sync, is_copy) = match Completion::of(objects, address)? {
+                Completion::Pending(sync) => (sync, false),
+                Completion::Idle if self.holds_the_buffer(address)? => (None, true),
+                Completion::Idle => continue,
             };
             let end = address + self.ob1.base_size;
             let (mut header, sequence) = self.header(address)?;
             header.bytes = Some(memory.u64(end + at.bytes)?);
             let direction = Direction::Send(match memory.u32(end + at.mode)? {
+                _ if is_copy => SendMode::FromBuffer,
                 0 => SendMode::Synchronous,
-                2 => SendMode::Buffered,
+                BUFFERED => SendMode::Buffered,
                 3 => SendMode::Ready,
                 4 => SendMode::Standard,
                 _ => SendMode::Unknown,
@@ -286,7 +292,25 @@ impl Decoder<'_> {
             sends.push((age, pending));
         }
         sends.sort_by_key(|(age, send)| (send.header.comm, send.header.peer, !age));
-        (self.traffic.pending).extend(sends.into_iter().map(|(_, pending)| pending));
+        for (_, send) in sends {
+            match send.direction {
+                Direction::Send(SendMode::FromBuffer) => self.traffic.buffered.push(send),
+                _ => self.traffic.pending.push(send),
+            }
+        }
         Ok(())
+    }
+
+    /// Until its message has left, a buffered send points at its copy, not at the program's data.
+    fn holds_the_buffer(&self, request: Address) -> Result<bool, Missing> {
+        let (memory, layout) = (self.objects.memory, self.objects.layout);
+        let (end, at) = (request + self.ob1.base_size, &layout.ob1.send);
+        let is_free = memory.u32(request + layout.request.state)? == 0;
+        if is_free || memory.u32(end + at.mode)? != BUFFERED {
+            return Ok(false);
+        }
+        let data = memory.pointer(end + at.data)?;
+        let original = memory.pointer(end - layout.ob1.request.data_before_end)?;
+        Ok(!data.is_null() && data != original)
     }
 }

@@ -30,6 +30,8 @@ pub trait Queues: Send {
 pub struct Traffic {
     /// In the order posted, for each communicator and direction.
     pub pending: Vec<Pending>,
+    /// The sends that go on from the attached buffer, although their requests are complete.
+    pub buffered: Vec<Pending>,
     pub unexpected: Vec<Arrival>,
     /// `None` if some messages go uncounted.
     pub counts: Option<Vec<Count>>,

@@ -13,7 +13,8 @@ use super::pml::{ANY, Count, Direction, Header, Traffic, tag_of};
 use crate::memory::Address;
 use crate::mpi::common::add_request;
 
-/// The table of [`MpiState::requests`]. It starts with the pml's requests, in their order.
+/// The table of [`MpiState::requests`]. It starts with the pml's requests, in their order, and the
+/// sends from the attached buffer.
 pub struct Requests<'a> {
     objects: &'a Objects<'a>,
     comms: &'a Communicators,
@@ -40,7 +41,8 @@ impl<'a> Requests<'a> {
             nonblocking: BTreeMap::new(),
         };
         let mut steps: BTreeMap<_, Vec<RequestId>> = BTreeMap::new();
-        for (id, pending) in (0..).map(RequestId).zip(&traffic.pending) {
+        let all = traffic.pending.iter().chain(&traffic.buffered);
+        for (id, pending) in (0..).map(RequestId).zip(all) {
             let header = &pending.header;
             let envelope = envelope(members, header);
             let operation = match pending.direction {
@@ -75,6 +77,11 @@ impl<'a> Requests<'a> {
     /// is not read: a generalized request, file I/O, another pml's.
     pub fn add(&mut self, operation: Operation) -> RequestId {
         add_request(&mut self.table, operation)
+    }
+
+    pub fn buffered(&self) -> Vec<RequestId> {
+        let ids = (self.traffic.pending.len() as u32..).map(RequestId);
+        ids.take(self.traffic.buffered.len()).collect()
     }
 
     /// The program's communicator, given the one on which a collective's steps are.

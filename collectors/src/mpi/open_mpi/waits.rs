@@ -1,15 +1,17 @@
 //! What each thread's call waits for.
 
 use itertools::Itertools;
-use snapshot::calls::{self, Kind, Scope};
-use snapshot::{Certainty, Collective, CommId, Operation, Request, RequestId, Tag, Wait};
+use snapshot::calls::{self, DataFlow, Kind, Scope};
+use snapshot::{
+    Certainty, Collective, CommId, Operation, Peer, Rank, Request, RequestId, Tag, Wait,
+};
 
 use super::arguments::Passed;
 use super::awaited::Finder;
 use super::communicators::{Communicators, Members};
 use super::objects::Objects;
 use super::partners;
-use super::pml::{Completion, Shown, Traffic};
+use super::pml::{Completion, Direction, Shown, Traffic};
 use super::requests::Requests;
 use crate::memory::Address;
 use crate::mpi::common::fingerprint;
@@ -19,6 +21,8 @@ use crate::mpi::{CallReading, ThreadView};
 const POLLS: &str = "opal_progress ucp_worker_progress mca_pml_ucx_probe mca_pml_ucx_mprobe";
 /// These spin on shared memory between polls. They move data only in the functions that they call.
 const SPINS: &str = "mca_coll_sm_barrier_intra mca_coll_sm_bcast_intra mca_coll_sm_reduce_intra";
+
+const DETACHES: &str = "mca_pml_base_bsend_detach";
 
 /// Functions that a waiting loop reaches only when it has found something to do.
 const WORK: &str = "mca_pml_ob1_recv_frag_callback* mca_pml_ob1_recv_req* \
@@ -144,6 +148,21 @@ impl Waits<'_> {
         reading.polling_if(is_waiting && !is_working(thread))
     }
 
+    /// `MPI_Buffer_detach`, and `MPI_Finalize` before it joins the others, wait for every send
+    /// from the buffer. `None` if the thread is not seen to.
+    pub fn for_buffer(&self, thread: &ThreadView<'_>) -> Option<CallReading> {
+        let (name, sends) = (thread.call?, self.requests.buffered());
+        if sends.is_empty() || self.traffic.torn || !thread.is_in(DETACHES) {
+            return None;
+        }
+        let mut reading = CallReading::unread(thread.tid, name);
+        reading.call.wait = Wait::All(sends);
+        // Another call would have to wait for another send, which changes `activity`.
+        let counts = self.traffic.counts.as_ref();
+        reading.identity = counts.map(|_| fingerprint((name, self.traffic.activity)));
+        Some(reading.polling_if(!is_working(thread)))
+    }
+
     /// For a request that is not among the pml's: file I/O, or anything if those were all read.
     fn may_complete_alone(&self, request: Address) -> bool {
         self.traffic.shown != Shown::Nothing || self.objects.is_a(request, "mca_ompio_request_t")
@@ -212,10 +231,11 @@ impl Waits<'_> {
             (None, Some(parent)) => (Some(parent), Certainty::Inferred),
             (None, None) => self.comm_in_registers(thread, scope),
         };
+        let root = (passed.root_on(comm)).or_else(|| self.root_of_loop(thread, comm?, &steps));
         let steps = steps.into_iter().sorted().dedup().collect();
         let collective = Collective {
             comm,
-            root: passed.root_on(comm),
+            root,
             steps,
             sequence: None,
             in_shared_memory: thread.is_in(SPINS),
@@ -227,6 +247,34 @@ impl Waits<'_> {
     fn parent_in(&self, awaited: &[Address]) -> Option<CommId> {
         let mut requests = awaited.iter();
         requests.find_map(|&request| self.requests.parent_of_new_communicator(request))
+    }
+
+    /// In a linear algorithm, every message is between the root and another member.
+    fn root_of_loop(
+        &self,
+        thread: &ThreadView<'_>,
+        comm: CommId,
+        steps: &[RequestId],
+    ) -> Option<Rank> {
+        let name = thread.call?.strip_prefix("MPI_")?.to_ascii_lowercase();
+        let linear =
+            format!("ompi_coll_base_{name}_intra_basic_linear mca_coll_basic_{name}_intra");
+        let step = &self.traffic.pending[steps.first()?.0 as usize];
+        let is_root = match calls::of(thread.call?).data_flow()? {
+            _ if !thread.is_in(&linear) || step.header.comm != comm => return None,
+            DataFlow::FromRoot => step.direction != Direction::Receive,
+            DataFlow::ToRoot => step.direction == Direction::Receive,
+            _ => return None,
+        };
+        let own = self.comms.get(comm).address + self.objects.layout.communicator.my_rank;
+        let root = match is_root {
+            true => self.objects.memory.i32(own).ok()?,
+            false => step.header.peer,
+        };
+        match self.members.peer(comm, root) {
+            Peer::Rank(root) => Some(root),
+            _ => None,
+        }
     }
 
     /// For a collective that has no requests to show, as in shared memory or under another pml.

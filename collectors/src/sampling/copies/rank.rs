@@ -218,7 +218,7 @@ fn adopt(sample: &mut RankSample, mut reading: Reading, may_be_torn: bool) {
             call.activity = CallActivity::Working;
         }
         match is_recorded {
-            true => thread.underlying = Some(call),
+            true => thread.add_underlying(call),
             false => thread.call = Some(call),
         }
     }
