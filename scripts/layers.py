@@ -29,7 +29,7 @@ LAYERS = {
         "report",
         "wording",
         "formats",
-        "output redact saved",
+        "output own_code redact saved",
         "included job watchdog live padb",
         "commands cli",
     ],

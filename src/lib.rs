@@ -15,6 +15,7 @@ mod included;
 mod job;
 mod live;
 pub mod output;
+mod own_code;
 mod padb;
 mod redact;
 pub mod report;

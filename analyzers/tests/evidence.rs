@@ -147,6 +147,15 @@ fn a_send_to_a_rank_that_freed_the_communicator_binds_if_nothing_holds_its_buffe
 }
 
 #[test]
+fn counts_that_were_freed_show_no_message_on_its_way() {
+    let waits = "comm c 0-1 | 0: Recv from 1 on c; tally 1 on c sent 0 arrived 1";
+    assert_proved(&format!("{waits} | 1: Finalize; tallied on world"));
+    assert_stalled(&format!(
+        "{waits} | 1: Finalize; tallied on world; host far"
+    ));
+}
+
+#[test]
 fn rest_makes_up_for_unread_requests_only_if_no_rank_can_go_on() {
     let pair = "0: Recv from 1; untallied; resting | 1: Recv from 0; untallied; resting";
     assert_proved(pair);

@@ -30,7 +30,7 @@ mod write;
 pub use background::{Background, Trait};
 pub use check_in::{CHECK_IN_VARIABLE, CheckIn, check_in};
 pub use entries::{EpochEntry, History, PartnersEntry, Rounds, Shares, TallyEntry};
-pub use paths::{PATH_DEPTH, Path, PathFrame, PathId};
+pub use paths::{PATH_DEPTH, Path, PathFrame, PathId, Paths, PlaceId};
 pub use records::{
     COMPLETE_TAG, Call, CallId, Collective, Communicator, ContextKind, Direction, Envelope, Epoch,
     EpochKind, Event, LANES, Message, Notes, Operation, Origin, POST_TAG, PartnerList, Partners,

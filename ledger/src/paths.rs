@@ -1,17 +1,19 @@
 //! The call paths that lead to sites, as a tree in which each frame names its caller.
 //!
 //! A frame is written before any record names it, and never changes. So it needs no seal, and a
-//! reader can follow it while the rank runs.
+//! reader can follow it while the rank runs. A place in Python is copied, since the interpreter
+//! frees its code when a module has run or the script ends.
 
 use std::mem::offset_of;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use crate::python::Position;
+use crate::python::Place;
 
 /// An address of code takes this many bits, which leaves the rest of a word for a [`PathId`].
 pub(crate) const ADDRESS_BITS: u32 = 47;
 const CAPACITY: usize = 1 << (64 - ADDRESS_BITS);
+const SLOT: usize = size_of::<[u64; 2]>();
 
 /// The most native frames that a path holds, and the most of Python's.
 pub const PATH_DEPTH: usize = 96;
@@ -27,12 +29,18 @@ impl PathId {
     pub const START: Self = Self(1);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PathFrame {
+/// The text of a [`Place`], which fills slots of its own.
+#[derive(Clone, Copy, Debug)]
+pub struct PlaceId {
+    slot: u32,
+    bytes: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PathFrame<P = Place> {
     /// A return address.
     Native(u64),
-    /// With the [fingerprint](crate::python::Objects::fingerprint) of its code.
-    Python(Position, u32),
+    Python(P),
 }
 
 /// The frames that led to a site.
@@ -43,40 +51,18 @@ pub struct Path {
     pub is_whole: bool,
 }
 
+/// Its writing methods give `None` if there is no room. Their calls must not overlap.
 #[repr(C)]
-pub(crate) struct Paths {
+pub struct Paths {
     used: AtomicU64,
-    frames: [[AtomicU64; 2]; CAPACITY],
-}
-
-const PYTHON: u64 = 1 << 63;
-
-impl PathFrame {
-    #[inline(always)]
-    pub fn encode(self) -> [u64; 2] {
-        match self {
-            Self::Native(address) => [address, 0],
-            Self::Python(Position { code, offset }, fingerprint) => [
-                code,
-                PYTHON | (offset.max(0) as u64) << 32 | u64::from(fingerprint),
-            ],
-        }
-    }
-
-    fn decode(code: u64, details: u64) -> Self {
-        let offset = ((details & !PYTHON) >> 32) as i64;
-        match details {
-            0 => Self::Native(code),
-            _ => Self::Python(Position { code, offset }, details as u32),
-        }
-    }
+    slots: [[AtomicU64; 2]; CAPACITY],
 }
 
 impl Paths {
-    pub const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self {
             used: AtomicU64::new(0),
-            frames: [const { [const { AtomicU64::new(0) }; 2] }; CAPACITY],
+            slots: [const { [const { AtomicU64::new(0) }; 2] }; CAPACITY],
         }
     }
 
@@ -84,39 +70,89 @@ impl Paths {
         self.used.load(Relaxed).max(2) as usize
     }
 
-    pub fn used_bytes(&self) -> usize {
+    pub(crate) fn used_bytes(&self) -> usize {
         Self::offset_of(self.next())
     }
 
-    fn offset_of(index: usize) -> usize {
-        offset_of!(Self, frames) + index * size_of::<[u64; 2]>()
+    fn offset_of(slot: usize) -> usize {
+        offset_of!(Self, slots) + slot * SLOT
     }
 
-    pub fn add(&self, caller: PathId, frame: PathFrame) -> Option<PathId> {
-        let ([address, details], index) = (frame.encode(), self.next());
-        let slot = self
-            .frames
-            .get(index)
-            .filter(|_| address >> ADDRESS_BITS == 0)?;
-        slot[0].store(u64::from(caller.0) << ADDRESS_BITS | address, Relaxed);
-        slot[1].store(details, Relaxed);
-        self.used.store(index as u64 + 1, Release);
-        Some(PathId(index as u32))
+    pub fn add_frame(&self, caller: PathId, frame: PathFrame<PlaceId>) -> Option<PathId> {
+        let (address, bytes) = match frame {
+            PathFrame::Native(address) => (address % (1 << ADDRESS_BITS), 0),
+            PathFrame::Python(place) => (place.slot.into(), place.bytes.into()),
+        };
+        self.append(&[u64::from(caller.0) << ADDRESS_BITS | address, bytes])
+            .map(PathId)
     }
 
-    /// Follows the callers of the return address `site`. `words` reads a frame at its offset.
-    pub fn read(site: u64, mut caller: PathId, words: impl Fn(usize) -> Option<[u64; 2]>) -> Path {
+    pub fn add_place(&self, place: &Place) -> Option<PlaceId> {
+        let number = |it: Option<u32>| it.map_or(String::new(), |it| it.to_string());
+        let (start, end) = place.columns.unzip();
+        let [line, start, end] = [place.line, start, end].map(number);
+        let mut text = [&*line, &start, &end, &place.function, &place.file]
+            .join("\0")
+            .into_bytes();
+        let bytes = text.len().try_into().ok()?;
+        text.resize(text.len().next_multiple_of(SLOT), 0);
+        let words = Vec::from_iter(text.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
+        self.append(&words).map(|slot| PlaceId { slot, bytes })
+    }
+
+    fn append(&self, words: &[u64]) -> Option<u32> {
+        let (first, end) = (self.next(), self.next() + words.len() / 2);
+        for (cell, &word) in self.slots.get(first..end)?.as_flattened().iter().zip(words) {
+            cell.store(word, Relaxed);
+        }
+        self.used.store(end as u64, Release);
+        Some(first as u32)
+    }
+
+    /// Follows the callers of the return address `site`. `fetch` fills a buffer from an offset.
+    pub(crate) fn read(
+        site: u64,
+        mut caller: PathId,
+        fetch: impl Fn(usize, &mut [u8]) -> bool,
+    ) -> Path {
+        let frame_at = |slot: u32| {
+            let mut words = [[0; 8]; 2];
+            fetch(Self::offset_of(slot as usize), words.as_flattened_mut()).then_some(())?;
+            let [first, bytes] = words.map(u64::from_ne_bytes);
+            let (address, mut text) = (first % (1 << ADDRESS_BITS), vec![0; (bytes as u16).into()]);
+            let frame = match bytes {
+                0 => PathFrame::Native(address),
+                _ if fetch(Self::offset_of(address as usize), &mut text) => {
+                    PathFrame::Python(place_in(&text)?)
+                }
+                _ => return None,
+            };
+            Some((frame, PathId((first >> ADDRESS_BITS) as u32)))
+        };
         let mut frames = vec![PathFrame::Native(site)];
         while caller.0 > PathId::START.0
             && frames.len() <= 2 * PATH_DEPTH
-            && let Some([first, details]) = words(Self::offset_of(caller.0 as usize))
+            && let Some((frame, next)) = frame_at(caller.0)
         {
-            frames.push(PathFrame::decode(first % (1 << ADDRESS_BITS), details));
-            caller = PathId((first >> ADDRESS_BITS) as u32);
+            frames.push(frame);
+            caller = next;
         }
         Path {
             frames,
             is_whole: caller == PathId::START,
         }
     }
+}
+
+fn place_in(text: &[u8]) -> Option<Place> {
+    let fields = Vec::from_iter(str::from_utf8(text).ok()?.splitn(5, '\0'));
+    let [line, start, end, function, file] = fields[..] else {
+        return None;
+    };
+    Some(Place {
+        function: function.into(),
+        file: file.into(),
+        line: line.parse().ok(),
+        columns: start.parse().ok().zip(end.parse().ok()),
+    })
 }

@@ -93,11 +93,9 @@ pub fn background(fetch: Fetch<'_>, address: u64) -> Result<Background, Error> {
 
 /// Reads what is known of the callers of a site, from the ledger at `address`.
 pub fn path_to(fetch: Fetch<'_>, address: u64, site: crate::Site) -> Path {
-    let source = Source { fetch, address };
-    Paths::read(site.address(), site.callers(), |offset| {
-        let words = source.words(offset_of!(Ledger, paths) + offset, 16).ok()?;
-        words.try_into().ok()
-    })
+    let table = address.wrapping_add(offset_of!(Ledger, paths) as u64);
+    let fetch = |offset, buffer: &mut _| fetch(table.wrapping_add(offset as u64), buffer);
+    Paths::read(site.address(), site.callers(), fetch)
 }
 
 /// Reads all of the ledger at `address`.

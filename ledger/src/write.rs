@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use crate::background;
-use crate::paths::{PathFrame, PathId, Paths};
+use crate::paths::Paths;
 use crate::table::{Claim, Slot, Table};
 use crate::{
     Call, Communicator, ContextKind, Envelope, Epoch, Event, MAGIC, Message, Notes, Origin,
@@ -43,7 +43,7 @@ pub struct Ledger {
     pub(crate) messages: Table<{ Message::WORDS }, MESSAGES>,
     pub(crate) communicators: Table<{ Communicator::WORDS }, COMMUNICATORS>,
     pub(crate) runs: Table<{ Run::WORDS }, RUNS>,
-    pub(crate) paths: Paths,
+    pub paths: Paths,
     pub(crate) notes: Slot<{ Notes::WORDS }>,
     pub(crate) tallies: Table<{ Tally::WORDS }, TALLIES>,
     pub(crate) rounds: Table<{ Round::WORDS }, ROUNDS>,
@@ -141,11 +141,6 @@ impl Ledger {
     /// Calls must not overlap.
     pub fn set_notes(&self, notes: &Notes) {
         self.notes.write(notes.encode());
-    }
-
-    /// `None` if there is no room. Calls must not overlap.
-    pub fn add_path_frame(&self, caller: PathId, frame: PathFrame) -> Option<PathId> {
-        self.paths.add(caller, frame)
     }
 
     /// `remote` is empty except for an intercommunicator. Neither group lists outsiders.

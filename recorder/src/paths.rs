@@ -1,14 +1,19 @@
 //! The callers of a site, native and Python, each written to the ledger once.
 
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
-use ledger::{PATH_DEPTH, PathFrame, PathId};
+use ledger::{PATH_DEPTH, PathFrame, PathId, PlaceId};
 
 use crate::arch::{Caller, Rule};
+use crate::loader::count_of_loads;
 use crate::pointer::Word;
-use crate::python::Python;
+use crate::python::{Python, Running};
 use crate::state::{self, LEDGER, Map, mix};
 use crate::unwind::{Unwinder, own_stack};
+
+/// A walk needs so many bytes of the stack to be free, by a wide margin.
+const ROOM: Word = 32 << 10;
 
 /// What a walk needs to know of the running thread.
 pub struct ThreadStack {
@@ -25,20 +30,37 @@ impl ThreadStack {
     }
 }
 
+/// Where a walk of native frames has ended.
+enum End {
+    Start,
+    /// Its own frames tell nothing.
+    Interpreter,
+    Lost,
+}
+
 pub struct Paths {
     python: Option<Python>,
+    /// How many objects had been loaded when that was found.
+    loads: u64,
     /// By a hash of a frame and all its callers.
     known: Map<u64, PathId>,
     /// Innermost first. Kept for its capacity.
-    frames: Vec<PathFrame>,
+    frames: Vec<PathFrame<Running>>,
+    /// By the identity of a Python frame.
+    places: Map<u64, PlaceId>,
+    /// The ledger is full, or Python's code cannot be read, and each new try would be slow.
+    has_given_up: bool,
 }
 
 impl Paths {
     pub fn new() -> Self {
         Self {
+            loads: count_of_loads(),
             python: Python::find(),
             known: Map::default(),
             frames: Vec::new(),
+            places: Map::default(),
+            has_given_up: false,
         }
     }
 
@@ -49,10 +71,11 @@ impl Paths {
         unwinder: &mut Unwinder,
     ) -> PathId {
         self.frames.clear();
-        let mut is_whole = self.add_native_frames(site, stack, unwinder);
-        if let Some(python) = self.python.as_mut().filter(|_| stack.is_main && !is_whole) {
-            is_whole = python.add_frames(&mut self.frames);
-        }
+        let is_whole = match self.add_native_frames(site, stack, unwinder) {
+            End::Start => true,
+            End::Interpreter if stack.is_main => self.add_python_frames(),
+            End::Interpreter | End::Lost => false,
+        };
         let root = if is_whole {
             PathId::START
         } else {
@@ -61,41 +84,67 @@ impl Paths {
         let whole = (self.frames.iter().rev()).fold(is_whole.into(), extend);
         match self.known.get(&whole) {
             Some(&path) => path,
-            None => self.write(is_whole.into(), root).unwrap_or(PathId::LOST),
+            None if self.has_given_up => PathId::LOST,
+            None => {
+                let path = self.write(is_whole.into(), root);
+                self.has_given_up = path.is_none();
+                path.unwrap_or(PathId::LOST)
+            }
         }
     }
 
-    /// Stops at the interpreter, whose own frames tell nothing. Tells whether it got to the start.
+    fn add_python_frames(&mut self) -> bool {
+        // Another library may have taken the place of an interpreter that was unloaded.
+        let loads = count_of_loads();
+        if std::mem::replace(&mut self.loads, loads) != loads {
+            self.python = Python::find();
+        }
+        (self.python.as_mut()).is_some_and(|it| it.add_frames(&mut self.frames))
+    }
+
     fn add_native_frames(
         &mut self,
         mut frame: Caller,
         stack: &ThreadStack,
         unwinder: &mut Unwinder,
-    ) -> bool {
+    ) -> End {
         // A coroutine has a stack of its own, whose end is not known.
-        if !stack.range.contains(&frame.stack_pointer) {
-            return false;
+        if !(stack.range.start + ROOM..stack.range.end).contains(&frame.stack_pointer) {
+            return End::Lost;
         }
         let interpreter = self.python.as_ref().map_or(0..0, |it| it.span.clone());
-        while self.frames.len() < PATH_DEPTH && !interpreter.contains(&(frame.address as usize)) {
+        while !interpreter.contains(&(frame.address as usize)) {
             let rule = unwinder.rule_for(frame);
-            let Some(caller) = rule.caller_of(frame, stack.range.end) else {
-                return matches!(rule, Rule::Outermost);
+            frame = match rule.caller_of(frame, stack.range.end) {
+                Some(caller) if self.frames.len() < PATH_DEPTH => caller,
+                _ if matches!(rule, Rule::Outermost) => return End::Start,
+                _ => return End::Lost,
             };
-            self.frames.push(PathFrame::Native(caller.address));
-            frame = caller;
+            self.frames.push(PathFrame::Native(frame.address));
         }
-        false
+        End::Interpreter
     }
 
     #[cold]
     fn write(&mut self, mut hash: u64, mut path: PathId) -> Option<PathId> {
         for frame in self.frames.iter().rev() {
             hash = extend(hash, frame);
-            path = match self.known.get(&hash) {
-                Some(&known) => known,
-                None => LEDGER.add_path_frame(path, *frame)?,
+            if let Some(&known) = self.known.get(&hash) {
+                path = known;
+                continue;
+            }
+            let frame = match *frame {
+                PathFrame::Native(address) => PathFrame::Native(address),
+                PathFrame::Python(it) => PathFrame::Python(match self.places.entry(it.identity) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(new) => *new.insert(
+                        LEDGER
+                            .paths
+                            .add_place(&self.python.as_ref()?.place_of(it)?)?,
+                    ),
+                }),
             };
+            path = LEDGER.paths.add_frame(path, frame)?;
             self.known.insert(hash, path);
         }
         Some(path)
@@ -103,7 +152,9 @@ impl Paths {
 }
 
 #[inline(always)]
-fn extend(hash: u64, frame: &PathFrame) -> u64 {
-    let [address, details] = frame.encode();
-    mix(hash, address ^ details.rotate_left(17))
+fn extend(hash: u64, frame: &PathFrame<Running>) -> u64 {
+    match *frame {
+        PathFrame::Native(address) => mix(hash, address),
+        PathFrame::Python(running) => mix(hash, running.identity),
+    }
 }

@@ -6,8 +6,8 @@ use std::mem::transmute;
 use std::ops::Range;
 
 use ledger::python::layout::{self, Layout};
-use ledger::python::{OBJECT_TYPE, Objects};
-use ledger::{PATH_DEPTH, PathFrame};
+use ledger::python::{OBJECT_TYPE, Objects, Place, Position, Reader};
+use ledger::{PATH_DEPTH, PathFrame, seal_of};
 
 use crate::loader::Object;
 use crate::pointer::{Pointer, Word};
@@ -20,6 +20,14 @@ pub struct Python {
     is_initialized: extern "C" fn() -> c_int,
     own_thread: extern "C" fn() -> Word,
     fit: Fit,
+}
+
+/// A frame of the running thread.
+#[derive(Clone, Copy)]
+pub struct Running {
+    position: Position,
+    /// Tells its place from any other, even if new code has taken the address of freed code.
+    pub identity: u64,
 }
 
 /// Whether the interpreter has the layout that its version should have.
@@ -67,7 +75,7 @@ impl Python {
     /// Adds the frames, innermost first, and tells whether they are all.
     ///
     /// Only for the main thread: an interpreter that exits frees the frames of any other.
-    pub fn add_frames(&mut self, frames: &mut Vec<PathFrame>) -> bool {
+    pub fn add_frames(&mut self, frames: &mut Vec<PathFrame<Running>>) -> bool {
         if self.fit == Fit::Wrong || (self.is_initialized)() == 0 {
             return false;
         }
@@ -75,7 +83,10 @@ impl Python {
         let is_whole = match self.fit {
             _ if thread == 0 => return false,
             Fit::Shown => self.walk(thread, frames, |at| Some(Pointer(at).word(0))),
-            _ => self.walk(thread, frames, read_through_kernel),
+            _ => self.walk(thread, frames, |at| {
+                let mut word = [0; 8];
+                read_through_kernel(at, &mut word).then(|| Word::from_ne_bytes(word))
+            }),
         };
         match is_whole {
             None if self.fit == Fit::Untried => self.fit = Fit::Wrong,
@@ -86,12 +97,18 @@ impl Python {
         is_whole == Some(true)
     }
 
+    #[cold]
+    pub fn place_of(&self, frame: Running) -> Option<Place> {
+        let (layout, fetch) = (self.layout, &read_through_kernel);
+        Reader { layout, fetch }.place(frame.position)
+    }
+
     /// `None` if the frames make no sense.
     #[inline(always)]
     fn walk(
         &self,
         thread: Word,
-        frames: &mut Vec<PathFrame>,
+        frames: &mut Vec<PathFrame<Running>>,
         word: impl Fn(Word) -> Option<Word>,
     ) -> Option<bool> {
         let layout = self.layout;
@@ -104,10 +121,16 @@ impl Python {
             if !objects.is_dummy(frame)? {
                 let position = objects.position(frame)?;
                 (objects.field(position.code, OBJECT_TYPE)? == self.code_type).then_some(())?;
-                frames.push(PathFrame::Python(
-                    position,
-                    objects.fingerprint(position.code)?,
-                ));
+                let (fields, field) = (&layout.code, |offset| objects.field(position.code, offset));
+                let first_line = u64::from(field(fields.first_line)? as u32);
+                let parts = [
+                    first_line,
+                    field(fields.file)?,
+                    field(fields.name)?,
+                    field(fields.line_table)?,
+                ];
+                let identity = seal_of(&[position.code, position.offset as u64, seal_of(&parts)]);
+                frames.push(PathFrame::Python(Running { position, identity }));
             }
             frame = objects.previous(frame)?;
         }
@@ -117,13 +140,10 @@ impl Python {
 
 /// A wrong address is an error here, and no crash.
 #[cold]
-fn read_through_kernel(address: Word) -> Option<Word> {
-    let mut word: Word = 0;
-    let [to, from] = [(&raw mut word).cast(), address as _].map(|iov_base| libc::iovec {
-        iov_base,
-        iov_len: size_of::<Word>(),
-    });
-    // SAFETY: it writes only to `word`.
-    let length = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) };
-    (length == 8).then_some(word)
+fn read_through_kernel(address: Word, buffer: &mut [u8]) -> bool {
+    let iov_len = buffer.len();
+    let ends = [buffer.as_mut_ptr().cast(), address as _];
+    let [to, from] = ends.map(|iov_base| libc::iovec { iov_base, iov_len });
+    // SAFETY: it writes only to `buffer`.
+    unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) as usize == iov_len }
 }

@@ -217,7 +217,7 @@ pub mod helpers {
     }
 
     helpers! {
-        Comm_rank Comm_size Query_thread Type_size Test_cancelled Pack Pack_size
+        Comm_rank Comm_size Query_thread Type_size Type_get_extent Type_get_true_extent Test_cancelled Pack Pack_size
         Comm_test_inter Comm_group Comm_remote_group Group_size Group_translate_ranks Group_free
         Topo_test Cartdim_get Cart_shift Graph_neighbors_count Graph_neighbors
         Dist_graph_neighbors_count Dist_graph_neighbors

@@ -6,7 +6,10 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use gimli::{BaseAddresses, EhFrame, EhFrameHdr, NativeEndian, UnwindContext, UnwindSection};
+use gimli::{
+    BaseAddresses, EhFrame, EhFrameHdr, NativeEndian, Register, RegisterRule, UnwindContext,
+    UnwindContextStorage, UnwindSection, UnwindTableRow,
+};
 
 use crate::arch::{Caller, Rule};
 use crate::loader::Object;
@@ -35,6 +38,14 @@ impl Unwinder {
     }
 }
 
+/// The table is read on the program's stack, for which the usual storage can be too large.
+struct Small;
+
+impl UnwindContextStorage<usize> for Small {
+    type Rules = [(Register, RegisterRule<usize>); 8];
+    type Stack = [UnwindTableRow<usize, Self>; 3];
+}
+
 fn look_up(address: Word) -> Option<Rule> {
     let object = Object::holding(address as usize)?;
     let header = object.bytes_from(object.unwind_header()?)?;
@@ -44,7 +55,10 @@ fn look_up(address: Word) -> Option<Rule> {
         .ok()?;
     let start = header.eh_frame_ptr().direct().ok()?;
     let section = EhFrame::new(object.bytes_from(start as usize)?, NativeEndian);
-    let (bases, mut context) = (bases.set_eh_frame(start), Box::new(UnwindContext::new()));
+    let (bases, mut context) = (
+        bases.set_eh_frame(start),
+        UnwindContext::<usize, Small>::new_in(),
+    );
     let row = (header.table()?).unwind_info_for_address(
         &section,
         &bases,

@@ -16,12 +16,15 @@ pub const MOST_BYTES: usize = 256;
 /// The search for a round allows it twice as many calls each time, from the first to the last.
 const ROUND_LENGTHS: [usize; 2] = [4, 512];
 
-/// To check a round takes system calls, so a fast loop has only some of its rounds checked.
+/// To check a round takes system calls, so a loop that has shown work is left alone for this long.
 const CHECK_PAUSE: Duration = Duration::from_millis(1);
 const CHECKS_IN_VAIN: u32 = 2;
 
-/// The processor time that a polling loop may use between its calls, in each round.
-const IDLE_ROUND: Duration = Duration::from_micros(250);
+/// The processor time that a polling loop may use before each call, and for a sleep.
+const IDLE_STEP: Duration = Duration::from_micros(4);
+const IDLE_SLEEP: Duration = Duration::from_micros(250);
+/// No sleep is shorter.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(25);
 /// By how much it may exceed that in all. An interrupt can be charged to it too.
 const MOST_SURPLUS: Duration = Duration::from_millis(20);
 
@@ -72,9 +75,11 @@ struct Round {
 struct Check {
     values: DefaultHasher,
     is_unreadable: bool,
-    /// The thread's processor time when it last left a call, and how much it has used outside.
-    left_at: Option<Duration>,
+    /// When the thread last left a call, and its processor time then.
+    left_at: Option<(Instant, Duration)>,
+    /// The processor time that it has used outside MPI, and how much of that is no work.
     outside: Duration,
+    allowed: Duration,
 }
 
 /// Makes a call that may be part of a poll. `place` tells what it is about.
@@ -98,7 +103,7 @@ pub fn make(
     }
     polls.progress = call.thread.progress();
     if let Some(check) = &mut polls.search.round.check {
-        check.left_at = Some(processor_time());
+        check.left_at = Some((Instant::now(), processor_time()));
     }
     code
 }
@@ -107,9 +112,12 @@ pub fn make(
 #[inline(always)]
 pub fn enter_mpi(call: &Call<'_>) {
     if let Some(check) = &mut call.local.window_polls.borrow_mut().search.round.check
-        && let Some(left_at) = check.left_at.take()
+        && let Some((left_at, before)) = check.left_at.take()
     {
-        check.outside += processor_time().saturating_sub(left_at);
+        let used = processor_time().saturating_sub(before);
+        let has_slept = left_at.elapsed() >= used + SHORTEST_SLEEP;
+        check.outside += used;
+        check.allowed += if has_slept { IDLE_SLEEP } else { IDLE_STEP };
     }
 }
 
@@ -162,7 +170,10 @@ impl WindowPolls {
         let may_store = round.is_exclusive && !round.reads;
         if earlier != round.calls || may_store || round.check.is_some_and(|it| !search.pass(&it)) {
             *search = Search::default();
-        } else if self.checked_at.is_none_or(|it| it.elapsed() >= CHECK_PAUSE) {
+        } else if search.values.is_some()
+            || self.checked_at.is_none_or(|it| it.elapsed() >= CHECK_PAUSE)
+        {
+            // From the first check on, no round is left out, as any one may hold the work.
             self.checked_at = Some(Instant::now());
             search.round.check = Some(Check::default());
         }
@@ -174,7 +185,7 @@ impl Search {
     fn pass(&mut self, check: &Check) -> bool {
         let values = check.values.finish();
         let earlier = self.values.replace(values);
-        self.surplus = (self.surplus + check.outside).saturating_sub(IDLE_ROUND);
+        self.surplus = (self.surplus + check.outside).saturating_sub(check.allowed);
         self.checks_in_vain = (self.checks_in_vain).saturating_add(earlier.is_some().into());
         earlier.is_none_or(|it| it == values) && !check.is_unreadable && self.surplus < MOST_SURPLUS
     }

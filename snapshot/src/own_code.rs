@@ -5,6 +5,9 @@ use indexmap::IndexMap;
 use crate::{Frame, Gap, Missing, Owner, Rank, RankSet, Role, Snapshot};
 
 impl Frame {
+    /// The `function` of a frame that marks where the interpreter began to exit.
+    pub const PYTHON_EXITS: &str = "(Python is exiting)";
+
     /// Whether the user wrote it, rather than one of the libraries that the program uses.
     pub fn is_own(&self) -> bool {
         self.owner == Owner::User && !self.library
@@ -34,12 +37,13 @@ impl Snapshot {
                 continue;
             };
             for rank in gap.ranks.iter() {
-                if self.own_frames_of(rank).all(|it| it.file.is_none()) {
-                    let own = self
-                        .own_frames_of(rank)
-                        .filter_map(|it| it.module.as_deref())
-                        .last();
-                    let file = own.and_then(|it| it.rsplit('/').next()).unwrap_or(file);
+                let own = || self.frames_of_rank(rank).filter(|it| it.is_own());
+                let is_script = |it: &Frame| it.function.as_deref() == Some(Frame::PYTHON_EXITS);
+                let is_all_library =
+                    own().next().is_none() && self.frames_of_rank(rank).any(|it| it.library);
+                if !is_all_library && !own().any(|it| it.file.is_some() || is_script(it)) {
+                    let module = own().filter_map(|it| it.module.as_deref()).last();
+                    let file = module.and_then(|it| it.rsplit('/').next()).unwrap_or(file);
                     lineless.entry(file.into()).or_default().insert(rank);
                 }
             }
@@ -48,11 +52,9 @@ impl Snapshot {
         self.gaps.extend(lineless.into_iter().map(gap));
     }
 
-    fn own_frames_of(&self, rank: Rank) -> impl Iterator<Item = &Frame> {
+    fn frames_of_rank(&self, rank: Rank) -> impl Iterator<Item = &Frame> {
         let threads = self.rank(rank).into_iter().flat_map(|it| &it.threads);
         let stacks = threads.filter_map(|it| it.stack.filter(|_| it.role != Role::Helper));
-        stacks
-            .flat_map(|id| self.frames_of(id))
-            .filter(|it| it.is_own())
+        stacks.flat_map(|id| self.frames_of(id))
     }
 }

@@ -14,8 +14,9 @@ use crate::formats::json::write_json;
 use crate::formats::{DiagnosisFormat, Options, Subject, dot, text};
 use crate::job::TargetArgs;
 use crate::output::{Formats, OutputArgs, Outputs, SampleFormat};
+use crate::own_code::OwnCode;
 use crate::redact::{RedactArgs, Redactor};
-use crate::report::{OwnCode, Report, SingleSample, locals};
+use crate::report::{Report, SingleSample, locals};
 use crate::status::{self, UsageError};
 
 #[derive(Args)]

@@ -10,8 +10,8 @@ use clap::Args;
 use crate::formats::{DiagnosisFormat, Options};
 use crate::job::HostArgs;
 use crate::output::{OutputArgs, Outputs, tell};
+use crate::own_code::OwnCode;
 use crate::redact::RedactArgs;
-use crate::report::OwnCode;
 use crate::watchdog::{self, Settings};
 use crate::{duration, included};
 

@@ -9,7 +9,7 @@ use clap::Args;
 use crate::duration;
 use crate::job::TargetArgs;
 use crate::live::{self, Sampler};
-use crate::report::OwnCode;
+use crate::own_code::OwnCode;
 
 #[derive(Args)]
 pub struct WatchArgs {

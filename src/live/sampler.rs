@@ -6,7 +6,8 @@ use collectors::sampling::{InspectError, Plan};
 use collectors::session::Session;
 
 use super::sample::{History, Sample};
-use crate::report::{OwnCode, Report};
+use crate::own_code::OwnCode;
+use crate::report::Report;
 
 /// A job that is slow to hold is watched for longer: this many times as long as it was held.
 const FREE_PER_HELD: u32 = 10;

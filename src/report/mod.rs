@@ -3,7 +3,6 @@
 pub(crate) mod locals;
 mod narrow;
 pub(crate) mod one_rank;
-mod own_code;
 pub mod run;
 
 use analyzers::Diagnosis;
@@ -13,7 +12,6 @@ use snapshot::{RankSet, Snapshot};
 
 use crate::secrets;
 pub use narrow::narrowed;
-pub use own_code::OwnCode;
 
 /// The version of the JSON that reports are saved in.
 pub(crate) const SCHEMA: u32 = 1;

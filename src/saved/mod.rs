@@ -8,9 +8,10 @@ mod tests;
 
 use snapshot::Snapshot;
 
+use crate::own_code::OwnCode;
 use crate::redact::Redactor;
 use crate::report::run::Outcome;
-use crate::report::{OwnCode, Provenance, Report, SingleSample};
+use crate::report::{Provenance, Report, SingleSample};
 pub use read::open;
 
 /// Its diagnoses are made afresh from its snapshots.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::formats::Options;
 use crate::job::HostArgs;
-use crate::report::OwnCode;
+use crate::own_code::OwnCode;
 
 #[derive(Clone)]
 #[cfg_attr(test, derive(Default))]

@@ -165,6 +165,11 @@ impl Sentences<'_> {
 
     pub(super) fn diverged(&self, divergence: &Divergence) -> Advice {
         let (what, fix) = match divergence.disagreement {
+            _ if self.diverged_inside(&divergence.sides) => (
+                "went different ways inside one call",
+                "Compare the arguments that the ranks pass to that call, and to the calls that set \
+                 up its objects. Those that describe the whole job must agree.",
+            ),
             Disagreement::Kind => (
                 "made different calls",
                 "Every member must make the same collective calls in the same order. Look just \

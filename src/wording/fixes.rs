@@ -99,6 +99,9 @@ impl Sentences<'_> {
 
 /// A header may be of C or of C++, so the innermost file that tells counts.
 fn language_of(group: &Group) -> Language {
+    if group.path.iter().any(analyzers::Place::is_pythons_exit) {
+        return Language::Python;
+    }
     let files = group.path.iter().rev().filter_map(|it| it.file.as_deref());
     let mut extensions = files.filter_map(|it| Some(it.rsplit_once('.')?.1));
     match extensions.find(|&it| it != "h").unwrap_or_default() {

@@ -145,6 +145,7 @@ impl Sentences<'_> {
             (Direction::Send, true) => (subject("waits to send", "wait to send"), MESSAGES),
             (_, true) => (subject("needs", "need"), MESSAGES),
             (Direction::Send, false) => (posted(), ["a send", "sends"]),
+            (Direction::Probe, false) => (subject("probes for", "probe for"), MESSAGES),
             (_, false) => (posted(), ["a receive", "receives"]),
         };
         let object = amount(traffic, one, many);

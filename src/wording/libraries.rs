@@ -1,6 +1,6 @@
 //! Waits inside a library that is built on MPI, in terms of the user's calls.
 
-use analyzers::{Cause, Group, LibraryCall, Misfit, OutOfStep, Situation, user_path};
+use analyzers::{Cause, Group, LibraryCall, Misfit, OutOfStep, Place, Situation, user_path};
 use itertools::Itertools;
 use snapshot::{PastCollective, RankSet};
 
@@ -55,6 +55,16 @@ impl Sentences<'_> {
     pub(super) fn in_library(&self, waiters: &RankSet) -> Advice {
         let all = self.diagnosis.culprits.union(&self.diagnosis.victims);
         let roster = self.roster(&all);
+        let is_leaving = |it: &&Group| it.path.last().is_some_and(Place::is_pythons_exit);
+        let leaving = self.diagnosis.all_groups().iter().filter(is_leaving);
+        let leaving: RankSet = leaving.flat_map(|it| it.ranks.iter()).collect();
+        if !leaving.is_empty() && leaving != all {
+            let left = self.names.subject(&leaving, "has", "have");
+            let others = self.roster(&all.difference(&leaving));
+            let fix = "Look for a traceback in the job's output, or else for a collective call that \
+                       only some ranks make. A rank that gives up should call MPI_Abort.";
+            return (format!("{left} left the script, while {others}."), fix);
+        }
         let own = self.opaque_group(waiters);
         let name = |group: &Group| group.library_call.as_ref().map(|it| it.name.clone());
         let is_at_it =
@@ -71,6 +81,18 @@ impl Sentences<'_> {
         let fix = "Look before this line for a call of the library that depends on the rank or on \
                    local data. Then compare the arguments.";
         (explanation, fix)
+    }
+
+    /// Whether ranks came to different collectives from one and the same call of a library.
+    pub(super) fn diverged_inside(&self, sides: &[(RankSet, PastCollective)]) -> bool {
+        let mut paths = sides.iter().map(|(_, call)| {
+            let path = user_path(self.names.snapshot, call.site?, Some(&call.name));
+            Some((
+                path.places,
+                path.library_call.filter(|it| it.is_opaque)?.name,
+            ))
+        });
+        matches!(paths.all_equal_value(), Ok(Some(_)))
     }
 
     pub(super) fn out_of_step(&self, found: &OutOfStep) -> Advice {

@@ -54,13 +54,19 @@ impl Sentences<'_> {
         }
         let explanation = match needs {
             [need] => {
-                let posted = self.names.call_site(need.posted_at);
+                let is_posted = need.direction != analyzers::Direction::Probe;
+                let posted = self.names.call_site(need.posted_at.filter(|_| is_posted));
+                let place = self.whereabouts(need.rank);
+                let joint = if place.starts_with("in ") {
+                    ""
+                } else {
+                    "and is "
+                };
                 let posted = posted.map_or(String::new(), |at| format!(" (posted at {at})"));
                 format!(
-                    "the message {} was never sent. {} waits for it {}{posted}{}.",
+                    "the message {} was never sent. {} waits for it {joint}{place}{posted}{}.",
                     self.names.message(need),
                     capitalized(&self.names.rank(need.rank)),
-                    self.whereabouts(need.rank),
                     self.peer_whereabouts(need)
                 )
             }

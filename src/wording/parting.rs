@@ -1,5 +1,7 @@
 //! Where the ranks went different ways, with the source of each.
 
+use analyzers::Parting;
+
 use super::grammar::{prefixed, source_line};
 use super::sentences::Sentences;
 use super::shapes::{List, Section};
@@ -9,7 +11,7 @@ const SIDES: usize = 3;
 impl Sentences<'_> {
     /// A line for each side, in columns.
     pub fn parting(&self) -> Option<Section> {
-        let (names, sides) = (self.names, &self.diagnosis.parting.as_ref()?.sides);
+        let (names, Parting { function, sides }) = (self.names, self.diagnosis.parting.as_ref()?);
         let rows = sides.iter().map(|(ranks, place)| {
             let site = place.file.as_deref().zip(place.line);
             let source =
@@ -29,7 +31,7 @@ impl Sentences<'_> {
                 .trim_end()
                 .to_owned()
         };
-        let function = sides.first()?.1.function.as_ref().map(|it| names.name(it));
+        let function = function.as_ref().map(|it| names.name(it));
         Some(Section {
             heading: format!("The ranks parted{}", prefixed(" in ", function)),
             lines: List {

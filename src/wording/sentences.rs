@@ -88,6 +88,9 @@ impl<'a> Sentences<'a> {
     }
 
     fn at(&self, doing: String, site: Option<&Place>) -> String {
+        if site.is_some_and(Place::is_pythons_exit) {
+            return doing + " as Python exits";
+        }
         let has_line = site.is_some_and(|site| site.line.is_some());
         let preposition = if has_line { "at" } else { "in" };
         match site.and_then(|site| self.names.landmark(site)) {

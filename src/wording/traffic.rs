@@ -30,7 +30,11 @@ impl Names<'_> {
             false => self.communicator(example.envelope.comm),
         };
         let way = preposition(example.direction);
-        let posted = prefixed(", posted at ", self.call_site(example.posted_at));
+        let made = match example.direction {
+            Direction::Probe => ", at ",
+            _ => ", posted at ",
+        };
+        let posted = prefixed(made, self.call_site(example.posted_at));
         let inferred = if example.inferred { " (inferred)" } else { "" };
         let size = size(traffic);
         format!("{way} {peer}, {tags}, on {comm}{size}{posted}{inferred}")

@@ -1,6 +1,7 @@
 //! Correct programs whose waits form a cycle, as far as a careless reading goes.
 
 use crate::run::ends_with;
+use crate::transports::{OFI, with};
 use testkit::*;
 
 /// Checks a job that pauses in these calls until it is told to stop, with a recorder and without.
@@ -158,4 +159,13 @@ first_on!(a_profiling_wrapper_waits_in_the_call_that_it_makes, mpich_4: Mpich4, 
 fn a_profiling_wrapper_waits_in_the_call_that_it_makes(mpi: Mpi) {
     let program = mpi.build("correct/wrapped_barrier.c");
     check_pause(|| program.launch(3), &[("0-1", "MPI_Recv")]);
+}
+
+on_mpis!(a_finished_neighbourhood_collective_holds_nobody, open_mpi_4: OpenMpi4);
+fn a_finished_neighbourhood_collective_holds_nobody(mpi: Mpi) {
+    let program = mpi.build("correct/finished_neighbour.c");
+    let mut job = with(program.launch(3), OFI).under_watchdog(&[]).start();
+    job.wait_for_output("paused", 1);
+    job.attach_until(|it| it.is_settled("0-1") && it.shows(&[("0", "MPI_Waitall")]));
+    job.stop();
 }

@@ -71,6 +71,29 @@ fn a_reduction_of_objects_is_no_receive() {
     assert_omits(&text, &["tag ", "Find the send"]);
 }
 
+#[test]
+fn ranks_that_have_left_the_script_keep_their_lines() {
+    if !has_mpi4py() {
+        return;
+    }
+    let program = Mpi::OpenMpi4.script("own_code/extra_total.py");
+    let text = deadlock(program.launch_behind(3, &[PYTHON]), &[], "0");
+    let extra = at(&program, "only rank 0 called world.allreduce", "print(");
+    assert_mentions(&text, &[&extra]);
+}
+
+#[test]
+fn noting_callers_crashes_no_unusual_program() {
+    if Mpi::OpenMpi4.is_available() {
+        let flags = ["-O2", "-fno-asynchronous-unwind-tables"];
+        let program = Mpi::OpenMpi4.build_with("correct/small_stack.c", &flags);
+        let launch = program
+            .launch(2)
+            .args([cached("python-3.14/lib/libpython3.14.so")]);
+        launch.under_watchdog(&[]).start().finish().success();
+    }
+}
+
 fn check_recorded_lines(python: &Path) {
     if !Mpi::Mpich4.is_available() || !require(python.exists(), &python.display().to_string()) {
         return;

@@ -13,7 +13,15 @@ const POLLS: [&str; 8] = [
     "sync",
     "load",
 ];
-const WORKS: [&str; 5] = ["count", "sweep", "put", "changing", "compute"];
+const WORKS: [&str; 7] = [
+    "count",
+    "sweep",
+    "put",
+    "changing",
+    "compute",
+    "take_turns",
+    "strided",
+];
 
 fn window_loop(mpi: Mpi, way: &str) -> Launch {
     mpi.build("polling/window_loops.c").launch(2).args([way])
@@ -58,7 +66,7 @@ fn a_loop_that_polls_a_window_is_a_stall(mpi: Mpi) {
 
 on_mpis!(one_sided_work_is_progress, mpich_4: Mpich4, #[ignore] open_mpi_4: OpenMpi4);
 fn one_sided_work_is_progress(mpi: Mpi) {
-    assert_is_spared(mpi, "sweep");
+    assert_is_spared(mpi, "take_turns");
 }
 
 on_mpis!(every_way_to_poll_is_told_from_work, #[ignore] mpich_4: Mpich4,

@@ -1,7 +1,7 @@
 //! Finds the collective that MPI paired although the ranks came to it from different lines.
 //!
 //! Correct programs do that too, from the two arms of an `if`. So it counts only if the ranks have
-//! been out of step ever since, or if it was the last collective before a hang in another.
+//! been out of step ever since, or if some of them left a line there that all had shared.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -24,14 +24,19 @@ struct Paths<'a> {
 }
 
 /// For each collective on a communicator, the ranks that came by each path.
-type Rounds<'a> = BTreeMap<u64, IndexMap<Path, (RankSet, &'a PastCollective)>>;
+type Rounds<'a> = BTreeMap<u64, Sides<'a>>;
+type Sides<'a> = IndexMap<Path, (RankSet, &'a PastCollective)>;
 
 /// Puts the first difference in call paths before the causes that follow from it.
 pub fn cite_call_paths(facts: Facts, blame: &mut Blame) {
     let all = rounds_by_communicator(facts.snapshot);
+    let in_library = blame
+        .causes
+        .iter()
+        .any(|it| matches!(it, Cause::InLibrary(_)));
     let shifts = all
         .iter()
-        .filter_map(|(&comm, rounds)| first_shift(comm, rounds));
+        .filter_map(|(&comm, rounds)| first_shift(comm, rounds, in_library));
     let lasts = all
         .iter()
         .filter_map(|(&comm, rounds)| last_pairing(comm, rounds));
@@ -85,6 +90,7 @@ fn is_guess_about_calls(cause: &Cause) -> bool {
             | CommunicatorOrder(_)
             | MissingPartners(_)
             | Misfit(_)
+            | AlreadyInFinalize(_)
     )
 }
 
@@ -125,18 +131,23 @@ impl<'a> Paths<'a> {
     }
 }
 
-/// The two largest sides of a collective, unless it is just the root that has a line of its own.
+/// The two largest sides of a collective.
 fn sides_at(rounds: &Rounds, sequence: u64) -> Option<Vec<(RankSet, PastCollective)>> {
     let sides = rounds[&sequence]
         .values()
         .sorted_by_key(|it| Reverse(it.0.len()));
     let (many, few) = sides.take(2).collect_tuple()?;
-    let is_root = |(ranks, call): &(RankSet, &PastCollective)| {
-        call.root.is_some_and(|it| *ranks == it.into()) && few.1.root == many.1.root
-    };
-    let has_own_arm = few.1.name == many.1.name && (is_root(few) || is_root(many));
-    let sides = [few, many].map(|(ranks, call)| (ranks.clone(), (*call).clone()));
-    (!has_own_arm).then(|| sides.into())
+    Some(
+        [few, many]
+            .map(|(ranks, call)| (ranks.clone(), (*call).clone()))
+            .into(),
+    )
+}
+
+/// Whether all members came by this path together, to a collective `before` this one.
+fn is_unanimous(rounds: &Rounds, before: u64, path: Path) -> bool {
+    let mut earlier = rounds.range(..before).map(|(_, sides)| sides);
+    earlier.any(|it| it.len() == 1 && it.contains_key(&path))
 }
 
 /// The paths by which `rank` came to its collectives from `sequence` on.
@@ -149,12 +160,12 @@ fn paths_from(rounds: &Rounds, sequence: u64, rank: Rank) -> Vec<Path> {
 }
 
 /// The first collective after which one side repeats what the other did some calls before.
-fn first_shift(comm: CommId, rounds: &Rounds) -> Option<OutOfStep> {
+fn first_shift(comm: CommId, rounds: &Rounds, in_library: bool) -> Option<OutOfStep> {
     rounds.keys().find_map(|&sequence| {
         let mut sides = sides_at(rounds, sequence)?;
         let paths = |side: usize| Some(paths_from(rounds, sequence, sides[side].0.first()?));
         let paths = [paths(0)?, paths(1)?];
-        let lags = [0, 1].map(|side| lag(rounds, &paths[side], &paths[1 - side]));
+        let lags = [0, 1].map(|side| lag(rounds, &paths[side], &paths[1 - side], in_library));
         let least = lags.into_iter().flatten().min()?;
         let mut made_extra = lags
             .iter()
@@ -174,34 +185,28 @@ fn first_shift(comm: CommId, rounds: &Rounds) -> Option<OutOfStep> {
     })
 }
 
-/// How many calls `late` made before it began to repeat those of `early`.
-fn lag(rounds: &Rounds, late: &[Path], early: &[Path]) -> Option<usize> {
+/// How many calls `late` made before it began to repeat those of `early`. A rank that waits
+/// `in_library` may be in one more, which has yet to come to its collective.
+fn lag(rounds: &Rounds, late: &[Path], early: &[Path], in_library: bool) -> Option<usize> {
     // Ranks that take turns are in step again afterwards, and each comes to the others' lines.
     let (one, other) = late.iter().zip(early).next_back()?;
-    (one != other || late.len() > early.len()).then_some(())?;
-    let is_unanimous = |path: &Path| {
-        rounds
-            .values()
-            .any(|it| it.len() == 1 && it.contains_key(path))
-    };
-    let may_be_extra = |path: &Path| !early.contains(path) || is_unanimous(path);
+    (one != other || late.len() > early.len() || in_library).then_some(())?;
+    let may_be_extra = |path: &Path| !early.contains(path) || is_unanimous(rounds, u64::MAX, *path);
     let most = late.iter().take_while(|it| may_be_extra(it)).count();
     (1..late.len().min(most + 1)).find(|&by| late[by..].iter().zip(early).all(|(a, b)| a == b))
 }
 
-/// The last collective that several ranks made alike but for their paths, if no earlier one shows
-/// that to be the program's habit.
+/// The collective at which some ranks left a line that all had shared, never to come back together.
 fn last_pairing(comm: CommId, rounds: &Rounds) -> Option<OutOfStep> {
-    let (&sequence, _) = rounds.iter().rfind(|(_, round)| {
-        round.len() > 1 && round.values().map(|it| plain(&it.1.name)).all_equal()
-    })?;
+    let members = |sides: &Sides| sides.values().map(|it| it.0.len()).sum::<usize>();
+    let most = rounds.values().map(members).max()?;
+    let latest = rounds.iter().rev().skip_while(|(_, it)| members(it) < most);
+    let (&sequence, round) = latest.take_while(|(_, it)| it.len() > 1).last()?;
     let sides = sides_at(rounds, sequence)?;
-    let ranks = [sides[0].0.first()?, sides[1].0.first()?];
-    let [few, many] = ranks.map(|rank| paths_from(rounds, sequence, rank));
-    let is_last = few.len().min(many.len()) == 1;
-    let mut earlier = rounds.range(..sequence).map(|(_, it)| it);
-    let is_habit = earlier.any(|it| it.contains_key(&few[0]) && it.contains_key(&many[0]));
-    (is_last && !is_habit).then_some(OutOfStep {
+    let has_left_a_loop = round
+        .keys()
+        .any(|&path| is_unanimous(rounds, sequence, path));
+    has_left_a_loop.then_some(OutOfStep {
         comm,
         sequence,
         sides,

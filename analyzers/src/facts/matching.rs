@@ -256,7 +256,10 @@ fn any_tag(to: Rank, comm: CommId, peer: Peer) -> Pattern {
 /// The channels on which the sender's count differs from the receiver's.
 fn in_transit(snapshot: &Snapshot) -> PatternIndex<Rank> {
     let mpi_of = |rank| snapshot.rank(rank)?.mpi.as_ref();
-    let has_tallies = |rank| mpi_of(rank).is_some_and(|mpi| mpi.tallies.is_some());
+    // A rank that has freed a communicator has lost its counts, which are not zero for that.
+    let has_tallies = |rank, comm| {
+        mpi_of(rank).is_some_and(|mpi| mpi.tallies.is_some() && mpi.counts_messages_on(Some(comm)))
+    };
     let all = || {
         snapshot.ranks.iter().flat_map(|state| {
             let tallies = state.mpi.iter().flat_map(|m| m.tallies.iter().flatten());
@@ -267,7 +270,7 @@ fn in_transit(snapshot: &Snapshot) -> PatternIndex<Rank> {
         .map(|(rank, t)| ((t.comm, rank, t.peer), (t.sent, t.arrived)))
         .collect();
     let mut channels = Vec::new();
-    for (rank, tally) in all().filter(|(_, tally)| has_tallies(tally.peer)) {
+    for (rank, tally) in all().filter(|(_, tally)| has_tallies(tally.peer, tally.comm)) {
         let theirs = counts.get(&(tally.comm, tally.peer, rank));
         let (sent, arrived) = theirs.copied().unwrap_or_default();
         let inbound = any_tag(rank, tally.comm, Peer::Rank(tally.peer));

@@ -24,6 +24,10 @@ impl Place {
         user_path(snapshot, stack, Some("")).places.pop()
     }
 
+    pub fn is_pythons_exit(&self) -> bool {
+        self.function.as_deref() == Some(Frame::PYTHON_EXITS)
+    }
+
     pub fn of(frame: &Frame, innermost: bool) -> Self {
         let lineless = frame.file.is_none() || frame.line.is_none();
         Self {
@@ -68,6 +72,8 @@ pub fn user_path(snapshot: &Snapshot, stack: StackId, call: Option<&str>) -> Use
     let last_of_program = outside.iter().rposition(|it| it.owner == Owner::User);
     let inner = &frames[last_of_program.map_or(0, |last| last + 1)..];
     let callee = match last_of_program {
+        // The interpreter's own functions say nothing.
+        Some(last) if frames[last].calls.is_some() => frames[last].calls.as_deref(),
         Some(_) => inner.iter().find_map(|frame| frame.function.as_deref()),
         None => inner.iter().rev().find_map(|f| f.function.as_deref()),
     };
@@ -81,7 +87,7 @@ pub fn user_path(snapshot: &Snapshot, stack: StackId, call: Option<&str>) -> Use
     }
 }
 
-/// The user's frames, up to the last that was built with `-g`. If there are none, the libraries' stand in.
+/// The user's frames, up to the last that was built with `-g`, or else the libraries'.
 fn own_frames(frames: &[&Frame]) -> Vec<usize> {
     let is_main = |frame: &&Frame| frame.is_own() && frame.function.as_deref() == Some("main");
     let from_main = frames.iter().position(is_main).unwrap_or(0)..frames.len();
@@ -130,8 +136,14 @@ fn library_call(site: &Frame, inner: &[&Frame], call: Option<&str>) -> Option<Li
         .next()
         .unwrap_or(name)
         .to_lowercase();
+    // Fortran's compilers add an underscore to each name.
+    let is_fortran = |it: &&str| !it.ends_with('_') && !it.contains(char::is_uppercase);
     Some(LibraryCall {
-        name: name.into(),
+        name: name
+            .strip_suffix('_')
+            .filter(is_fortran)
+            .unwrap_or(name)
+            .into(),
         within: within.map(|it| Place::of(it, true)),
         is_opaque: innermost.library && !MESSAGE_WORDS.iter().any(|it| last_word.contains(it)),
     })

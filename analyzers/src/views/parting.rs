@@ -1,6 +1,5 @@
 //! Finds the function in which the culprits went another way than the ranks that wait for them.
 
-use itertools::Itertools;
 use snapshot::{RankSet, Role, Snapshot, StackId};
 
 use crate::blame::Cause;
@@ -8,6 +7,7 @@ use crate::facts::{IndexMap, Place, states_of, user_path};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parting {
+    pub function: Option<String>,
     /// The lines of the last function that the ranks share, each with the ranks that went on from
     /// it. A culprit's comes first.
     pub sides: Vec<(RankSet, Place)>,
@@ -53,12 +53,22 @@ fn of_stacks<'a>(
     let first = culprits.first()?;
     let (own, _) = paths.iter().find(|(_, ranks)| ranks.contains(first))?;
     let others = paths.iter().filter(|(path, _)| *path != own);
-    let (other, _) =
+    let (other, others) =
         others.max_by_key(|(_, ranks)| (ranks.difference(culprits).len(), ranks.len()))?;
-    let (depth, _) = own
-        .iter()
-        .zip(other)
-        .find_position(|(one, other)| one != other)?;
+    let Some(depth) = own.iter().zip(other).position(|(one, other)| one != other) else {
+        // A library has called one side back.
+        let shared = own.iter().zip(other).next_back()?.0;
+        let side = |ranks: &RankSet, path: &[Place]| {
+            Some((
+                ranks.clone(),
+                path.last().filter(|it| it.line.is_some())?.clone(),
+            ))
+        };
+        return Some(Parting {
+            function: shared.function.clone(),
+            sides: vec![side(&paths[own], own)?, side(others, other)?],
+        });
+    };
     let is_beside = |it: &&Place| {
         it.line.is_some() && (&it.function, &it.file) == (&own[depth].function, &own[depth].file)
     };
@@ -72,6 +82,7 @@ fn of_stacks<'a>(
         .into_iter()
         .map(|(place, ranks)| (ranks, place.clone()));
     Some(Parting {
+        function: own[depth].function.clone(),
         sides: sides.collect(),
     })
     .filter(|it| it.sides.len() > 1)

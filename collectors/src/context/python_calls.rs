@@ -19,7 +19,12 @@ fn call_in(line: &str, columns: Option<(u32, u32)>) -> Option<&str> {
     if line.trim_start().starts_with("with ") {
         return None;
     }
-    let Some((start, end)) = columns else {
+    // pytest rewrites an assertion, and gives all its parts the place of the whole.
+    let is_assertion = |&(start, _): &(u32, u32)| {
+        line.get(start as usize..)
+            .is_some_and(|it| it.starts_with("assert"))
+    };
+    let Some((start, end)) = columns.filter(|it| !is_assertion(it)) else {
         let methods = line
             .match_indices('(')
             .map(|(at, _)| name_ending(&line[..at]));
@@ -74,6 +79,7 @@ mod tests {
                 Some("world.allreduce"),
             ),
             ("n = <field(')').x.norm()> + 1", Some("x.norm")),
+            ("<assert comm.scan(1) == 2>", Some("comm.scan")),
             ("<solve(a,>", Some("solve")),
             ("<rows[rank()]> = ones(9)", None),
             ("<a + b.copy()>", None),

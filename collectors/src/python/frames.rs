@@ -7,14 +7,6 @@ use crate::binary::Binary;
 use crate::memory::{Address, Memory};
 use crate::unwind::{MachineFrame, Walk};
 
-pub(super) fn objects<'a>(
-    layout: &'a Layout,
-    memory: &dyn Memory,
-) -> Objects<'a, impl Fn(u64) -> Option<u64>> {
-    let word = |at| memory.u64(Address(at)).ok();
-    Objects { layout, word }
-}
-
 /// The frames that one native call of the evaluation loop runs, innermost first.
 pub(super) struct Run {
     pub positions: Vec<Position>,
@@ -32,7 +24,8 @@ pub(super) fn copy(
     budget: &mut usize,
 ) -> Option<Vec<Run>> {
     let pointer = |at| memory.pointer(at).ok();
-    let objects = objects(layout, memory);
+    let word = |at| memory.u64(Address(at)).ok();
+    let objects = Objects { layout, word };
     let mut frame = Address(objects.top_frame(thread.0)?);
     let mut link = match layout.entries {
         Entries::CFrames { first, .. } => thread + first,

@@ -7,13 +7,11 @@ mod attributes;
 mod code;
 mod frames;
 mod gil;
-mod lines;
 pub(crate) mod pytest;
 
 use std::collections::HashMap;
 use std::path::Path;
 
-use ledger::python::Position;
 use ledger::python::layout::{self, GilPlace, Layout, ThreadNumber};
 use snapshot::{Frame, Missing, Tid};
 
@@ -22,6 +20,7 @@ use crate::binary::{Binary, is_interpreter, within_torch};
 use crate::image::{AddressSpace, Asleep};
 use crate::memory::{Address, Memory};
 use crate::unwind::Walk;
+pub(crate) use code::frame_at;
 use frames::Run;
 use gil::Gil;
 
@@ -83,17 +82,6 @@ impl Interpreter {
 
     pub fn copy(self, memory: &dyn Memory) -> Result<Copied, Missing> {
         self.try_copy(memory).ok_or(Missing::PythonThreads)
-    }
-
-    /// A frame that a recorder has noted, unless its code has been freed since.
-    pub fn recorded_frame(
-        &self,
-        memory: &dyn Memory,
-        at: Position,
-        fingerprint: u32,
-    ) -> Option<Frame> {
-        let is_same = frames::objects(self.layout, memory).fingerprint(at.code)? == fingerprint;
-        is_same.then(|| code::describe(self.layout, memory, at))?
     }
 
     fn try_copy(self, memory: &dyn Memory) -> Option<Copied> {
@@ -185,7 +173,7 @@ impl Copied {
                 && ((self.is_absent && is_in_mpi) || frame.symbol() == Some("Py_FinalizeEx"))
         })?;
         let note = Frame {
-            function: Some("(Python is exiting)".into()),
+            function: Some(Frame::PYTHON_EXITS.into()),
             ..Frame::default()
         };
         Some((depth, note))

@@ -1,7 +1,5 @@
 //! Turns the sites that a ledger has noted, with the paths to them, into the snapshot's stacks.
 
-use std::collections::HashMap;
-
 use ledger::PathFrame;
 use snapshot::{FrameId, Owner, SnapshotBuilder, Stack};
 
@@ -9,14 +7,13 @@ use super::rank_process::RankProcess;
 use super::stacks::StackTable;
 use crate::memory::{Address, Memory};
 use crate::mpi::RecordedSite;
+use crate::python::frame_at;
 use crate::unwind::MachineFrame;
 
 /// Those of one rank.
 pub(super) struct Sites<'a> {
     process: &'a RankProcess,
     memory: Box<dyn Memory + 'a>,
-    /// `None` for code that has been freed.
-    python: HashMap<[u64; 2], Option<snapshot::Frame>>,
 }
 
 impl<'a> Sites<'a> {
@@ -24,13 +21,12 @@ impl<'a> Sites<'a> {
         Self {
             process,
             memory: process.image.memory(),
-            python: HashMap::new(),
         }
     }
 
     /// `None` if it shows nothing but the code of MPI and the system.
     pub fn stack(
-        &mut self,
+        &self,
         builder: &mut SnapshotBuilder,
         table: &mut StackTable,
         site: RecordedSite,
@@ -49,14 +45,10 @@ impl<'a> Sites<'a> {
         let mut ids: Vec<FrameId> = Vec::new();
         let (mut depth, mut is_the_programs) = (0, false);
         for frame in &path.frames {
-            if let PathFrame::Python(position, fingerprint) = *frame {
-                let interpreter = self.process.python.as_ref().and_then(|it| it.as_ref().ok());
-                let describe = || interpreter?.recorded_frame(&*self.memory, position, fingerprint);
-                let Some(frame) = self.python.entry(frame.encode()).or_insert_with(describe) else {
-                    break;
-                };
+            if let PathFrame::Python(place) = frame {
+                let frame = frame_at(place.clone());
                 is_the_programs |= frame.owner == Owner::User;
-                ids.extend((frame.line != Some(0)).then(|| builder.frame(frame.clone())));
+                ids.extend((frame.line != Some(0)).then(|| builder.frame(frame)));
             } else {
                 let Some(location) = native.get(depth).and_then(|it| it.location) else {
                     break;

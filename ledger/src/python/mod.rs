@@ -1,10 +1,11 @@
 //! CPython's frames, which the recorder notes from inside a rank and collectors read from outside.
 
+mod code;
 pub mod layout;
+mod lines;
 
+pub use code::{Place, Reader};
 use layout::{Entries, Layout, LineFormat, TopFrame};
-
-use crate::table::seal_of;
 
 /// `FRAME_OWNED_BY_CSTACK`, and in 3.14 `FRAME_OWNED_BY_INTERPRETER`. Real frames have less.
 const DUMMY_OWNER: u8 = 3;
@@ -69,19 +70,5 @@ impl<F: Fn(u64) -> Option<u64>> Objects<'_, F> {
             }
         };
         Some(Position { code, offset })
-    }
-
-    /// Tells a code object from another that has taken its address since.
-    #[inline(always)]
-    pub fn fingerprint(&self, code: u64) -> Option<u32> {
-        let (fields, field) = (&self.layout.code, |offset| self.field(code, offset));
-        let first_line = u64::from(field(fields.first_line)? as u32);
-        let seal = seal_of(&[
-            first_line,
-            field(fields.file)?,
-            field(fields.name)?,
-            field(fields.line_table)?,
-        ]);
-        Some((seal ^ seal >> 32) as u32)
     }
 }

@@ -6,7 +6,9 @@ use ledger::{Operation, Wait};
 
 use super::{Form, make_request};
 use crate::call::Call;
+use crate::pointer::out;
 use crate::requests::Work;
+use crate::table::helpers;
 use crate::window_polls::{self, MOST_BYTES, Step};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,8 +22,8 @@ pub enum Fetch {
 pub fn fetch(call: &Call<'_>, form: Form, what: Fetch) -> c_int {
     // The displacement follows the target, and a request the window.
     let (result, bytes, target, operation, window) = match what {
-        Fetch::Get => (0, call.bytes(1), 3, None, 7),
-        Fetch::GetAccumulate => (3, call.bytes(4), 6, Some(10), 11),
+        Fetch::Get => (0, dense_bytes(call, 1), 3, None, 7),
+        Fetch::GetAccumulate => (3, dense_bytes(call, 4), 6, Some(10), 11),
         Fetch::AndOp => (1, call.size_of(call.handle(2)), 3, Some(5), 6),
         Fetch::CompareAndSwap => (2, call.size_of(call.handle(3)), 4, None, 6),
     };
@@ -47,4 +49,22 @@ pub fn fetch(call: &Call<'_>, form: Form, what: Fetch) -> c_int {
         }
         _ => request(Work::SmallRead),
     })
+}
+
+/// As [`Call::bytes`], if those are the first bytes of the buffer.
+fn dense_bytes(call: &Call<'_>, index: usize) -> Option<u64> {
+    let bytes = call
+        .bytes(index)
+        .filter(|it| (1..=MOST_BYTES as u64).contains(it))?;
+    let size = bytes / call.count(index)?;
+    let is_dense = |real| {
+        let (mut start, mut extent) = (u64::MAX, 0u64);
+        call.mpi(
+            real,
+            [call.handle(index + 1).0, out(&mut start), out(&mut extent)],
+        );
+        (start, extent) == (0, size)
+    };
+    (is_dense(&helpers::Type_get_extent) && is_dense(&helpers::Type_get_true_extent))
+        .then_some(bytes)
 }

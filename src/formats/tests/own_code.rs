@@ -87,3 +87,18 @@ fn lines_that_differ_on_purpose_hide_no_mistake() {
         assert_omits(&text, &["MPI paired"]);
     }
 }
+
+#[test]
+fn only_a_line_that_all_once_shared_is_left_early() {
+    let job = |few: &[u32], many: &[u32]| {
+        let (few, many) = (barriers(few), barriers(many));
+        text(&format!(
+            "0: Finalize; {few} \n 1-2: Barrier number 3; {many}"
+        ))
+    };
+    assert_mentions(
+        &job(&[5, 9], &[5, 5, 5]),
+        &["came to collective 2", "via app.c:9"],
+    );
+    assert_omits(&job(&[2, 3], &[6, 7, 8]), &["MPI paired"]);
+}

@@ -8,8 +8,8 @@ use snapshot::{
 };
 
 use crate::facts::{
-    Awaited, CollectiveId, CollectiveOp, Facts, Gate, HashMap, HashSet, MatchState, ranks_where,
-    requests_of,
+    Awaited, CollectiveId, CollectiveOp, Facts, Gate, HashMap, HashSet, MatchState, callers,
+    ranks_where, requests_of,
 };
 use crate::proof::collectives::{self, CollectiveWait};
 use crate::proof::doubts::{Doubts, may_be_equal};
@@ -98,8 +98,10 @@ fn bytes(request: &Request) -> Option<u64> {
     request.operation.envelope()?.bytes
 }
 
+/// Any other thread may yet end a wait that only seems to be what holds its rank up.
 fn is_settled_in_mpi(state: &RankState) -> bool {
-    (state.threads.iter()).any(|it| it.activity.call().is_some() && it.motion == Motion::Settled)
+    let waits = |it: &Thread| it.activity.call().is_some() && it.motion == Motion::Settled;
+    !state.threads.is_empty() && callers(state).all(|(_, it)| waits(it))
 }
 
 impl<'a> Library<'a> {

@@ -153,9 +153,9 @@ impl Assembler<'_> {
         let has_sent = self.baseline.is_some_and(|it| it.has_sent(&sample));
         let mut reading = sample.reading;
         let only_arguments = reading.as_ref().is_some_and(|it| it.only_arguments);
-        let mut sites = Sites::of(process);
+        let sites = Sites::of(process);
         if let Some(reading) = &mut reading {
-            self.place_sites(&mut sites, reading);
+            self.place_sites(&sites, reading);
         }
         let views = (reading.iter_mut()).flat_map(|it| it.communicators.drain(..));
         let ids = views.map(|it| self.builder.communicator(it)).collect_vec();
@@ -166,7 +166,7 @@ impl Assembler<'_> {
             .map(|thread| self.thread(process, thread, sample.memory.as_deref()))
             .collect_vec();
         if let Some(reading) = &reading {
-            self.add_recorded_callers(&mut sites, reading, &sample.threads, &mut threads);
+            self.add_recorded_callers(&sites, reading, &sample.threads, &mut threads);
         }
         for thread in &mut threads {
             if let Activity::Mpi(call) = &mut thread.activity {

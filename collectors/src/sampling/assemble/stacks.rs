@@ -14,7 +14,7 @@ use crate::sampling::stacks::AddedStack;
 
 impl Assembler<'_> {
     /// Turns a reading's sites into stacks.
-    pub(super) fn place_sites(&mut self, sites: &mut Sites, reading: &mut Reading) {
+    pub(super) fn place_sites(&mut self, sites: &Sites, reading: &mut Reading) {
         let place = |&site| {
             let stack = sites.stack(&mut self.builder, &mut self.stacks, site)?;
             Some(self.builder.stack(stack))
@@ -30,7 +30,7 @@ impl Assembler<'_> {
     /// Lengthens the stacks that are just the site of a call.
     pub(super) fn add_recorded_callers(
         &mut self,
-        sites: &mut Sites,
+        sites: &Sites,
         reading: &Reading,
         samples: &[ThreadSample],
         threads: &mut [Thread],

@@ -40,7 +40,7 @@ const ENCODING: Encoding = Encoding {
 
 impl Rule {
     pub fn of<R: Reader<Offset = usize>>(
-        row: &UnwindTableRow<usize>,
+        row: &UnwindTableRow<usize, impl gimli::UnwindContextStorage<usize>>,
         section: &EhFrame<R>,
     ) -> Option<Self> {
         if row.register(X86_64::RA) != Some(RegisterRule::Offset(-8)) {

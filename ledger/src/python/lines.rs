@@ -1,7 +1,6 @@
 //! Decodes CPython's three kinds of line table.
 
-use itertools::Itertools;
-use ledger::python::layout::LineFormat;
+use super::layout::LineFormat;
 
 /// The line of the instruction `offset` bytes into the code, if it has one.
 pub(super) fn find(format: LineFormat, table: &[u8], first_line: i32, offset: i64) -> Option<u32> {
@@ -54,7 +53,7 @@ pub(super) fn columns(format: LineFormat, table: &[u8], offset: i64) -> Option<(
         }
         (10..=12, &[start, end]) => Some((start.into(), end.into())),
         (14, rest) => {
-            let (_, more_lines, start, end) = numbers(rest).next_tuple()?;
+            let [_, more_lines, start, end] = Vec::from_iter(numbers(rest)).try_into().ok()?;
             let column = |number: i64| u32::try_from(number - 1).ok();
             let end = if more_lines == 0 {
                 column(end)?

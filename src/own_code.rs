@@ -1,8 +1,11 @@
 //! `--own-code`: the user says which code is theirs, in place of our guess.
 
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use snapshot::{Frame, Snapshot};
+
+use crate::output::tell;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct OwnCode {
@@ -21,7 +24,15 @@ impl OwnCode {
         // Debug information keeps the path that the compiler was given, links and all.
         let forms = |it: &PathBuf| [Ok(it.clone()), std::path::absolute(it), it.canonicalize()];
         let own: Vec<_> = self.paths.iter().flat_map(forms).flatten().collect();
-        snapshot.mark_libraries(|frame| !own.iter().any(|it| holds(it, frame)));
+        let is_own = |frame: &Frame| own.iter().any(|it| holds(it, frame));
+        if !snapshot.frames.is_empty() && !snapshot.frames.iter().any(is_own) {
+            static TOLD: Once = Once::new();
+            TOLD.call_once(|| {
+                tell("mpiwhy: --own-code names no code on any stack, and is ignored")
+            });
+            return false;
+        }
+        snapshot.mark_libraries(|frame| !is_own(frame));
         true
     }
 }
