@@ -136,6 +136,9 @@ pub struct PastCall {
     pub peer: Option<Peer>,
     #[serde(skip_serializing_if = "is_default")]
     pub tag: Option<Tag>,
+    /// For a collective on a communicator that the rank has freed since, its context and number.
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_freed: Option<(u64, u64)>,
     pub site: Option<StackId>,
 }
 

@@ -141,7 +141,7 @@ walk! {
     }
     Shares { Self { comm, sequence: _, sent, expected } => [comm, sent, expected] }
     (RankSet, u64) { (ranks, _) => [ranks] }
-    PastCall { Self { name: _, comm, peer, tag: _, site } => [comm, peer, site] }
+    PastCall { Self { name: _, comm, peer, tag: _, on_freed: _, site } => [comm, peer, site] }
     Epoch { Self { window, kind, stage: _, site } => [window, kind, site] }
     EpochKind {
         Self::Lock { target, exclusive: _ } => [target],

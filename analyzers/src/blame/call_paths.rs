@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use snapshot::calls::{self, Kind, plain};
-use snapshot::{CommId, PastCollective, Rank, RankSet, Snapshot, StackId};
+use snapshot::{CommId, PastCall, PastCollective, Rank, RankSet, Snapshot, StackId};
 
 use super::causes::{Cause, OutOfStep};
 use super::culprits::Blame;
@@ -29,7 +29,8 @@ type Sides<'a> = IndexMap<Path, (RankSet, &'a PastCollective)>;
 
 /// Puts the first difference in call paths before the causes that follow from it.
 pub fn cite_call_paths(facts: Facts, blame: &mut Blame) {
-    let all = rounds_by_communicator(facts.snapshot);
+    let on_freed = on_freed_communicators(facts.snapshot);
+    let all = rounds_by_communicator(facts.snapshot, &on_freed);
     let in_library = blame
         .causes
         .iter()
@@ -103,15 +104,55 @@ fn is_about_collectives(facts: Facts, cause: Option<&Cause>, comm: CommId) -> bo
     }
 }
 
-fn rounds_by_communicator(snapshot: &Snapshot) -> BTreeMap<CommId, Rounds<'_>> {
+/// A rank forgets a communicator's collectives as it frees it, but for those among its last calls.
+fn on_freed_communicators(snapshot: &Snapshot) -> Vec<(Rank, PastCollective)> {
+    let comms = (0..).map(CommId).zip(&snapshot.communicators);
+    let by_context = comms
+        .filter(|it| !it.1.underlying)
+        .into_group_map_by(|it| it.1.context);
+    let recall = |rank: Rank, call: &PastCall| {
+        let (context, sequence) = call.on_freed.filter(|_| !calls::of(&call.name).frees())?;
+        let &(comm, _) = by_context
+            .get(&context)?
+            .iter()
+            .find(|it| it.1.members.contains(rank))?;
+        let recalled = PastCollective {
+            comm,
+            sequence,
+            name: call.name.clone(),
+            root: None,
+            operation: None,
+            bytes: None,
+            site: call.site,
+            digest: 0,
+        };
+        Some((rank, recalled))
+    };
+    let calls = snapshot.ranks.iter().flat_map(|state| {
+        let calls = state.history().into_iter().flat_map(|it| &it.calls);
+        calls.map(|call| (state.rank, call))
+    });
+    calls
+        .filter_map(|(rank, call)| recall(rank, call))
+        .collect()
+}
+
+fn rounds_by_communicator<'a>(
+    snapshot: &'a Snapshot,
+    on_freed: &'a [(Rank, PastCollective)],
+) -> BTreeMap<CommId, Rounds<'a>> {
     let (mut all, mut paths) = (BTreeMap::<_, Rounds>::new(), Paths::default());
-    for state in &snapshot.ranks {
-        for call in state.past_collectives() {
-            if let Some(path) = paths.of(snapshot, call) {
-                let round = all.entry(call.comm).or_default().entry(call.sequence);
-                let side = round.or_default().entry(path);
-                side.or_insert((RankSet::new(), call)).0.insert(state.rank);
-            }
+    let kept = (snapshot.ranks.iter()).flat_map(|state| {
+        state
+            .past_collectives()
+            .iter()
+            .map(|call| (state.rank, call))
+    });
+    for (rank, call) in kept.chain(on_freed.iter().map(|(rank, call)| (*rank, call))) {
+        if let Some(path) = paths.of(snapshot, call) {
+            let round = all.entry(call.comm).or_default().entry(call.sequence);
+            let side = round.or_default().entry(path);
+            side.or_insert((RankSet::new(), call)).0.insert(rank);
         }
     }
     all

@@ -54,6 +54,7 @@ impl<'a> Sites<'a> {
                     break;
                 };
                 let lost = lost.remove(&depth).unwrap_or_default();
+                is_the_programs |= lost.iter().any(|it| it.owner == Owner::User);
                 ids.extend(lost.into_iter().rev().map(|it| builder.frame(it)));
                 let described = table.describe(builder, location, false);
                 is_the_programs |= described.has_line.is_some();

@@ -24,6 +24,12 @@ impl Describer<'_> {
             .iter()
             .filter(|_| contents.notes.unmodelled.is_none());
         let events = contents.events.records.iter();
+        let calls: Vec<_> = events.filter_map(|it| self.event(it)).collect();
+        // The call that freed a context tells how many collectives were entered there.
+        let frees = calls
+            .iter()
+            .filter(|it| is_faithful && calls::of(&it.name).frees());
+        let freed = frees.filter_map(|it| it.on_freed).collect();
         let mut history = contents.notes.from_outside.then(|| History {
             strict: contents.notes.strict,
             made_strict: (requests
@@ -33,13 +39,9 @@ impl Describer<'_> {
             is_counted: is_faithful && contents.tallies.is_complete(),
             collectives: rounds.filter_map(|it| self.round(it)).collect(),
             shares: self.shares(),
-            calls: events.filter_map(|it| self.event(it)).collect(),
+            calls,
             epochs: (is_faithful && contents.epochs.is_complete()).then(|| self.epochs.clone()),
-            freed: if is_faithful {
-                self.freed()
-            } else {
-                Vec::new()
-            },
+            freed,
             ..History::default()
         })?;
         let records = contents.communicators.records.iter();
@@ -93,31 +95,18 @@ impl Describer<'_> {
             Collective(_, it) => (Some(it.context), None),
             Other => (None, None),
         };
+        let comm = comm.and_then(|context| self.communicators.id(context));
         Some(PastCall {
             name: self.text(event.name)?,
-            comm: comm.and_then(|context| self.communicators.id(context)),
+            comm,
+            on_freed: match &event.operation {
+                Collective(_, it) if comm.is_none() => Some((it.context, it.sequence)),
+                _ => None,
+            },
             peer: envelope.map(|it| it.peer),
             tag: envelope.map(|it| it.tag),
             site: self.site(event.site),
         })
-    }
-
-    /// The call that freed a context tells how many collectives were entered there.
-    fn freed(&self) -> Vec<(u64, u64)> {
-        let count = |event: &ledger::Event| {
-            let ledger::Operation::Collective(_, it) = event.operation else {
-                return None;
-            };
-            let is_gone = self.communicators.id(it.context).is_none();
-            (is_gone && calls::of(&self.text(event.name)?).frees())
-                .then_some((it.context, it.sequence))
-        };
-        self.contents
-            .events
-            .records
-            .iter()
-            .filter_map(count)
-            .collect()
     }
 
     /// Joins the records of one access or exposure, and leaves out epochs that bind nobody.
