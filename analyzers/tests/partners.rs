@@ -94,3 +94,12 @@ fn a_port_binds_nothing() {
         "stalled 0-1 missing_from_collective unproved_cycle",
     );
 }
+
+#[test]
+fn a_lone_exchange_that_no_neighbour_makes_is_the_one_too_many() {
+    let job = "comm grid 0-2
+        0: Neighbor_alltoall on grid needing 1-2; posted from 1 on grid internal; \
+           posted from 2 on grid internal
+        1-2: Barrier";
+    check(job, "deadlock 0 missing_partners");
+}

@@ -34,25 +34,36 @@ impl Sentences<'_> {
 
     pub(super) fn missing(&self, id: CollectiveId) -> Advice {
         let (op, silent) = (self.op(id), &self.diagnosis.absences[id].sent_no_data);
-        let waiting = self.names.subject(&op.present, "waits", "wait");
-        let waiting = format!("{waiting} in {}", self.operation_on(op));
         if silent.is_empty() {
-            let absent = self.roster(&op.absent);
-            return (format!("{waiting}, but {absent}."), SKIPPED_FIX);
+            let waiting = self.names.subject(&op.present, "waits", "wait");
+            let (call, absent) = (self.operation_on(op), self.roster(&op.absent));
+            return (format!("{waiting} in {call}, but {absent}."), SKIPPED_FIX);
         }
-        // These members may have been through the call.
+        let need = agree(&op.present, "needs", "need");
+        let needs = format!(" and still {need} data from {}", self.names.ranks(silent));
+        self.perhaps_past(op, &needs, silent)
+    }
+
+    /// For members that are `gone`, and may have been through the call.
+    fn perhaps_past(&self, op: &CollectiveOp, needs: &str, gone: &RankSet) -> Advice {
         let explanation = format!(
-            "{waiting} and still {} data from {}, but {}. Either {} did not make this call, or \
-             made it with a count or a root that differs from the others'.",
-            agree(&op.present, "needs", "need"),
-            self.names.ranks(silent),
-            self.roster(silent),
-            agree(silent, "it", "they")
+            "{} in {}{needs}, but {}. Either {} did not make this call, or made it with a count \
+             or a root that differs from the others'.",
+            self.names.subject(&op.present, "waits", "wait"),
+            self.operation_on(op),
+            self.roster(gone),
+            agree(gone, "it", "they")
         );
         (explanation, SAME_CALL_FIX)
     }
 
     pub(super) fn different(&self, one: CollectiveId, other: CollectiveId) -> Advice {
+        let may_be_past = |&(id, _): &(CollectiveId, _)| {
+            self.diagnosis.absences[id].may_be_ahead && !self.op(id).roots.is_empty()
+        };
+        if let Some((id, next)) = [(one, other), (other, one)].into_iter().find(may_be_past) {
+            return self.perhaps_past(self.op(id), "", &self.op(next).present);
+        }
         let (one, other) = (self.op(one), self.op(other));
         let explanation = format!(
             "different collectives on one communicator, {}: {}, while {}.",

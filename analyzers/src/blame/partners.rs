@@ -32,6 +32,11 @@ pub fn culprits(cx: &Context, cycles: &Cycles) -> Option<RankSet> {
         if other.meeting.is_some() || !meeting.lacking.contains(rank) {
             continue;
         }
+        // That one rank made a call too many is likelier than that all its partners skipped it.
+        if op.present.len() == 1 && other.absent == op.present && meeting.lacking.len() > 1 {
+            culprits.insert_all(&op.present);
+            continue;
+        }
         culprits.insert(rank);
         match meeting.kind {
             // They are likely to be that leader's group.

@@ -102,3 +102,10 @@ fn only_a_line_that_all_once_shared_is_left_early() {
     );
     assert_omits(&job(&[2, 3], &[6, 7, 8]), &["MPI paired"]);
 }
+
+#[test]
+fn ranks_that_may_be_past_a_rooted_call_may_have_named_another_root() {
+    let text = text("0: Reduce root 0 \n 1-3: Barrier");
+    assert_mentions(&text, &["a root that differs"]);
+    assert_omits(&text, &["different collectives"]);
+}
