@@ -85,7 +85,9 @@ impl Python {
             Fit::Shown => self.walk(thread, frames, |at| Some(Pointer(at).word(0))),
             _ => self.walk(thread, frames, |at| {
                 let mut word = [0; 8];
-                read_through_kernel(at, &mut word).then(|| Word::from_ne_bytes(word))
+                Pointer(at)
+                    .try_copy(&mut word)
+                    .then(|| Word::from_ne_bytes(word))
             }),
         };
         match is_whole {
@@ -99,7 +101,8 @@ impl Python {
 
     #[cold]
     pub fn place_of(&self, frame: Running) -> Option<Place> {
-        let (layout, fetch) = (self.layout, &read_through_kernel);
+        let layout = self.layout;
+        let fetch = &|at, buffer: &mut _| Pointer(at).try_copy(buffer);
         Reader { layout, fetch }.place(frame.position)
     }
 
@@ -136,14 +139,4 @@ impl Python {
         }
         Some(frame == 0)
     }
-}
-
-/// A wrong address is an error here, and no crash.
-#[cold]
-fn read_through_kernel(address: Word, buffer: &mut [u8]) -> bool {
-    let iov_len = buffer.len();
-    let ends = [buffer.as_mut_ptr().cast(), address as _];
-    let [to, from] = ends.map(|iov_base| libc::iovec { iov_base, iov_len });
-    // SAFETY: it writes only to `buffer`.
-    unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) as usize == iov_len }
 }

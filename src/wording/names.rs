@@ -100,9 +100,13 @@ impl<'a> Names<'a> {
     }
 
     pub fn name(self, name: &str) -> String {
-        match name.char_indices().nth(NAME_LENGTH) {
-            Some((end, _)) if !self.full => format!("{}…", escape(&name[..end])),
-            _ => escape(name),
+        self.shortened(name, NAME_LENGTH)
+    }
+
+    pub(super) fn shortened(self, text: &str, usual: usize) -> String {
+        match text.char_indices().nth(self.limit(usual)) {
+            Some((end, _)) => format!("{}…", escape(&text[..end])),
+            None => escape(text),
         }
     }
 

@@ -150,19 +150,12 @@ impl Sentences<'_> {
                 .filter(|it| !it.is_empty())
                 .join("; ")
         });
-        let message = message.map(|it| format!(": {}", self.shortened(&it, MESSAGE_LENGTH)));
+        let message = message.map(|it| format!(": {}", self.names.shortened(&it, MESSAGE_LENGTH)));
         prefixed(" at ", place) + message.as_deref().unwrap_or(".")
     }
 
     fn test(&self, name: &str) -> String {
-        self.shortened(name, TEST_LENGTH)
-    }
-
-    fn shortened(&self, text: &str, usual: usize) -> String {
-        match text.char_indices().nth(self.names.limit(usual)) {
-            Some((end, _)) => format!("{}…", escape(&text[..end])),
-            None => escape(text),
-        }
+        self.names.shortened(name, TEST_LENGTH)
     }
 }
 

@@ -137,6 +137,11 @@ pub fn announce_skip(needs: &str) {
     }
 }
 
+/// The text on one line, wherever it was wrapped.
+pub fn unwrapped(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 #[track_caller]
 pub fn assert_mentions(text: &str, expected: &[&str]) {
     for words in expected {

@@ -1,7 +1,5 @@
 //! Collectives among neighbours, in a group or between two groups.
 
-use itertools::Itertools;
-
 use crate::run::ends_with;
 use testkit::*;
 
@@ -25,7 +23,7 @@ fn launch(mpi: Mpi, variant: &str) -> Launch {
 
 #[track_caller]
 fn assert_says(text: &str, words: &[&str]) {
-    let text = text.split_whitespace().join(" ");
+    let text = unwrapped(text);
     assert_mentions(&text, words);
     for false_words in ["tag -", "never sent", "unreceived", "posted", "network"] {
         assert!(!text.contains(false_words), "{text}");

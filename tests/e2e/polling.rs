@@ -29,13 +29,9 @@ fn window_loop(mpi: Mpi, way: &str) -> Launch {
 
 fn attach_until_it_says(launch: Launch, words: &str) -> Report {
     let job = launch.start();
-    let report = job.attach_until(|it| flowed(&it.text).contains(words));
+    let report = job.attach_until(|it| unwrapped(&it.text).contains(words));
     job.assert_unharmed();
     report
-}
-
-pub fn flowed(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn assert_is_polling(mpi: Mpi, way: &str) {
@@ -85,7 +81,7 @@ fn a_job_that_moves_shows_its_loop(mpi: Mpi) {
         "was blocked there throughout",
         "found rank 0 in one_round",
     ];
-    job.attach_until(|report| words.iter().all(|it| flowed(&report.text).contains(it)));
+    job.attach_until(|report| words.iter().all(|it| unwrapped(&report.text).contains(it)));
     job.assert_unharmed();
 }
 

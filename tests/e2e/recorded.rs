@@ -1,7 +1,5 @@
 //! What a diagnosis gains from the recorder.
 
-use itertools::Itertools;
-
 use crate::run::ends_with;
 use testkit::*;
 
@@ -22,7 +20,7 @@ pub fn deadlock(launch: Launch, options: &[&str], culprits: &str) -> String {
     assert!(matches!(library, Some("Open MPI" | "MPICH")), "{library:?}");
     let text = job.read("report.txt");
     assert!(!text.contains("recorder"), "{text}");
-    text.split_whitespace().join(" ")
+    unwrapped(&text)
 }
 
 fn mistake(mpi: Mpi, name: &str) -> (Program, Launch) {

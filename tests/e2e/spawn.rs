@@ -17,7 +17,7 @@ fn start(mpi: Mpi, way: &str) -> (Program, Job) {
 
 fn await_stall(job: &Job, calls: &[(&str, &str)], words: &str) -> Report {
     job.attach_until(|it| {
-        let text = it.text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = unwrapped(&it.text);
         it.verdict.kind == "stalled" && it.shows(calls) && text.contains(words)
     })
 }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::polling::flowed;
 use crate::python::{PYTHON, has_mpi4py};
 use testkit::*;
 
@@ -22,7 +21,7 @@ fn suite(way: &str) -> Option<(Outcome, String)> {
         let mut job = launch.under_watchdog(&["-o", "report.xml"]).start();
         let mut outcome = job.finish();
         assert_omits(&job.read("report.json"), &["hunter2", "AUTOLOAD"]);
-        outcome.stderr = flowed(&outcome.stderr);
+        outcome.stderr = unwrapped(&outcome.stderr);
         (outcome, job.read("report.xml"))
     })
 }

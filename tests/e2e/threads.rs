@@ -3,11 +3,6 @@
 use crate::python::{PYTHON, has_mpi4py};
 use testkit::*;
 
-/// The text, wherever its lines are wrapped.
-fn unwrapped(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
 /// Attaches until the whole text has all of `words`. No report on the way may be of a deadlock.
 #[track_caller]
 fn await_stall(job: &Job, words: &[&str]) -> Report {

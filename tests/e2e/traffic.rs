@@ -13,10 +13,7 @@ fn attach(launch: Launch, culprits: &str, words: &[&str]) {
         "{}",
         report.text
     );
-    assert_mentions(
-        &report.text.split_whitespace().collect::<Vec<_>>().join(" "),
-        words,
-    );
+    assert_mentions(&unwrapped(&report.text), words);
 }
 
 on_mpis!(a_detach_waits_for_its_sends, open_mpi_4: OpenMpi4, #[ignore] mpich_4: Mpich4,

@@ -12,6 +12,7 @@ use snapshot::{Condition, Frame, JobContext, Owner, Pid, Snapshot, StackId};
 use super::credentials::Credentials;
 use super::excerpts::{self, WantedFile, changed_at};
 use super::{libraries, python_calls};
+use crate::binary::below;
 
 const MOST_SITES: usize = 512;
 const MOST_FILES: usize = 128;
@@ -83,7 +84,7 @@ impl Wanted {
         let sites = call_sites(snapshot);
         for (frame, file, line) in sites.filter(|it| context.source_at(it.1, it.2).is_none()) {
             let built = frame.module.as_deref().map_or(started, |module| {
-                let look_up = || build_time(&below(&root_of(pid), module), started);
+                let look_up = || build_time(&below(&root_of(pid), module.as_ref()), started);
                 *builds.entry(module).or_insert_with(look_up)
             });
             let wanted = WantedFile {
@@ -112,7 +113,7 @@ impl Wanted {
         let reader = std::thread::Builder::new().spawn(move || {
             if self.owner.adopt_in_this_thread() {
                 for (file, wanted) in &self.files {
-                    let found = excerpts::read(&below(&root, file), file, wanted);
+                    let found = excerpts::read(&below(&root, file.as_ref()), file, wanted);
                     if sender.send(found.unwrap_or_default()).is_err() {
                         break;
                     }
@@ -147,10 +148,6 @@ fn build_time(binary: &Path, started: SystemTime) -> SystemTime {
     written
         .unwrap_or(SystemTime::UNIX_EPOCH)
         .max(SystemTime::UNIX_EPOCH)
-}
-
-fn below(root: &Path, path: &str) -> PathBuf {
-    root.join(path.trim_start_matches('/'))
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ fn job(text: &str) -> Snapshot {
 #[track_caller]
 fn check(job: Snapshot, said: &[&str], unsaid: &[&str]) {
     let text = colourless(|out| diagnosis(&Report::new(job), &Options { full: false }, out));
-    let unwrapped = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let unwrapped = testkit::unwrapped(&text);
     for phrase in said {
         assert!(unwrapped.contains(phrase), "no {phrase:?} in\n{text}");
     }

@@ -6,12 +6,12 @@ use crate::formats::text::{diagnosis, page::colourless};
 use crate::formats::{Options, json};
 use crate::report::Report;
 use testkit::sketch::sketch;
-use testkit::{assert_mentions, assert_omits};
+use testkit::{assert_mentions, assert_omits, unwrapped};
 
 fn text(job: &str) -> String {
     let report = Report::new(sketch(job));
     let text = colourless(|out| diagnosis(&report, &Options::default(), out));
-    text.split_whitespace().join(" ")
+    unwrapped(&text)
 }
 
 /// Clauses for barriers that were made from these lines, and counted from 1.

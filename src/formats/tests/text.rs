@@ -17,7 +17,7 @@ const SCREEN: usize = 50;
 fn check(job: &str, phrases: &[&str]) {
     let text = colourless(|out| diagnosis(&Report::new(sketch(job)), FOLDED, out));
     assert!(text.lines().count() <= SCREEN, "{text}");
-    let unwrapped = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let unwrapped = testkit::unwrapped(&text);
     for phrase in phrases {
         assert!(unwrapped.contains(phrase), "no {phrase:?} in\n{text}");
     }
