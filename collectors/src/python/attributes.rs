@@ -3,13 +3,11 @@
 use super::code;
 use crate::memory::{Address, Memory};
 use ledger::python::layout::{Instances, Layout};
+use ledger::python::{LENGTH, OBJECT_TYPE, TYPE_NAME};
 
-const TYPE: u64 = 8;
-const LENGTH: u64 = 16;
 const ITEMS: u64 = 24;
 const SET_USED: u64 = 24;
 
-const TYPE_NAME: u64 = 24;
 const TYPE_FLAGS: u64 = 168;
 const TYPE_MEMBERS: u64 = 240;
 const TYPE_DICT_OFFSET: u64 = 288;
@@ -56,7 +54,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn type_name(self) -> Option<String> {
-        let name = Address(self.field(TYPE)?.word(TYPE_NAME)?);
+        let name = Address(self.field(OBJECT_TYPE)?.word(TYPE_NAME)?);
         self.memory.c_string(name, LONGEST_NAME).ok()
     }
 
@@ -107,7 +105,7 @@ impl<'a> Object<'a> {
 
     /// One that the instance itself holds.
     pub fn attribute(self, name: &str) -> Option<Self> {
-        let (class, layout) = (self.field(TYPE)?, &self.layout.objects);
+        let (class, layout) = (self.field(OBJECT_TYPE)?, &self.layout.objects);
         let flags = class.word(TYPE_FLAGS)?;
         let before = |distance: u64| distance.wrapping_neg();
         if layout.instances == Instances::Dict || flags & HAS_MANAGED_DICT == 0 {
@@ -128,7 +126,7 @@ impl<'a> Object<'a> {
 
     /// One that the instance's own class lists in `__slots__`.
     pub fn slot(self, name: &str) -> Option<Self> {
-        let members = self.field(TYPE)?.field(TYPE_MEMBERS)?;
+        let members = self.field(OBJECT_TYPE)?.field(TYPE_MEMBERS)?;
         let name_at = |at| {
             self.memory
                 .c_string(Address(members.word(at)?), LONGEST_NAME)

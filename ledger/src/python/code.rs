@@ -1,13 +1,11 @@
 //! Names a position in a code object.
 
 use super::layout::Layout;
-use super::{OBJECT_TYPE, Position, lines};
+use super::{LENGTH, OBJECT_TYPE, Position, TYPE_NAME, lines};
 
 const LONGEST_NAME: u64 = 4096;
 const LONGEST_TABLE: u64 = 4 << 20;
 
-const TYPE_NAME: u64 = 24;
-const LENGTH: u64 = 16;
 const BYTES_DATA: u64 = 32;
 const STRING_STATE: u64 = 32;
 

@@ -15,6 +15,10 @@ const REFERENCE_TAGS: u64 = 3;
 
 /// `PyObject.ob_type`
 pub const OBJECT_TYPE: u64 = 8;
+/// `PyVarObject.ob_size`, and the length of a string.
+pub const LENGTH: u64 = 16;
+/// `PyTypeObject.tp_name`
+pub const TYPE_NAME: u64 = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Position {
