@@ -30,15 +30,17 @@ impl<'a> Sentences<'a> {
 
     /// What a rank is doing, to follow "is": `in MPI_Barrier at solver.c:12`.
     pub(super) fn whereabouts(&self, rank: Rank) -> String {
-        match self.group_of(rank) {
-            Some(group) if self.waits_in_library(group) => {
-                self.at(format!("in {}", self.activity(group)), group.path.last())
+        (self.group_of(rank)).map_or("outside this job".into(), |it| self.group_doing(it))
+    }
+
+    pub(super) fn group_doing(&self, group: &Group) -> String {
+        let site = group.path.last();
+        match group.library_call {
+            None => self.doing(&group.situation, group.condition, site),
+            _ if self.waits_in_library(group) => {
+                self.at(format!("in {}", self.activity(group)), site)
             }
-            Some(group) if group.library_call.is_some() => {
-                self.at(self.activity(group), group.path.last())
-            }
-            Some(group) => self.doing(&group.situation, group.condition, group.path.last()),
-            None => "outside this job".into(),
+            _ => self.at(self.activity(group), site),
         }
     }
 

@@ -14,10 +14,6 @@ impl Sentences<'_> {
         groups.filter(move |group| group.ranks.contains(rank))
     }
 
-    fn group_doing(&self, group: &Group) -> String {
-        self.doing(&group.situation, group.condition, group.path.last())
-    }
-
     /// A rank's thread in MPI and the one that says most outside it, if it has both.
     fn inside_and_outside(&self, rank: Rank) -> Option<(&Group, &Group)> {
         let inside = self.groups_of(rank).find(|it| is_in_mpi(it))?;

@@ -43,6 +43,14 @@ fn only_a_wrapper_of_a_receive_shows_its_tag() {
 }
 
 #[test]
+fn work_outside_mpi_is_named_by_the_librarys_call() {
+    let job = "0: computing; at main:5 MatLUFactor:lib \n 1-2: Barrier; at main:6";
+    let text = text(job);
+    let (_, cause) = text.split_once("Likely cause").unwrap();
+    assert_mentions(cause, &["computing in MatLUFactor at app.c:5"]);
+}
+
+#[test]
 fn a_program_that_is_all_library_shows_its_functions() {
     let job = "0: Allreduce; at run:lib norm:lib \n 1-2: Barrier; at run:lib";
     assert_mentions(&text(job), &["rank 0 is stuck in MPI_Allreduce in norm"]);
