@@ -22,9 +22,11 @@ impl Sentences<'_> {
                  match its original.",
             ),
             Difference::Source => (
-                "the receive names the wrong source, or its messages come in another order",
-                "Check how the source is computed: it is a rank in the communicator passed. To \
-                 take messages as they come, use MPI_ANY_SOURCE or post every receive first.",
+                "the receive names the wrong source, its messages come in another order, or a send \
+                 was skipped",
+                "Check how the source is computed: it is a rank in the communicator passed. If it is \
+                 right, see why that rank has not sent. To take messages as they come, use \
+                 MPI_ANY_SOURCE or post every receive first.",
             ),
             Difference::Destination => (
                 "a send and its receive disagree about who is whose partner",

@@ -131,3 +131,14 @@ fn a_fix_is_in_the_programs_language() {
     check(in_file(left.clone(), "/a.py"), &["comm.Abort()"], &[]);
     check(left, &["MPI_Abort"], &["mpi4py"]);
 }
+
+#[test]
+fn a_message_from_another_rank_need_not_mean_a_wrong_source() {
+    let text = "0: Recv from 1 tag 7; holds from 2 tag 7 \n 1-2: Barrier";
+    let said = [
+        "wrong source",
+        "a send was skipped",
+        "why that rank has not sent",
+    ];
+    check(job(text), &said, &[]);
+}
