@@ -15,7 +15,6 @@
 
 mod background;
 mod check_in;
-mod dumps;
 mod entries;
 pub mod launch;
 mod paths;
