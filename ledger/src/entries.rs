@@ -1,25 +1,71 @@
 //! Handles on the records that the recorder keeps, and that the runtime mostly does not.
 
-use crate::table::Claim;
-use crate::write::{EPOCHS, EVENTS, PARTNERS, ROUNDS, SHARES, TALLIES};
+use crate::table::{Claim, Slot};
+use crate::write::{EPOCHS, PARTNERS, ROUNDS, SHARES, TALLIES};
 use crate::{
-    Epoch, Event, Ledger, Operation, PartnerList, Partners, Round, Run, Share, Site, Tally, Text,
+    Direction, Epoch, Ledger, PartnerList, Partners, Round, Run, Share, Site, Sums, Tally,
 };
 
 /// How many collectives are kept for each communicator.
 const RECENT_ROUNDS: usize = 16;
 
-/// Keeps a tally in the ledger until it is dropped.
+/// Keeps a tally in the ledger, from its first message until it is dropped.
 pub struct TallyEntry(Claim<{ Tally::WORDS }, TALLIES>);
 
 impl TallyEntry {
-    pub fn new(ledger: &'static Ledger) -> Self {
-        Self(ledger.tallies.claim())
+    pub fn new(ledger: &'static Ledger, context: u64, peer: u32, direction: Direction) -> Self {
+        let (claim, sums) = (ledger.tallies.claim(), Sums::default());
+        let tally = Tally {
+            context,
+            peer,
+            direction,
+            sums,
+            // No message is like this one, so the first writes the seal.
+            last_tag: u32::MAX,
+            last_bytes: None,
+            last_site: None,
+        };
+        claim.slot.draft(tally.encode());
+        Self(claim)
     }
 
     #[inline(always)]
-    pub fn write(&self, tally: &Tally) {
-        self.0.write(tally.encode());
+    pub fn counter(&self) -> Counter {
+        Counter(self.0.slot)
+    }
+}
+
+/// Counts in a tally, for as long as its entry lasts.
+#[derive(Clone, Copy)]
+pub struct Counter(&'static Slot<{ Tally::WORDS }>);
+
+impl Counter {
+    #[inline(always)]
+    pub fn add(self, tag: u32, bytes: Option<u64>, site: Option<Site>) {
+        match Tally::is_like_last(|at| self.0.word(at), tag, bytes, site) {
+            true => self.0.update(Tally::COUNT_WORD, |it| it.wrapping_add(1)),
+            false => self.change(Sums::add, tag, bytes, site),
+        }
+    }
+
+    /// Takes back a send that was cancelled.
+    pub fn remove(self, tag: u32) {
+        self.change(Sums::remove, tag, None, None);
+    }
+
+    #[inline(never)]
+    fn change(
+        self,
+        change: impl FnOnce(&mut Sums, u32),
+        last_tag: u32,
+        last_bytes: Option<u64>,
+        last_site: Option<Site>,
+    ) {
+        if let Some(mut tally) = Tally::decode(self.0.words()) {
+            change(&mut tally.sums, last_tag);
+            (tally.last_tag, tally.last_bytes, tally.last_site) = (last_tag, last_bytes, last_site);
+            self.0.write(tally.encode());
+        }
     }
 }
 
@@ -101,32 +147,5 @@ impl Shares {
         }
         self.ring[self.written % SHARES].write(share.encode());
         self.written += 1;
-    }
-}
-
-/// The ring of the rank's last calls. A ledger has room for one.
-pub struct History {
-    pub(crate) latest: u64,
-    ring: [Claim<{ Event::WORDS }, EVENTS>; EVENTS],
-}
-
-impl History {
-    pub fn new(ledger: &'static Ledger) -> Self {
-        Self {
-            latest: 0,
-            ring: std::array::from_fn(|_| ledger.events.claim()),
-        }
-    }
-
-    #[inline(always)]
-    pub fn push(&mut self, name: &'static str, site: Option<Site>, operation: Operation) {
-        self.latest += 1;
-        let event = Event {
-            order: self.latest,
-            name: Text::new(name),
-            site,
-            operation,
-        };
-        self.ring[self.latest as usize % EVENTS].write(event.encode());
     }
 }

@@ -10,8 +10,9 @@
 //!   instruction, or not at all, and still tells a whole record from a half-written one.
 //! - **Cheap.** A record has one owner, so writing it takes plain stores. A call, and a request
 //!   in a slot that its thread has used before, take no lock and no atomic exchange.
+//!   What follows from other records is left for the reader to work out.
 //! - **Flat.** Records name each other by value and never by pointer, so there is nothing to walk
-//!   but the callers of a site, which never change.
+//!   but the callers of a site, which never change, and the handles that a call was given.
 
 mod background;
 mod check_in;
@@ -19,6 +20,7 @@ mod dumps;
 mod entries;
 pub mod launch;
 pub mod lifeline;
+mod log;
 mod paths;
 pub mod python;
 pub mod read;
@@ -31,13 +33,14 @@ mod write;
 
 pub use background::{Background, Trait};
 pub use check_in::{CHECK_IN_VARIABLE, CheckIn, check_in};
-pub use entries::{EpochEntry, History, PartnersEntry, Rounds, Shares, TallyEntry};
+pub use entries::{Counter, EpochEntry, PartnersEntry, Rounds, Shares, TallyEntry};
+pub use log::{Entered, Log};
 pub use paths::{PATH_DEPTH, Path, PathFrame, PathId, Paths, PlaceId};
 pub use records::{
     COMPLETE_TAG, Call, CallId, Collective, Communicator, ContextKind, Direction, Envelope, Epoch,
-    EpochKind, Event, LANES, Message, Notes, Operation, Origin, POST_TAG, PartnerList, Partners,
-    Peer, Phase, Posture, Process, Request, Round, SendMode, Share, Site, Stage, Sums, Tally, Text,
-    ThreadLevel, Wait, lane_of,
+    EpochKind, Event, HandleList, Handles, LANES, Message, Need, Notes, Operation, Origin,
+    POST_TAG, Packed, Part, PartnerList, Partners, Peer, Phase, Posture, Process, Request, Round,
+    SendMode, Share, Site, Stage, Sums, Tally, Text, ThreadLevel, Wait, lane_of,
 };
 pub use runs::Run;
 pub use table::seal_of;
@@ -63,4 +66,4 @@ pub fn strict_is_requested() -> bool {
 const MAGIC: u64 = u64::from_le_bytes(*b"mpiwhyLG");
 
 /// The second word. It changes with any change to a layout, a capacity or an encoding.
-const VERSION: u64 = 5;
+const VERSION: u64 = 6;

@@ -40,16 +40,33 @@ impl<const N: usize> Slot<N> {
 
     #[inline(always)]
     pub fn write(&self, words: [u64; N]) {
-        for (cell, word) in self.words.iter().zip(&words) {
-            cell.store(*word, Relaxed);
-        }
+        self.draft(words);
         self.seal.store(seal_of(&words), Release);
     }
 
-    /// For the owner.
-    fn read(&self) -> Option<[u64; N]> {
-        (self.seal.load(Relaxed) != VACANT)
-            .then(|| self.words.each_ref().map(|it| it.load(Relaxed)))
+    /// A vacant slot stays vacant.
+    #[inline(always)]
+    pub fn draft(&self, words: [u64; N]) {
+        for (cell, word) in self.words.iter().zip(words) {
+            cell.store(word, Relaxed);
+        }
+    }
+
+    // What follows reads, and is only for the owner.
+
+    #[inline(always)]
+    pub fn word(&self, position: usize) -> u64 {
+        self.words[position].load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn words(&self) -> [u64; N] {
+        std::array::from_fn(|position| self.word(position))
+    }
+
+    #[inline(always)]
+    pub fn read(&self) -> Option<[u64; N]> {
+        (self.seal.load(Relaxed) != VACANT).then(|| self.words())
     }
 
     /// Changes one word of the record that the slot holds.
@@ -85,6 +102,8 @@ pub(crate) struct Usage {
 pub(crate) struct Table<const N: usize, const CAPACITY: usize> {
     usage: Usage,
     slots: [Slot<N>; CAPACITY],
+    /// Takes the writes of the records that are left out, so that no writer needs to ask.
+    spill: Slot<N>,
 }
 
 impl<const N: usize, const CAPACITY: usize> Table<N, CAPACITY> {
@@ -96,6 +115,7 @@ impl<const N: usize, const CAPACITY: usize> Table<N, CAPACITY> {
                 returned: AtomicU64::new(0),
             },
             slots: [const { Slot::new() }; CAPACITY],
+            spill: Slot::new(),
         }
     }
 
@@ -112,7 +132,8 @@ impl<const N: usize, const CAPACITY: usize> Table<N, CAPACITY> {
         if index.is_none() {
             self.usage.left_out.fetch_add(1, AcqRel);
         }
-        Claim { table: self, index }
+        let slot = index.map_or(&self.spill, |index| &self.slots[index as usize]);
+        Claim { table: self, slot }
     }
 
     fn take_returned(&self) -> Option<u32> {
@@ -151,48 +172,42 @@ fn next_top(top: u64, link: u32) -> u64 {
 /// The ownership of a slot, or of a place in the count of records left out.
 pub(crate) struct Claim<const N: usize, const CAPACITY: usize> {
     table: &'static Table<N, CAPACITY>,
-    index: Option<u32>,
+    pub slot: &'static Slot<N>,
 }
 
 impl<const N: usize, const CAPACITY: usize> Claim<N, CAPACITY> {
+    /// `None` if the record is left out.
     #[inline(always)]
     pub fn index(&self) -> Option<usize> {
-        self.index.map(|index| index as usize)
-    }
-
-    pub fn read(&self) -> Option<[u64; N]> {
-        self.table.slots[self.index()?].read()
+        let offset = std::ptr::from_ref(self.slot).addr() - self.table.slots.as_ptr().addr();
+        (!std::ptr::eq(self.slot, &self.table.spill)).then_some(offset / size_of::<Slot<N>>())
     }
 
     #[inline(always)]
-    fn with_slot(&self, action: impl FnOnce(&Slot<N>)) {
-        if let Some(index) = self.index() {
-            action(&self.table.slots[index]);
-        }
+    pub fn read(&self) -> Option<[u64; N]> {
+        self.index().and_then(|_| self.slot.read())
     }
 
     #[inline(always)]
     pub fn write(&self, words: [u64; N]) {
-        if let Some(index) = self.index() {
-            self.table.slots[index].write(words);
-        }
+        self.slot.write(words);
     }
 
     #[inline(always)]
     pub fn update(&self, position: usize, change: impl FnOnce(u64) -> u64) {
-        self.with_slot(|slot| slot.update(position, change));
+        self.slot.update(position, change);
     }
 
     #[inline(always)]
     pub fn clear(&self) {
-        self.with_slot(Slot::clear);
+        self.slot.clear();
     }
 }
 
 impl<const N: usize, const CAPACITY: usize> Drop for Claim<N, CAPACITY> {
     fn drop(&mut self) {
-        match self.index {
-            Some(index) => self.table.give_back(index),
+        match self.index() {
+            Some(index) => self.table.give_back(index as u32),
             None => _ = self.table.usage.left_out.fetch_sub(1, AcqRel),
         }
     }

@@ -9,7 +9,7 @@ use crate::dumps;
 use crate::sharing::leave_if_forked;
 use crate::table::Claim;
 use crate::write::{Counters, REQUESTS, THREADS};
-use crate::{Call, CallId, History, Ledger, Operation, Origin, Posture, Request, Site, Text, Wait};
+use crate::{Call, CallId, Ledger, Operation, Packed, Part, Posture, Request, Site, Text, Wait};
 
 /// How many request slots a thread keeps for its next requests.
 const SPARE_SLOTS: usize = 32;
@@ -18,9 +18,10 @@ type RequestClaim = Claim<{ Request::WORDS }, REQUESTS>;
 
 /// One thread's access to a ledger. Keep it in thread-local storage.
 pub struct Thread {
-    ledger: &'static Ledger,
-    tid: u32,
-    claim: Claim<{ Call::WORDS }, THREADS>,
+    pub(crate) ledger: &'static Ledger,
+    pub(crate) tid: u32,
+    pub(crate) claim: Claim<{ Call::WORDS }, THREADS>,
+    counters: &'static Counters,
     in_call: Cell<bool>,
     latest_request: Cell<u64>,
     spare: RefCell<Vec<RequestClaim>>,
@@ -30,13 +31,13 @@ impl Thread {
     pub fn new(ledger: &'static Ledger, tid: u32) -> Self {
         leave_if_forked();
         let claim = ledger.calls.claim();
-        if let Some(index) = claim.index() {
-            dumps::include(&ledger.counters[index]);
-        }
+        let counters = &ledger.counters[claim.index().unwrap_or(THREADS)];
+        dumps::include(counters);
         Self {
             ledger,
             tid,
             claim,
+            counters,
             in_call: Cell::new(false),
             latest_request: Cell::new(0),
             spare: RefCell::default(),
@@ -59,9 +60,8 @@ impl Thread {
     ) -> CallEntry<'_> {
         let marker = 0u8;
         let nested = self.in_call.replace(true);
-        let counters = self.counters().filter(|_| !nested);
-        let record = counters.map(|(index, counters)| {
-            let id = increment(&counters.calls) * THREADS as u64 + index as u64;
+        let record = self.claim.index().filter(|_| !nested).map(|index| {
+            let id = increment(&self.counters.calls) * THREADS as u64 + index as u64;
             Call {
                 id: CallId(NonZeroU64::new(id).unwrap_or(NonZeroU64::MAX)),
                 name: Text::new(name),
@@ -70,8 +70,6 @@ impl Thread {
                 posture,
                 wait,
                 site,
-                strict: false,
-                lingers: false,
             }
         });
         if let Some(record) = &record {
@@ -81,32 +79,6 @@ impl Thread {
             thread: self,
             nested,
             record,
-        }
-    }
-
-    /// Records a blocking send or receive until [`Thread::unblock`], as just an event. The reader
-    /// makes a call and a request of it, so no other thread may add to `history` meanwhile.
-    #[inline(always)]
-    pub fn block_in(
-        &self,
-        history: &mut History,
-        name: &'static str,
-        site: Option<Site>,
-        operation: Operation,
-    ) {
-        let marker = 0u8;
-        history.push(name, site, operation);
-        if let Some((_, counters)) = self.counters() {
-            counters.tid.store(self.tid.into(), Relaxed);
-            counters.stack.store(&raw const marker as u64, Relaxed);
-            counters.blocked_in.store(history.latest, Release);
-        }
-    }
-
-    #[inline(always)]
-    pub fn unblock(&self) {
-        if let Some((_, counters)) = self.counters() {
-            counters.blocked_in.store(0, Release);
         }
     }
 
@@ -127,64 +99,50 @@ impl Thread {
     /// the second shows the thread asleep, all that it sent had arrived before the first.
     #[inline(always)]
     pub fn note_progress(&self) {
-        if let Some((_, counters)) = self.counters() {
-            increment(&counters.progress);
-        }
+        increment(&self.counters.progress);
     }
 
     /// How often it has noted progress.
     #[inline]
     pub fn progress(&self) -> u64 {
-        (self.counters()).map_or(0, |(_, counters)| counters.progress.load(Relaxed))
+        self.counters.progress.load(Relaxed)
     }
 
     #[inline]
     pub fn post(&self, operation: Operation) -> RequestEntry {
-        self.post_from(Origin::default(), operation, false, None)
+        self.post_from(None, operation, false)
     }
 
-    /// For `strict`, see [`Request::strict`]. `awaiting` saves a [`CallEntry::awaits`].
+    /// For `strict`, see [`Request::strict`].
     #[inline(always)]
     pub fn post_from(
         &self,
-        origin: Origin,
+        site: Option<Site>,
         operation: Operation,
         strict: bool,
-        awaiting: Option<&CallEntry<'_>>,
     ) -> RequestEntry {
-        let shared = &self.ledger.latest_request;
+        let shared = &self.ledger.latest_order;
         let order = shared.load(Relaxed).max(self.latest_request.get()) + 1;
         shared.store(order, Relaxed);
         self.latest_request.set(order);
-        let record = Request {
-            operation,
-            matched: false,
-            order,
-            awaited_by: awaiting.and_then(|call| Some(call.record.as_ref()?.id)),
-            origin,
-            strict,
-            polled: false,
-        };
         let spare = self.spare.borrow_mut().pop();
         let claim = spare.unwrap_or_else(|| self.ledger.requests.claim());
-        claim.write(record.encode());
+        claim.write(Request::encode(
+            order,
+            site,
+            operation.pack().with_strict(strict),
+            None,
+        ));
         RequestEntry { claim }
     }
 
     /// Removes a request, whichever thread posted it. Dropping the entry does so more slowly.
     #[inline]
-    pub fn retire(&self, RequestEntry { claim }: RequestEntry) {
+    pub fn retire(&self, entry: RequestEntry) {
         let mut spare = self.spare.borrow_mut();
-        if claim.index().is_some() && spare.len() < SPARE_SLOTS {
-            claim.clear();
-            spare.push(claim);
+        if spare.len() < SPARE_SLOTS && entry.clear() {
+            spare.push(entry.claim);
         }
-    }
-
-    #[inline]
-    fn counters(&self) -> Option<(usize, &Counters)> {
-        let index = self.claim.index()?;
-        Some((index, &self.ledger.counters[index]))
     }
 }
 
@@ -209,16 +167,40 @@ pub struct RequestEntry {
 }
 
 impl RequestEntry {
+    /// For the recorder. It lists nothing until [`Self::write`].
+    pub fn vacant(ledger: &'static Ledger) -> Self {
+        let claim = ledger.requests.claim();
+        Self { claim }
+    }
+
+    /// Lists a request that the program knows by `handle`.
+    #[inline(always)]
+    pub fn write(&self, handle: (u64, Part), order: u64, site: Option<Site>, operation: Packed) {
+        let record = Request::encode(order, site, operation, Some(handle));
+        self.claim.write(record);
+    }
+
+    pub fn set_handle(&self, handle: u64) {
+        self.claim.update(Request::LINK_WORD, |_| handle);
+    }
+
+    #[inline]
+    pub fn set_inactive(&self) {
+        self.claim
+            .update(Request::FLAGS_WORD, |flags| flags | Request::INACTIVE);
+    }
+
     #[inline]
     pub fn set_matched(&mut self) {
         self.claim
             .update(Request::FLAGS_WORD, |flags| flags | Request::MATCHED);
     }
 
-    #[inline]
-    pub fn set_polled(&mut self) {
-        self.claim
-            .update(Request::FLAGS_WORD, |flags| flags | Request::POLLED);
+    /// Tells whether it can list another request. If it had no room, it would have none again.
+    #[inline(always)]
+    pub fn clear(&self) -> bool {
+        self.claim.clear();
+        self.claim.index().is_some()
     }
 }
 
@@ -236,7 +218,7 @@ impl CallEntry<'_> {
         if let Some(record) = &self.record {
             request
                 .claim
-                .update(Request::AWAITED_WORD, |_| record.id.0.get());
+                .update(Request::LINK_WORD, |_| record.id.0.get());
         }
     }
 
@@ -245,25 +227,6 @@ impl CallEntry<'_> {
         if let Some(record) = &mut self.record {
             record.wait = wait;
             self.thread.claim.write(record.encode());
-        }
-    }
-
-    /// See [`Call::strict`].
-    pub fn set_strict(&mut self, strict: bool) {
-        if let Some(record) = &mut self.record {
-            record.strict = strict;
-            self.thread.claim.write(record.encode());
-        }
-    }
-
-    /// Ends a poll that found nothing. It stays listed as one until the thread's next call.
-    #[inline]
-    pub fn linger(mut self) {
-        if !std::mem::replace(&mut self.nested, true) {
-            self.thread
-                .claim
-                .update(Call::FLAGS_WORD, |flags| flags | Call::LINGERS);
-            self.thread.in_call.set(false);
         }
     }
 

@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use crate::background;
+use crate::log::{Lists, Rings};
 use crate::paths::Paths;
 use crate::table::{Claim, Slot, Table};
 use crate::{
-    Call, Communicator, ContextKind, Envelope, Epoch, Event, MAGIC, Message, Notes, Origin,
-    Partners, Process, Request, Round, Run, Share, Tally, VERSION,
+    Call, Communicator, ContextKind, Envelope, Epoch, MAGIC, Message, Notes, Origin, Partners,
+    Process, Request, Round, Run, Share, Tally, VERSION,
 };
 
 pub(crate) const THREADS: usize = 1 << 10;
@@ -23,7 +24,6 @@ pub(crate) const ROUNDS: usize = 1 << 14;
 pub(crate) const SHARES: usize = 1 << 9;
 pub(crate) const EPOCHS: usize = 1 << 14;
 pub(crate) const PARTNERS: usize = 1 << 14;
-pub(crate) const EVENTS: usize = 1 << 6;
 
 /// All zeros until [`Ledger::describe_process`], so that a static one costs no file space. It
 /// has its pages to itself, so that it can be mapped anew.
@@ -32,13 +32,15 @@ pub struct Ledger {
     magic: AtomicU64,
     version: AtomicU64,
     pub(crate) process: Slot<{ Process::WORDS }>,
-    /// The order of the latest request. Threads race to set it, and each keeps its own as well.
-    pub(crate) latest_request: AtomicU64,
+    /// That of the latest request or event. The runtime's threads race to set it, and so each keeps
+    /// its own as well.
+    pub(crate) latest_order: AtomicU64,
     latest_message: AtomicU64,
     pub(crate) background: [AtomicU64; background::WORDS],
     pub(crate) text: [AtomicU8; 32],
     pub(crate) calls: Table<{ Call::WORDS }, THREADS>,
-    pub(crate) counters: [Counters; THREADS],
+    /// The threads that are left out share the last.
+    pub(crate) counters: [Counters; THREADS + 1],
     pub(crate) requests: Table<{ Request::WORDS }, REQUESTS>,
     pub(crate) messages: Table<{ Message::WORDS }, MESSAGES>,
     pub(crate) communicators: Table<{ Communicator::WORDS }, COMMUNICATORS>,
@@ -49,7 +51,8 @@ pub struct Ledger {
     pub(crate) rounds: Table<{ Round::WORDS }, ROUNDS>,
     pub(crate) shares: Table<{ Share::WORDS }, SHARES>,
     pub(crate) epochs: Table<{ Epoch::WORDS }, EPOCHS>,
-    pub(crate) events: Table<{ Event::WORDS }, EVENTS>,
+    pub(crate) rings: Rings,
+    pub(crate) lists: Lists,
     pub(crate) partners: Table<{ Partners::WORDS }, PARTNERS>,
 }
 
@@ -58,11 +61,6 @@ pub struct Ledger {
 pub(crate) struct Counters {
     pub progress: AtomicU64,
     pub calls: AtomicU64,
-    /// Zero, or the order of the event that stands for the thread's call and its one request.
-    pub blocked_in: AtomicU64,
-    /// As in [`Call`], for that call.
-    pub tid: AtomicU64,
-    pub stack: AtomicU64,
 }
 
 impl Ledger {
@@ -73,7 +71,7 @@ impl Ledger {
             magic: AtomicU64::new(0),
             version: AtomicU64::new(0),
             process: Slot::new(),
-            latest_request: AtomicU64::new(0),
+            latest_order: AtomicU64::new(0),
             latest_message: AtomicU64::new(0),
             background: [const { AtomicU64::new(0) }; _],
             text: [const { AtomicU8::new(0) }; _],
@@ -82,11 +80,8 @@ impl Ledger {
                 Counters {
                     progress: AtomicU64::new(0),
                     calls: AtomicU64::new(0),
-                    blocked_in: AtomicU64::new(0),
-                    tid: AtomicU64::new(0),
-                    stack: AtomicU64::new(0),
                 }
-            }; THREADS],
+            }; _],
             requests: Table::new(),
             messages: Table::new(),
             communicators: Table::new(),
@@ -97,13 +92,14 @@ impl Ledger {
             rounds: Table::new(),
             shares: Table::new(),
             epochs: Table::new(),
-            events: Table::new(),
+            rings: Rings::new(),
+            lists: Lists::new(),
             partners: Table::new(),
         }
     }
 
     /// The offsets of all that may have been written.
-    pub(crate) fn used_parts(&self) -> [Range<usize>; 15] {
+    pub(crate) fn used_parts(&self) -> [Range<usize>; 16] {
         macro_rules! part {
             ($field:ident) => {
                 part!($field, self.$field.used_bytes())
@@ -126,7 +122,8 @@ impl Ledger {
             part!(rounds),
             part!(shares),
             part!(epochs),
-            part!(events),
+            part!(rings),
+            part!(lists),
             part!(partners),
         ]
     }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mpiwhy_ledger::*;
 
@@ -32,6 +33,12 @@ fn a_dump_holds_all_that_was_written_and_little_else() {
     let _late: Vec<_> = (100..300).map(add).collect();
     let threads: Vec<_> = (1..300).map(|tid| Thread::new(&LEDGER, tid)).collect();
     threads.iter().for_each(Thread::note_progress);
+    for thread in [&threads[3], &threads[9]] {
+        let log = Log::of(thread);
+        (0..100).for_each(|_| _ = log.add("MPI_Wait", None, Packed::OTHER, Need::Unknown));
+        let (room, _) = log.room(1000, 1000).unwrap();
+        room.iter().for_each(|it| it.store(1, Relaxed));
+    }
     for address in 1..1000 {
         let frame = PathFrame::Native(address);
         LEDGER.paths.add_frame(PathId::START, frame).unwrap();

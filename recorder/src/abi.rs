@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_int};
 use std::sync::OnceLock;
 
-use ledger::ThreadLevel;
+use ledger::{Handles, ThreadLevel};
 
 use crate::arch::invoke;
 use crate::loader;
@@ -39,12 +39,12 @@ pub struct Handle(pub Word);
 pub struct Abi {
     pub library: &'static str,
     pub version: &'static str,
-    /// Handles other than files have 32 bits.
-    narrow: bool,
+    /// The bits of a word that a handle takes. That of a file takes all.
+    handle_mask: Word,
     pub world: Handle,
     pub own: Handle,
     pub null_comm: Handle,
-    pub null_request: Handle,
+    pub requests: Handles,
     pub null_group: Handle,
     null_datatype: Handle,
     pub packed: Handle,
@@ -120,11 +120,15 @@ fn standard() -> Abi {
     Abi {
         library: "",
         version: "",
-        narrow: false,
+        handle_mask: Word::MAX,
         world: Handle(0x101),
         own: Handle(0x102),
         null_comm: Handle(0x100),
-        null_request: Handle(0x180),
+        requests: Handles {
+            are_narrow: false,
+            null: 0x180,
+            complete: (0, 0),
+        },
         null_group: Handle(0x108),
         null_datatype: Handle(0x200),
         packed: Handle(0x207),
@@ -147,11 +151,16 @@ fn standard() -> Abi {
 
 fn mpich() -> Abi {
     Abi {
-        narrow: true,
+        handle_mask: u32::MAX.into(),
         world: Handle(0x4400_0000),
         own: Handle(0x4400_0001),
         null_comm: Handle(0x0400_0000),
-        null_request: Handle(0x2c00_0000),
+        requests: Handles {
+            are_narrow: true,
+            null: 0x2c00_0000,
+            // The built-in ones.
+            complete: (0x6c00_0000, 0x100),
+        },
         null_group: Handle(0x0800_0000),
         null_datatype: Handle(0x0c00_0000),
         packed: Handle(0x4c00_010f),
@@ -181,7 +190,11 @@ fn open_mpi() -> Option<Abi> {
         world: object("mpi_comm_world")?,
         own: object("mpi_comm_self")?,
         null_comm: object("mpi_comm_null")?,
-        null_request: object("request_null")?,
+        requests: Handles {
+            are_narrow: false,
+            null: object("request_null")?.0,
+            complete: object("request_empty").map_or((0, 0), |it| (it.0, 1)),
+        },
         null_group: object("mpi_group_null")?,
         null_datatype: object("mpi_datatype_null")?,
         packed: object("mpi_packed")?,
@@ -202,17 +215,18 @@ fn open_mpi() -> Option<Abi> {
 
 impl Abi {
     #[inline(always)]
+    pub fn handle_bytes(&self) -> usize {
+        if self.requests.are_narrow { 4 } else { 8 }
+    }
+
+    #[inline(always)]
     pub fn handle(&self, word: Word) -> Handle {
-        Handle(if self.narrow {
-            word as u32 as Word
-        } else {
-            word
-        })
+        Handle(word & self.handle_mask)
     }
 
     #[inline(always)]
     pub fn handle_in(&self, array: Pointer, index: usize) -> Handle {
-        Handle(if self.narrow {
+        Handle(if self.requests.are_narrow {
             array.int(index) as u32 as Word
         } else {
             array.word(index)
@@ -238,7 +252,7 @@ impl Abi {
     #[inline(always)]
     fn is_like(&self, handle: Handle, null: Handle) -> bool {
         const KIND: Word = 0x3c00_0000;
-        match self.narrow {
+        match self.requests.are_narrow {
             true => handle.0 & KIND == null.0 && handle.0 >> 30 != 0,
             false => handle.0 != 0 && handle != null,
         }

@@ -1,199 +1,86 @@
 //! A recorded call in progress: its thread, its arguments, and its way into MPI.
 
-use std::cell::{Cell, LazyCell, RefCell};
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use ledger::{CallEntry, Operation, Origin, Posture, RequestEntry, Site, Text, Thread, Wait};
+use ledger::{Entered, Need, Origin, Packed, RequestEntry, Site, Text};
 
 use crate::abi::{Abi, Handle, Status};
 use crate::arch::{Arguments, invoke};
 use crate::context::Context;
 use crate::entry::Function;
 use crate::loader::Real;
-use crate::model::{self, Form, Model, Quorum};
-use crate::paths::ThreadStack;
+use crate::local::Local;
 use crate::pointer::{Pointer, Word, out};
-use crate::routes;
-use crate::state::{self, LEDGER, State, Turn};
+use crate::sites::Pace;
+use crate::state::{self, State};
 use crate::table::helpers;
-use crate::window_polls::WindowPolls;
+use crate::turn::Turn;
 
 pub const SUCCESS: c_int = 0;
 
-/// A run of failed polls is written down once in this many. It is a prime, so that a loop over
-/// several requests comes to each.
-const POLLS_PER_RECORD: u32 = 251;
-
-/// What belongs to one thread.
-pub struct Local {
-    pub thread: Thread,
-    /// The function that the thread is in.
-    inside: Cell<Option<&'static Function>>,
-    /// It has made a call that seemed to be MPI's own, outside I/O.
-    has_passed_on: Cell<bool>,
-    /// Since the last call of another kind.
-    failed_polls: Cell<u32>,
-    /// What a failed Iprobe looked for.
-    probe: Cell<Option<RequestEntry>>,
-    pub stack: LazyCell<ThreadStack>,
-    pub window_polls: RefCell<WindowPolls>,
-    /// Kept for their capacity.
-    pub handles: Cell<Vec<Handle>>,
-    pub statuses: Cell<Vec<Status>>,
-}
-
-impl Local {
-    fn new() -> Self {
-        Self {
-            thread: Thread::new(&LEDGER, state::thread_id()),
-            inside: Cell::new(None),
-            has_passed_on: Cell::new(false),
-            failed_polls: Cell::new(0),
-            probe: Cell::new(None),
-            stack: LazyCell::new(ThreadStack::own),
-            window_polls: RefCell::default(),
-            handles: Cell::default(),
-            statuses: Cell::default(),
-        }
-    }
-}
-
-#[inline(always)]
-pub fn record(state: &'static State, function: &'static Function, arguments: Arguments) -> c_int {
-    thread_local!(static LOCAL: Local = Local::new());
-    let recorded = LOCAL.try_with(
-        #[inline(always)]
-        |local| {
-            let outer = local.inside.replace(Some(function));
-            let code = match outer {
-                None => run_quickly(local, state, function, arguments)
-                    .unwrap_or_else(|| run(local, state, function, arguments)),
-                Some(outer) => run_within(outer, local, state, function, arguments),
-            };
-            local.inside.set(outer);
-            // That may have been the tail call of an error handler.
-            if code != SUCCESS && local.has_passed_on.get() {
-                state::note_unmodelled(function.name);
-            }
-            code
-        },
-    );
-    recorded.unwrap_or_else(|_| run_at_exit(state, function, arguments))
-}
-
-/// Exit handlers, where programs often finalize, run after thread-local storage is gone.
+/// Keeps the code of a step that is seldom taken out of the way.
 #[cold]
-fn run_at_exit(state: &'static State, function: &'static Function, arguments: Arguments) -> c_int {
-    run(&Local::new(), state, function, arguments)
-}
-
-/// `None` if the call has not been made, and must take the general way.
-#[inline(always)]
-fn run_quickly(
-    local: &Local,
-    state: &'static State,
-    function: &'static Function,
-    arguments: Arguments,
-) -> Option<c_int> {
-    if state::is_concurrent() || function.large {
-        return None;
-    }
-    match function.model {
-        Model::Test(Quorum::One) => Some(test_one(local, state, function, arguments, Quorum::One)),
-        Model::Test(Quorum::Any) if arguments.int(0) == 1 => {
-            Some(test_one(local, state, function, arguments, Quorum::Any))
-        }
-        // The general way clears away a lingering poll.
-        _ if local.failed_polls.get() != 0 => None,
-        Model::Send(Form::Blocking, mode) => {
-            routes::follow(local, state, function, arguments, Some(mode))
-        }
-        Model::Receive(Form::Blocking) => routes::follow(local, state, function, arguments, None),
-        _ => None,
-    }
-}
-
-/// A Test or Testany of one request. Most that fail need only be counted.
-#[inline(always)]
-fn test_one(
-    local: &Local,
-    state: &'static State,
-    function: &'static Function,
-    arguments: Arguments,
-    quorum: Quorum,
-) -> c_int {
-    let (request, flag) = if quorum == Quorum::One {
-        (0, 1)
-    } else {
-        (1, 3)
-    };
-    let handle = state.abi.handle_in(arguments.pointer(request), 0);
-    let mut spare = Status::default();
-    if state.wants_statuses.get()
-        && arguments.word(flag + 1) == state.abi.ignored_status
-        && (state.requests.borrow().get(&handle)).is_some_and(|it| it.needs_status())
-    {
-        arguments.replace(flag + 1, out(&mut spare));
-    }
-    let code = invoke::<5>(
-        function.real.address(),
-        std::array::from_fn(|index| arguments.word(index)),
-    );
-    let earlier = local.failed_polls.get();
-    if code == SUCCESS
-        && arguments.pointer(flag).int(0) == 0
-        && (1..POLLS_PER_RECORD).contains(&earlier)
-    {
-        local.failed_polls.set(earlier + 1);
-        return code;
-    }
-    let call = Call::new(local, state, function, arguments);
-    model::conclude_test(&call, quorum, handle, code, call.status(flag + 1))
-}
-
 #[inline(never)]
-fn run(
-    local: &Local,
-    state: &'static State,
-    function: &'static Function,
-    arguments: Arguments,
-) -> c_int {
-    function
-        .model
-        .run(&Call::new(local, state, function, arguments))
+pub fn apart<T>(step: impl FnOnce() -> T) -> T {
+    step()
 }
 
-/// MPI's calls to itself are part of the outer call. Those of the program's callbacks are not.
-#[cold]
-fn run_within(
-    outer: &'static Function,
-    local: &Local,
-    state: &'static State,
-    function: &'static Function,
-    arguments: Arguments,
-) -> c_int {
-    // Signal handlers call it, and the outer call may be halfway through a change of our state.
-    if matches!(function.model, Model::Abort) {
-        return arguments.pass_to(function.real.address());
+/// A call that has no turn yet, and so must touch no cell of the state. Most polls get no further.
+#[derive(Clone, Copy)]
+pub struct Arrival<'a> {
+    pub state: &'static State,
+    pub function: &'static Function,
+    pub arguments: Arguments,
+    pub local: &'a Local,
+}
+
+impl<'a> Arrival<'a> {
+    /// Makes the call that the program asked for, which has at most `count` arguments.
+    #[inline(always)]
+    pub fn forward_first(self, count: usize) -> c_int {
+        (self.arguments).pass_first(count, self.function.real.address())
     }
-    // A callback's tail call seems to come from the library.
-    if !outer.model.runs_callbacks() {
-        let is_io = outer.name.starts_with("MPI_File_");
-        if is_io || state.callers.is_library(arguments) {
-            local.has_passed_on.update(|earlier| earlier || !is_io);
-            local.inside.set(Some(outer));
-            return arguments.pass_to(function.real.address());
+
+    #[inline(always)]
+    pub fn record<T>(self, pace: Pace, action: impl FnOnce(&Call<'a>) -> T) -> T {
+        let Self { state, local, .. } = self;
+        Turn::take(
+            #[inline(always)]
+            |turn| {
+                action(&Call {
+                    state,
+                    abi: state.abi,
+                    function: self.function,
+                    arguments: self.arguments,
+                    site: state.callers.site(self.arguments, pace, &local.stack),
+                    local,
+                    turn,
+                })
+            },
+        )
+    }
+
+    /// Where MPI will put the status, unless it is ignored.
+    #[inline(always)]
+    pub fn status(self, index: usize) -> Option<Pointer> {
+        Some(self.arguments.pointer(index)).filter(|it| it.0 != self.state.abi.ignored_status)
+    }
+
+    /// As [`Self::status`], but one that is ignored goes to `spare` if `is_needed`. This is the
+    /// only argument that the recorder ever changes: nothing else tells what a wildcard has matched,
+    /// or whether a cancel came in time.
+    #[inline(always)]
+    pub fn status_or(self, index: usize, spare: &mut [Status], is_needed: bool) -> Option<Pointer> {
+        if is_needed && self.status(index).is_none() {
+            self.arguments.replace(index, out(spare));
         }
-        // An error handler, say, which may have left the outer call by an exception.
-        state::note_unmodelled(function.name);
+        self.status(index)
     }
-    local
-        .thread
-        .interrupt(|| run(local, state, function, arguments))
 }
 
 /// No cell of the state may stay borrowed across a method that calls MPI.
+#[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub state: &'static State,
     pub abi: &'static Abi,
@@ -201,42 +88,45 @@ pub struct Call<'a> {
     pub arguments: Arguments,
     pub site: Option<Site>,
     pub local: &'a Local,
-    pub thread: &'a Thread,
     turn: Turn,
 }
 
 impl<'a> Call<'a> {
     #[inline(always)]
-    fn new(
-        local: &'a Local,
-        state: &'static State,
-        function: &'static Function,
-        arguments: Arguments,
-    ) -> Self {
-        let turn = Turn::take();
-        Self {
-            state,
-            abi: state.abi,
-            function,
-            arguments,
-            site: state
-                .callers
-                .site(arguments, function.model.pace(), &local.stack),
-            local,
-            thread: &local.thread,
-            turn,
+    pub fn arrival(&self) -> Arrival<'a> {
+        Arrival {
+            state: self.state,
+            function: self.function,
+            arguments: self.arguments,
+            local: self.local,
         }
+    }
+
+    /// Gives a step that is seldom taken a copy of the call, so that this one can stay in registers.
+    #[inline(always)]
+    pub fn rarely<T>(&self, step: impl FnOnce(&Self) -> T) -> T {
+        let copy = *self;
+        apart(move || step(&copy))
     }
 
     /// Makes the call that the program asked for.
     #[inline(always)]
     pub fn forward(&self) -> c_int {
-        self.forward_to(&self.function.real)
+        self.forward_to(&self.function.real, usize::MAX)
+    }
+
+    /// The same, if it has at most `count` arguments.
+    #[inline(always)]
+    pub fn forward_first(&self, count: usize) -> c_int {
+        self.forward_to(&self.function.real, count)
     }
 
     #[inline(always)]
-    pub fn forward_to(&self, real: &Real) -> c_int {
-        self.turn.without(|| self.arguments.pass_to(real.address()))
+    pub fn forward_to(&self, real: &Real, count: usize) -> c_int {
+        self.turn.without(
+            #[inline(always)]
+            || self.arguments.pass_first(count, real.address()),
+        )
     }
 
     #[inline(always)]
@@ -246,59 +136,38 @@ impl<'a> Call<'a> {
 
     /// Puts the call in the ledger, and among the rank's last calls.
     #[inline(always)]
-    pub fn enter(&self, wait: Wait, operation: Operation) -> CallEntry<'a> {
-        if self.local.failed_polls.replace(0) != 0 {
-            self.keep_probe(None);
-        }
-        self.remember(operation);
-        let posture = if wait == Wait::Unknown {
-            Posture::Working
-        } else {
-            Posture::Polling
-        };
-        self.thread
-            .enter_from(self.site, self.function.name, wait, posture)
+    pub fn enter(&self, need: Need, operation: Packed) -> Entered {
+        let order = self.note(need, operation);
+        self.local.log.enter(order, self.arguments.address())
     }
 
+    /// Puts it only among the last calls, and gives its order.
     #[inline(always)]
-    pub fn remember(&self, operation: Operation) {
-        self.state
-            .history
-            .borrow_mut()
-            .push(self.function.name, self.site, operation);
+    pub fn note(&self, need: Need, operation: Packed) -> u64 {
+        self.local.end_polls();
+        (self.local.log).add(self.function.name, self.site, operation, need)
     }
 
-    /// Counts a poll that found nothing. Now and then it gives an entry, to be left lingering.
+    /// Takes note of a poll that found nothing, and that [`Local::skip_poll`] has not counted. An Iprobe
+    /// lists what it has looked for.
     #[inline(always)]
-    pub fn fail_poll(&self, operation: impl FnOnce() -> Operation) -> Option<CallEntry<'a>> {
-        let earlier = self.local.failed_polls.get();
-        self.local.failed_polls.set(earlier % POLLS_PER_RECORD + 1);
-        if earlier == 0 {
-            self.remember(operation());
-        }
-        earlier.is_multiple_of(POLLS_PER_RECORD).then(|| {
-            self.keep_probe(None);
-            self.thread.enter_from(
-                self.site,
-                self.function.name,
-                Wait::Unknown,
-                Posture::Working,
-            )
-        })
-    }
-
-    pub fn keep_probe(&self, probe: Option<RequestEntry>) {
-        if let Some(earlier) = self.local.probe.replace(probe) {
-            self.thread.retire(earlier);
+    pub fn fail_poll(&self, operation: Packed, probe: Option<RequestEntry>) {
+        if self.local.record_poll(probe) {
+            (self.local.log).add(self.function.name, self.site, operation, Need::Unknown);
         }
     }
 
     /// Forwards a call of which only the name is recorded.
     pub fn plain(&self) -> c_int {
-        let _entry = self.enter(Wait::Unknown, Operation::Other);
+        let _entry = self.enter(Need::Unknown, Packed::OTHER);
         let code = self.forward();
-        self.thread.note_progress();
+        self.note_progress();
         code
+    }
+
+    #[inline(always)]
+    pub fn note_progress(&self) {
+        self.local.thread.note_progress();
     }
 
     /// Ends a call that communicates. After an error nobody knows what was sent or received.
@@ -307,10 +176,11 @@ impl<'a> Call<'a> {
         if code != SUCCESS {
             self.give_up();
         }
-        self.thread.note_progress();
+        self.note_progress();
         code
     }
 
+    #[inline(always)]
     pub fn give_up(&self) {
         state::note_unmodelled(self.function.name);
     }
@@ -336,20 +206,21 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub fn communicator(&self, index: usize) -> Option<Rc<Context>> {
-        self.state
-            .communicators
-            .borrow()
-            .get(&self.handle(index))
-            .cloned()
+        let communicators = self.state.communicators.borrow();
+        communicators.get(self.handle(index).0).cloned()
+    }
+
+    #[inline(always)]
+    pub fn signed_count(&self, index: usize) -> i64 {
+        match self.function.large {
+            true => self.arguments.word(index) as i64,
+            false => self.arguments.int(index).into(),
+        }
     }
 
     #[inline(always)]
     pub fn count(&self, index: usize) -> Option<u64> {
-        let count = match self.function.large {
-            true => self.arguments.word(index) as i64,
-            false => self.arguments.int(index).into(),
-        };
-        count.try_into().ok()
+        self.signed_count(index).try_into().ok()
     }
 
     /// The size of the buffer whose count is at `index`, with its datatype next.
@@ -363,32 +234,20 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub fn size_of(&self, datatype: Handle) -> Option<u64> {
+        let known = self.state.sizes.borrow().get(datatype.0).copied();
+        known.or_else(
+            #[inline(always)]
+            || self.rarely(move |call| call.learn_size(datatype)),
+        )
+    }
+
+    fn learn_size(&self, datatype: Handle) -> Option<u64> {
         let mut size: c_int = -1;
         if self.abi.is_datatype(datatype) {
             self.mpi(&helpers::Type_size, [datatype.0, out(&mut size)]);
         }
-        size.try_into().ok()
-    }
-
-    /// Where MPI will put the status, unless it is ignored.
-    #[inline(always)]
-    pub fn status(&self, index: usize) -> Option<Pointer> {
-        Some(self.arguments.pointer(index)).filter(|it| it.0 != self.abi.ignored_status)
-    }
-
-    /// As [`Self::status`], but one that is ignored goes to `spare` if `is_needed`. This is the
-    /// only argument that the recorder ever changes: nothing else tells what a wildcard has matched,
-    /// or whether a cancel came in time.
-    #[inline(always)]
-    pub fn status_or(
-        &self,
-        index: usize,
-        spare: &mut [Status],
-        is_needed: bool,
-    ) -> Option<Pointer> {
-        if is_needed && self.status(index).is_none() {
-            self.arguments.replace(index, out(spare));
-        }
-        self.status(index)
+        let size = size.try_into().ok()?;
+        self.state.sizes.borrow_mut().insert(datatype.0, size);
+        Some(size)
     }
 }

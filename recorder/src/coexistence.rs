@@ -16,7 +16,8 @@ use crate::table;
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dladdr(address: *const c_void, info: *mut Dl_info) -> c_int {
     type Dladdr = unsafe extern "C" fn(*const c_void, *mut Dl_info) -> c_int;
-    let (own, mut is_past_us, mut next) = (crate::entry::enter as *const () as usize, false, None);
+    let (own, mut is_past_us, mut next) =
+        (crate::state::thread_id as *const () as usize, false, None);
     Object::find(|object| {
         next = is_past_us.then(|| object.address_of(c"dladdr")).flatten();
         is_past_us |= object.span().contains(&own);

@@ -1,18 +1,19 @@
 //! A communicator, window or file: its members, its collectives and its tallies.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::ffi::c_int;
-use std::hash::Hasher;
 use std::rc::Rc;
 
 use ledger::{
-    Collective, CommunicatorEntry, ContextKind, Direction, EpochEntry, Origin, PartnersEntry,
-    Round, Rounds, Site, Sums, Tally, TallyEntry, Text, lane_of,
+    Collective, CommunicatorEntry, ContextKind, Counter, Direction, EpochEntry, Origin,
+    PartnersEntry, Round, Rounds, Site, TallyEntry, Text, lane_of,
 };
 
 use crate::abi::Abi;
+use crate::entry::Function;
 use crate::pointer::Pointer;
-use crate::state::{self, LEDGER, Map, WordHasher, mix};
+use crate::state::{self, LEDGER, Map, mix};
+use crate::word_map::WordMap;
 
 /// World ranks, in the order of the communicator's own ranks.
 #[derive(Clone)]
@@ -34,9 +35,11 @@ impl Members {
 pub struct Context {
     pub id: u64,
     pub members: Members,
+    /// The remote group, or else the local one.
+    peers: Rc<[u32]>,
     record: RefCell<Record>,
     /// By peer, lane and direction.
-    tallies: RefCell<Map<u64, Rc<Counter>>>,
+    tallies: RefCell<WordMap<TallyEntry>>,
     /// By kind and peer.
     pub epochs: RefCell<Map<u64, EpochEntry>>,
     /// The sources and destinations, from the first neighbourhood collective on.
@@ -65,6 +68,7 @@ impl Context {
         entry.set_origin(kind, origin);
         Rc::new(Self {
             id,
+            peers: Rc::clone(members.remote.as_ref().unwrap_or(&members.local)),
             members,
             record: RefCell::new(Record {
                 entry,
@@ -89,8 +93,7 @@ impl Context {
     /// The world rank of a source, a destination or a target.
     #[inline(always)]
     pub fn peer(&self, rank: c_int) -> Option<u32> {
-        let peers = self.members.remote.as_ref().unwrap_or(&self.members.local);
-        peers.get(usize::try_from(rank).ok()?).copied()
+        self.peers.get(rank as usize).copied()
     }
 
     /// The place that the rank has reached among the collectives.
@@ -102,9 +105,10 @@ impl Context {
         }
     }
 
+    #[inline(always)]
     pub fn enter_collective(
         &self,
-        name: &'static str,
+        function: &Function,
         signature: Signature,
         site: Option<Site>,
     ) -> Collective {
@@ -119,7 +123,7 @@ impl Context {
         let round = Round {
             context: self.id,
             sequence,
-            name: Text::new(name),
+            name: Text::new(function.name),
             root,
             reduction: reduction.map(|(_, name)| Text::new(name)),
             bytes,
@@ -128,17 +132,10 @@ impl Context {
         };
         record.rounds.push(&LEDGER, &round);
 
-        let mut hasher = WordHasher::default();
-        hasher.write(name.as_bytes());
-        let facts = [
-            Some(hasher.finish()),
-            root.map(u64::from),
-            reduction.map(|it| it.0 as u64),
-            bytes,
-        ];
-        record.digest = facts.iter().fold(record.digest, |hash, fact| {
-            mix(hash, fact.unwrap_or(u64::MAX))
-        });
+        let reduction = reduction.map_or(0, |it| it.0 as u64 + 1);
+        let roles = reduction << 32 | root.map_or(0, |it| u64::from(it) + 1);
+        let facts = mix(function.name_hash ^ roles, bytes.unwrap_or(u64::MAX));
+        record.digest = mix(record.digest, facts);
         Collective {
             context: self.id,
             sequence,
@@ -165,66 +162,20 @@ impl Context {
         }
     }
 
-    pub fn count_cancelled(&self, peer: u32, tag: u32) {
-        self.counter(Direction::Sent, peer, tag)
-            .change(Sums::remove, tag, None, None);
-    }
-
+    /// Of the messages of one lane that go one way between the rank and a peer. It lasts as long as
+    /// the context.
     #[inline(always)]
-    pub fn counter(&self, direction: Direction, peer: u32, tag: u32) -> Rc<Counter> {
+    pub fn counter(&self, direction: Direction, peer: u32, tag: u32) -> Counter {
         let key = u64::from(peer) << 32 | u64::from(lane_of(tag)) << 1 | direction as u64;
-        let known = self.tallies.borrow().get(&key).cloned();
+        let known = self.tallies.borrow().get(key).map(TallyEntry::counter);
         known.unwrap_or_else(|| self.add_counter(key, direction, peer))
     }
 
     #[cold]
-    fn add_counter(&self, key: u64, direction: Direction, peer: u32) -> Rc<Counter> {
-        let counter = Rc::new(Counter {
-            context: self.id,
-            peer,
-            direction,
-            sums: Cell::default(),
-            entry: TallyEntry::new(&LEDGER),
-        });
-        self.tallies.borrow_mut().insert(key, Rc::clone(&counter));
+    fn add_counter(&self, key: u64, direction: Direction, peer: u32) -> Counter {
+        let entry = TallyEntry::new(&LEDGER, self.id, peer, direction);
+        let counter = entry.counter();
+        self.tallies.borrow_mut().insert(key, entry);
         counter
-    }
-}
-
-/// The messages of one lane that go one way between the rank and a peer.
-pub struct Counter {
-    context: u64,
-    peer: u32,
-    direction: Direction,
-    sums: Cell<Sums>,
-    entry: TallyEntry,
-}
-
-impl Counter {
-    #[inline(always)]
-    pub fn add(&self, tag: u32, bytes: Option<u64>, site: Option<Site>) {
-        self.change(Sums::add, tag, bytes, site);
-    }
-
-    #[inline(always)]
-    fn change(
-        &self,
-        change: impl FnOnce(&mut Sums, u32),
-        last_tag: u32,
-        last_bytes: Option<u64>,
-        last_site: Option<Site>,
-    ) {
-        let mut sums = self.sums.get();
-        change(&mut sums, last_tag);
-        self.sums.set(sums);
-        self.entry.write(&Tally {
-            context: self.context,
-            peer: self.peer,
-            direction: self.direction,
-            sums,
-            last_tag,
-            last_bytes,
-            last_site,
-        });
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use crate::arch::{self, SPARE_STUB_BYTES};
-use crate::state;
+use crate::{state, turn};
 
 /// MPICH 5 needs about 90.
 const STUBS: usize = 512;
@@ -77,7 +77,7 @@ extern "C" fn enter(within: usize) -> usize {
     // SAFETY: the stub was assigned a name, which lasts as long as the library that is being called.
     let name = unsafe { CStr::from_ptr(target.name.load(Relaxed)) };
     // MPICH's thread communicators let threads call MPI at once, whatever the thread level.
-    state::expect_concurrent_calls();
+    turn::expect_concurrent_calls();
     state::note_unmodelled(plain_name(name));
     target.address.load(Relaxed)
 }

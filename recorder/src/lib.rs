@@ -11,19 +11,24 @@ mod context;
 mod entry;
 mod extensions;
 mod loader;
+mod local;
+mod messages;
 mod model;
 mod paths;
 mod pointer;
 mod python;
 mod redirect;
 mod requests;
-mod routes;
 mod sites;
 mod startup;
 mod state;
 mod table;
+mod turn;
 mod unwind;
+mod walks;
 mod window_polls;
+mod word_map;
+mod work;
 
 /// Leak checkers and heap profilers watch `malloc`, and would charge the program with our memory.
 #[global_allocator]

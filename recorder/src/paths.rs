@@ -1,5 +1,6 @@
 //! The callers of a site, native and Python, each written to the ledger once.
 
+use std::cell::RefCell;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 
@@ -7,10 +8,11 @@ use ledger::{PATH_DEPTH, PathFrame, PathId, PlaceId};
 
 use crate::arch::{Caller, Rule};
 use crate::loader::count_of_loads;
-use crate::pointer::Word;
+use crate::pointer::{Pointer, Word};
 use crate::python::{Python, Running};
 use crate::state::{self, LEDGER, Map, mix};
 use crate::unwind::{Unwinder, own_stack};
+use crate::walks::{Reads, Walks};
 
 /// A walk needs so many bytes of the stack to be free, by a wide margin.
 const ROOM: Word = 32 << 10;
@@ -19,6 +21,7 @@ const ROOM: Word = 32 << 10;
 pub struct ThreadStack {
     range: Range<Word>,
     is_main: bool,
+    walks: RefCell<Walks>,
 }
 
 impl ThreadStack {
@@ -26,11 +29,19 @@ impl ThreadStack {
         Self {
             range: own_stack(),
             is_main: state::thread_id() == std::process::id(),
+            walks: RefCell::default(),
         }
+    }
+
+    /// The callers of a site, if the stack is as it was in an earlier walk.
+    #[inline(always)]
+    pub fn recall(&self, site: Caller) -> Option<PathId> {
+        self.walks.try_borrow().ok()?.recall(site)
     }
 }
 
 /// Where a walk of native frames has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum End {
     Start,
     /// Its own frames tell nothing.
@@ -46,6 +57,8 @@ pub struct Paths {
     known: Map<u64, PathId>,
     /// Innermost first. Kept for its capacity.
     frames: Vec<PathFrame<Running>>,
+    /// Likewise.
+    reads: Reads,
     /// By the identity of a Python frame.
     places: Map<u64, PlaceId>,
     /// The ledger is full, or Python's code cannot be read, and each new try would be slow.
@@ -59,6 +72,7 @@ impl Paths {
             python: Python::find(),
             known: Map::default(),
             frames: Vec::new(),
+            reads: Vec::new(),
             places: Map::default(),
             has_given_up: false,
         }
@@ -71,7 +85,9 @@ impl Paths {
         unwinder: &mut Unwinder,
     ) -> PathId {
         self.frames.clear();
-        let is_whole = match self.add_native_frames(site, stack, unwinder) {
+        self.reads.clear();
+        let end = self.add_native_frames(site, stack, unwinder);
+        let is_whole = match end {
             End::Start => true,
             End::Interpreter if stack.is_main => self.add_python_frames(),
             End::Interpreter | End::Lost => false,
@@ -82,7 +98,7 @@ impl Paths {
             PathId::LOST
         };
         let whole = (self.frames.iter().rev()).fold(is_whole.into(), extend);
-        match self.known.get(&whole) {
+        let path = match self.known.get(&whole) {
             Some(&path) => path,
             None if self.has_given_up => PathId::LOST,
             None => {
@@ -90,7 +106,14 @@ impl Paths {
                 self.has_given_up = path.is_none();
                 path.unwrap_or(PathId::LOST)
             }
+        };
+        // Python's frames are not on the stack.
+        if end != End::Interpreter
+            && let Ok(mut walks) = stack.walks.try_borrow_mut()
+        {
+            walks.remember(site, &self.reads, path);
         }
+        path
     }
 
     fn add_python_frames(&mut self) -> bool {
@@ -115,7 +138,12 @@ impl Paths {
         let interpreter = self.python.as_ref().map_or(0..0, |it| it.span.clone());
         while !interpreter.contains(&(frame.address as usize)) {
             let rule = unwinder.rule_for(frame);
-            frame = match rule.caller_of(frame, stack.range.end) {
+            let read = |at| {
+                let word = Pointer(at).word(0);
+                self.reads.push((at, word));
+                word
+            };
+            frame = match rule.caller_of(frame, stack.range.end, read) {
                 Some(caller) if self.frames.len() < PATH_DEPTH => caller,
                 _ if matches!(rule, Rule::Outermost) => return End::Start,
                 _ => return End::Lost,

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_int};
+use std::sync::atomic::AtomicU64;
 
 pub type Word = u64;
 
@@ -34,6 +35,27 @@ impl Pointer {
     #[inline(always)]
     pub fn word(self, index: usize) -> Word {
         self.read(index)
+    }
+
+    /// Copies so many bytes, if `room` has that many, and gives the copy.
+    #[inline(always)]
+    pub fn copy_to(self, room: &[AtomicU64], bytes: usize) -> Self {
+        let copy = room.as_ptr().cast::<u8>().cast_mut();
+        if self.0 == 0 || bytes > size_of_val(room) {
+            return Self(0);
+        }
+        // SAFETY: as in `read`. The room's words may be written through a shared reference, and only
+        // the running thread uses them.
+        unsafe {
+            let from = self.0 as *const u8;
+            match bytes {
+                // One handle is not worth a call of `memcpy`.
+                4 => copy.copy_from_nonoverlapping(from, 4),
+                8 => copy.copy_from_nonoverlapping(from, 8),
+                _ => copy.copy_from_nonoverlapping(from, bytes),
+            }
+        }
+        Self(copy as Word)
     }
 
     /// For memory that may be a GPU's, or gone. False if it cannot be read.

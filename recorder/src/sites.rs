@@ -8,7 +8,7 @@ use ledger::{PathId, Site};
 use crate::arch::{Arguments, Caller};
 use crate::loader::Object;
 use crate::paths::{Paths, ThreadStack};
-use crate::pointer::Word;
+use crate::pointer::{Pointer, Word};
 use crate::unwind::Unwinder;
 
 const BINDINGS: [&str; 7] = [
@@ -78,6 +78,22 @@ impl Callers {
         pace: Pace,
         stack: &LazyCell<ThreadStack>,
     ) -> Option<Site> {
+        let address = arguments.caller().address;
+        match pace {
+            Pace::Blocking | Pace::Quick if self.executable.contains(&(address as usize)) => {
+                Site::new(address)
+            }
+            _ => self.site_with_callers(arguments, pace, stack),
+        }
+    }
+
+    #[inline(never)]
+    fn site_with_callers(
+        &self,
+        arguments: Arguments,
+        pace: Pace,
+        stack: &LazyCell<ThreadStack>,
+    ) -> Option<Site> {
         let caller = self.caller(arguments)?;
         let (site, address) = (Site::new(caller.address)?, caller.address as usize);
         let wants_path = match pace {
@@ -85,12 +101,13 @@ impl Callers {
             Pace::Blocking => !self.executable.contains(&address),
             Pace::Quick => self.mpi4py.contains(&address),
         };
-        let path = wants_path.then(|| self.path_to(caller, stack)).flatten();
+        let path_to = || stack.recall(caller).or_else(|| self.path_to(caller, stack));
+        let path = wants_path.then(path_to).flatten();
         Some(path.map_or(site, |it| site.called_from(it)))
     }
 
     #[inline(never)]
-    fn path_to(&self, caller: Caller, stack: &LazyCell<ThreadStack>) -> Option<PathId> {
+    fn path_to(&self, caller: Caller, stack: &ThreadStack) -> Option<PathId> {
         // A signal handler may call MPI.
         let mut unwinder = self.unwinder.try_borrow_mut().ok()?;
         Some(
@@ -114,7 +131,8 @@ impl Callers {
     fn beyond_bindings(&self, mut frame: Caller) -> Option<Caller> {
         let mut unwinder = self.unwinder.try_borrow_mut().ok()?;
         for _ in 0..MAX_BINDING_FRAMES {
-            frame = unwinder.rule_for(frame).caller_of(frame, Word::MAX)?;
+            let rule = unwinder.rule_for(frame);
+            frame = rule.caller_of(frame, Word::MAX, |at| Pointer(at).word(0))?;
             if !holds(&self.bindings, frame.address) {
                 return Some(frame);
             }

@@ -92,16 +92,16 @@ pub fn make(
     enter_mpi(call);
     let code = forward();
     let mut polls = call.local.window_polls.borrow_mut();
-    if code != SUCCESS || polls.progress != call.thread.progress() {
+    if code != SUCCESS || polls.progress != call.local.thread.progress() {
         (polls.search, polls.doublings) = Default::default();
         polls.pending.clear();
     }
     let function = std::ptr::from_ref(call.function) as Word;
     polls.take_in(step, place.into_iter().fold(function, mix));
     if polls.search.checks_in_vain < CHECKS_IN_VAIN {
-        call.thread.note_progress();
+        call.note_progress();
     }
-    polls.progress = call.thread.progress();
+    polls.progress = call.local.thread.progress();
     if let Some(check) = &mut polls.search.round.check {
         check.left_at = Some((Instant::now(), processor_time()));
     }

@@ -116,6 +116,20 @@ fn repeated_calls_follow_reused_handles(mpi: Mpi) {
     assert_eq!(sent, [(23, Some(16))]);
 }
 
+on_mpis!(many_requests_are_followed_as_their_handles_move, open_mpi_4: OpenMpi4,
+    #[ignore] open_mpi_5: OpenMpi5, #[ignore] mpich_4: Mpich4, #[ignore] mpich_5: Mpich5,
+    #[ignore] intel: Intel);
+fn many_requests_are_followed_as_their_handles_move(mpi: Mpi) {
+    let program = mpi.build("recorder/many_requests.c");
+    // Untraced, the library's own queues cannot make up for the recorder.
+    let launch = program.launch(2).refusing("tracing");
+    let report = deadlock(launch, &[]);
+    assert_balanced(&report);
+    let stuck = (Tag::Value(13), Some(program.line_of("stuck")));
+    assert_eq!(stuck_request(&report, 0), stuck);
+    assert_eq!(report.mpi(0).requests.len(), 1);
+}
+
 #[test]
 fn the_standard_abi_is_recorded() {
     if Mpi::Mpich5.is_available() {

@@ -20,11 +20,6 @@ pub struct Call {
     pub posture: Posture,
     pub wait: Wait,
     pub site: Option<Site>,
-    /// It is in the barrier that strict mode puts before a collective. For sends, see
-    /// [`Request::strict`](crate::Request::strict).
-    pub strict: bool,
-    /// It is a Test or Iprobe that found nothing and has returned.
-    pub(crate) lingers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,9 +79,6 @@ impl Posture {
 
 impl Call {
     pub(crate) const WORDS: usize = 8;
-    pub(crate) const FLAGS_WORD: usize = 4;
-    pub(crate) const STRICT: u64 = 1 << 3;
-    pub(crate) const LINGERS: u64 = 1 << 4;
     pub(crate) const POSTURE_WORD: usize = 3;
 
     #[inline(always)]
@@ -98,15 +90,13 @@ impl Call {
             Wait::Collective(it) => (3, encode_optional(it.root), it.context, it.sequence),
             Wait::Window { context, target } => (4, encode_optional(target), context, 0),
         };
-        let flags =
-            (u64::from(self.strict) * Self::STRICT) | (u64::from(self.lingers) * Self::LINGERS);
         [
             self.id.0.get(),
             self.name.0,
             self.stack,
             self.posture.encode(),
             // Linux numbers threads below 2^22.
-            detail << 32 | u64::from(self.tid) << 8 | flags | kind,
+            detail << 32 | u64::from(self.tid) << 8 | kind,
             context,
             sequence,
             Site::encode(self.site),
@@ -137,8 +127,6 @@ impl Call {
             posture: Posture::decode(posture)?,
             wait,
             site: Site::new(site),
-            strict: packed & Self::STRICT != 0,
-            lingers: packed & Self::LINGERS != 0,
         })
     }
 }

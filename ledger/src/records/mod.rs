@@ -3,6 +3,7 @@
 mod call;
 mod communicator;
 mod epoch;
+mod handles;
 mod history;
 mod partners;
 mod process;
@@ -16,21 +17,22 @@ use crate::paths::{ADDRESS_BITS, PathId};
 pub use call::{Call, CallId, Collective, Posture, Wait};
 pub use communicator::{Communicator, ContextKind};
 pub use epoch::{COMPLETE_TAG, Epoch, EpochKind, POST_TAG, Stage};
-pub use history::{Event, Round};
+pub use handles::{HandleList, Handles};
+pub use history::{Event, Need, Round};
 pub use partners::{PartnerList, Partners};
 pub use process::{Notes, Phase, Process, ThreadLevel};
-pub use request::{Envelope, Message, Operation, Peer, Request, SendMode};
+pub use request::{Envelope, Message, Operation, Packed, Part, Peer, Request, SendMode};
 pub use share::Share;
 pub use tally::{Direction, LANES, Sums, Tally, lane_of};
 
-/// Text that never changes, left where it is in the writer's memory. It is cut at 255 bytes.
+/// Text that never changes, left where it is in the writer's memory. It has at most 255 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Text(u64);
 
 impl Text {
     #[inline]
     pub fn new(text: &'static str) -> Self {
-        Self((text.as_ptr() as u64) << 8 | text.len().min(255) as u64)
+        Self((text.as_ptr() as u64) << 8 | u64::from(text.len() as u8))
     }
 
     pub fn address(self) -> u64 {
@@ -84,10 +86,9 @@ impl Site {
     }
 }
 
-/// The call that made a request or a communicator.
+/// The call that made a communicator.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Origin {
-    /// For a persistent request, the call that made it, such as `MPI_Send_init`.
     pub call: Option<Text>,
     pub site: Option<Site>,
 }

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use super::{CallId, Collective, Origin, Site, Text, decode_optional, encode_optional};
+use super::{CallId, Collective, Site, Text, decode_optional, encode_optional};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {
@@ -13,12 +13,23 @@ pub struct Request {
     pub order: u64,
     /// The last call that waited for it, which may have returned since.
     pub awaited_by: Option<CallId>,
-    pub origin: Origin,
+    /// Where it was posted or started.
+    pub site: Option<Site>,
     /// A standard send that strict mode made synchronous. Its mode is still the one that the
     /// program asked for.
     pub strict: bool,
-    /// A Test has found it incomplete.
-    pub polled: bool,
+    /// The recorder gives this in place of `awaited_by`, which the reader works out.
+    pub(crate) handle: Option<(u64, Part)>,
+}
+
+/// What a record is of the request that a handle names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Active = 1,
+    /// The send of an exchange, whose receive is [`Self::Active`].
+    OtherHalf,
+    /// No call waits for it. A reader does not list it.
+    Inactive,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,31 +113,61 @@ impl Envelope {
     }
 }
 
-impl Operation {
-    /// A kind of 16 bits, and a body.
+pub(super) const KIND_BITS: u32 = 6;
+
+/// An [`Operation`] as records hold it, which is the cheaper form to pass around.
+#[derive(Clone, Copy)]
+pub struct Packed {
+    pub(super) kind: u64,
+    /// In all that the recorder writes, the last word is empty or the name of a collective.
+    pub(super) body: [u64; 4],
+}
+
+impl Packed {
+    pub const OTHER: Self = Self {
+        kind: 4,
+        body: [0; 4],
+    };
+    pub(super) const STRICT: u64 = 1 << (KIND_BITS - 1);
+
+    /// See [`Request::strict`].
+    #[inline]
+    pub fn with_strict(self, strict: bool) -> Self {
+        let kind = self.kind & !Self::STRICT | (u64::from(strict) * Self::STRICT);
+        Self { kind, ..self }
+    }
+
     #[inline(always)]
-    pub(super) fn encode(&self) -> (u64, [u64; 4]) {
-        match *self {
-            Self::Send(envelope, mode) => ((mode as u64) << 8, envelope.encode()),
+    pub fn is_strict(&self) -> bool {
+        self.kind & Self::STRICT != 0
+    }
+}
+
+impl Operation {
+    #[inline(always)]
+    pub fn pack(self) -> Packed {
+        let (kind, body) = match self {
+            Self::Send(envelope, mode) => ((mode as u64) << 3, envelope.encode()),
             Self::Receive(envelope) => (1, envelope.encode()),
             Self::Probe(envelope) => (2, envelope.encode()),
             Self::Collective(name, it) => (
                 3,
-                [it.context, encode_optional(it.root), name.0, it.sequence],
+                [it.context, encode_optional(it.root), it.sequence, name.0],
             ),
-            Self::Other => (4, [0; 4]),
-        }
+            Self::Other => return Packed::OTHER,
+        };
+        Packed { kind, body }
     }
 
     pub(super) fn decode(kind: u64, body: [u64; 4]) -> Option<Self> {
         use SendMode::*;
-        let mode = *[Standard, Synchronous, Buffered, Ready].get(usize::from((kind >> 8) as u8))?;
-        Some(match kind as u8 {
+        let mode = [Standard, Synchronous, Buffered, Ready][(kind >> 3) as usize % 4];
+        Some(match kind % 8 {
             0 => Self::Send(Envelope::decode(body), mode),
             1 => Self::Receive(Envelope::decode(body)),
             2 => Self::Probe(Envelope::decode(body)),
             3 => {
-                let [context, root, name, sequence] = body;
+                let [context, root, sequence, name] = body;
                 let collective = Collective {
                     context,
                     sequence,
@@ -141,39 +182,42 @@ impl Operation {
 }
 
 impl Request {
-    pub(crate) const WORDS: usize = 9;
+    pub(crate) const WORDS: usize = 7;
     pub(crate) const FLAGS_WORD: usize = 0;
-    pub(crate) const AWAITED_WORD: usize = 2;
-    pub(crate) const MATCHED: u64 = 1 << 16;
-    const STRICT: u64 = 1 << 17;
-    pub(crate) const POLLED: u64 = 1 << 18;
+    /// It holds `awaited_by` or the handle.
+    pub(crate) const LINK_WORD: usize = 1;
+    pub(crate) const MATCHED: u64 = 1 << KIND_BITS;
+    const PART_SHIFT: u32 = KIND_BITS + 1;
+    /// It has the bits of both other parts.
+    pub(crate) const INACTIVE: u64 = (Part::Inactive as u64) << Self::PART_SHIFT;
+    const ORDER_SHIFT: u32 = KIND_BITS + 3;
 
+    /// One that is neither matched nor awaited.
     #[inline(always)]
-    pub(crate) fn encode(&self) -> [u64; Self::WORDS] {
-        let (kind, [a, b, c, d]) = self.operation.encode();
-        let flags = kind
-            | (u64::from(self.matched) * Self::MATCHED)
-            | (u64::from(self.strict) * Self::STRICT)
-            | (u64::from(self.polled) * Self::POLLED);
-        let awaited_by = self.awaited_by.map_or(0, |call| call.0.get());
-        let call = Text::encode(self.origin.call);
-        let site = Site::encode(self.origin.site);
-        [flags, self.order, awaited_by, call, site, a, b, c, d]
+    pub(crate) fn encode(
+        order: u64,
+        site: Option<Site>,
+        operation: Packed,
+        handle: Option<(u64, Part)>,
+    ) -> [u64; Self::WORDS] {
+        let [a, b, c, d] = operation.body;
+        let (link, part) = handle.map_or((0, 0), |(handle, part)| (handle, part as u64));
+        let flags = operation.kind | part << Self::PART_SHIFT | order << Self::ORDER_SHIFT;
+        [flags, link, Site::encode(site), a, b, c, d]
     }
 
-    pub(crate) fn decode(words: [u64; Self::WORDS]) -> Option<Self> {
-        let [flags, order, awaited_by, call, site, body @ ..] = words;
+    pub(crate) fn decode([flags, link, site, body @ ..]: [u64; Self::WORDS]) -> Option<Self> {
+        use Part::*;
+        let parts = [None, Some(Active), Some(OtherHalf), Some(Inactive)];
+        let part = parts[(flags >> Self::PART_SHIFT) as usize % parts.len()];
         Some(Self {
             operation: Operation::decode(flags, body)?,
             matched: flags & Self::MATCHED != 0,
-            order,
-            awaited_by: NonZeroU64::new(awaited_by).map(CallId),
-            origin: Origin {
-                call: Text::decode(call),
-                site: Site::new(site),
-            },
-            strict: flags & Self::STRICT != 0,
-            polled: flags & Self::POLLED != 0,
+            order: flags >> Self::ORDER_SHIFT,
+            awaited_by: NonZeroU64::new(link).map(CallId).filter(|_| part.is_none()),
+            site: Site::new(site),
+            strict: flags & Packed::STRICT != 0,
+            handle: part.map(|part| (link, part)),
         })
     }
 }

@@ -49,6 +49,15 @@ pub struct Sums {
 
 impl Sums {
     #[inline(always)]
+    fn alike(count: u64, tag: u32) -> Self {
+        Self {
+            count,
+            tags: count.wrapping_mul(tag.into()),
+            squared_tags: count.wrapping_mul(u64::from(tag).pow(2)),
+        }
+    }
+
+    #[inline(always)]
     pub fn add(&mut self, tag: u32) {
         self.count = self.count.wrapping_add(1);
         self.tags = self.tags.wrapping_add(tag.into());
@@ -65,33 +74,54 @@ impl Sums {
 
 impl Tally {
     pub(crate) const WORDS: usize = 7;
+    pub(crate) const COUNT_WORD: usize = 2;
 
+    /// The sums of tags are kept as their differences from what they would be if all tags were the
+    /// last. So a message like the last changes only the count.
     #[inline(always)]
     pub(crate) fn encode(&self) -> [u64; Self::WORDS] {
-        let tag = u64::from(self.last_tag) << 1 | self.direction as u64;
+        let (sums, alike) = (self.sums, Sums::alike(self.sums.count, self.last_tag));
         [
             self.context,
-            u64::from(self.peer) << 32 | tag,
-            self.sums.count,
-            self.sums.tags,
-            self.sums.squared_tags,
+            u64::from(self.peer) << 33 | (self.direction as u64) << 32 | u64::from(self.last_tag),
+            sums.count,
+            sums.tags.wrapping_sub(alike.tags),
+            sums.squared_tags.wrapping_sub(alike.squared_tags),
             self.last_bytes.unwrap_or(u64::MAX),
             Site::encode(self.last_site),
         ]
     }
 
+    #[inline(always)]
+    pub(crate) fn is_like_last(
+        word: impl Fn(usize) -> u64,
+        tag: u32,
+        bytes: Option<u64>,
+        site: Option<Site>,
+    ) -> bool {
+        word(1) as u32 == tag
+            && word(5) == bytes.unwrap_or(u64::MAX)
+            && word(6) == Site::encode(site)
+    }
+
+    #[inline(always)]
     pub(crate) fn decode(words: [u64; Self::WORDS]) -> Option<Self> {
         let [context, packed, count, tags, squared_tags, bytes, site] = words;
+        let last_tag = packed as u32;
+        let alike = Sums::alike(count, last_tag);
         Some(Self {
             context,
-            peer: (packed >> 32) as u32,
-            direction: [Direction::Sent, Direction::Received][packed as usize & 1],
+            peer: (packed >> 33) as u32,
+            direction: match packed >> 32 & 1 {
+                0 => Direction::Sent,
+                _ => Direction::Received,
+            },
             sums: Sums {
                 count,
-                tags,
-                squared_tags,
+                tags: tags.wrapping_add(alike.tags),
+                squared_tags: squared_tags.wrapping_add(alike.squared_tags),
             },
-            last_tag: packed as u32 >> 1,
+            last_tag,
             last_bytes: (bytes != u64::MAX).then_some(bytes),
             last_site: Site::new(site),
         })

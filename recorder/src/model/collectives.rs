@@ -2,14 +2,15 @@
 
 use std::ffi::c_int;
 
-use ledger::{CallEntry, Collective, ContextKind, Operation, Text, Wait};
+use ledger::{Collective, ContextKind, Entered, Need, Operation, Text};
 
 use super::shares::{self, Counts};
 use super::{Form, Object, communicators, make_request, partners};
 use crate::call::{Call, SUCCESS};
 use crate::context::{Context, Signature};
-use crate::requests::{Request, Work};
+use crate::requests;
 use crate::table;
+use crate::work::{Kind, Work};
 
 /// Where a collective's arguments are. Its info and its request follow the communicator.
 #[derive(Clone, Copy)]
@@ -28,10 +29,8 @@ pub struct Shape {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Flow {
-    /// Each member needs data from every other, so it synchronizes unless it is empty.
-    Complete,
     /// Strict mode makes it synchronize.
-    Partial,
+    Data,
     /// Strict mode leaves it alone.
     Untouched,
     /// Likewise, and it is among neighbours.
@@ -55,7 +54,7 @@ pub mod shapes {
     const fn rooted(comm: usize, count: Option<(usize, usize)>) -> Shape {
         Shape {
             rooted: true,
-            ..shape(comm, count, Flow::Partial)
+            ..shape(comm, count, Flow::Data)
         }
     }
 
@@ -87,20 +86,19 @@ pub mod shapes {
     pub const SCATTER: Shape = rooted(7, Some((1, 4)));
     pub const GATHERV: Shape = varying(Counts::Gatherv, rooted(8, None));
     pub const SCATTERV: Shape = varying(Counts::Scatterv, rooted(8, None));
-    pub const ALL_BLOCKS: Shape = shape(6, Some((4, 4)), Flow::Complete);
-    pub const ALLGATHERV: Shape = varying(Counts::Allgatherv, shape(7, None, Flow::Partial));
-    pub const ALLTOALLV: Shape = varying(Counts::Alltoallv, shape(8, None, Flow::Partial));
+    pub const ALL_BLOCKS: Shape = shape(6, Some((4, 4)), Flow::Data);
+    pub const ALLGATHERV: Shape = varying(Counts::Allgatherv, shape(7, None, Flow::Data));
+    pub const ALLTOALLV: Shape = varying(Counts::Alltoallv, shape(8, None, Flow::Data));
     pub const ALLTOALLW: Shape = varying(Counts::Alltoallw, ALLTOALLV);
     pub const REDUCE: Shape = reducing(rooted(6, Some((2, 2))));
-    pub const ALLREDUCE: Shape = reducing(shape(5, Some((2, 2)), Flow::Complete));
-    pub const SCAN: Shape = reducing(shape(5, Some((2, 2)), Flow::Partial));
-    pub const REDUCE_SCATTER: Shape = varying(
-        Counts::ReduceScatter,
-        reducing(shape(5, None, Flow::Partial)),
-    );
+    pub const ALLREDUCE: Shape = reducing(shape(5, Some((2, 2)), Flow::Data));
+    pub const SCAN: Shape = reducing(shape(5, Some((2, 2)), Flow::Data));
+    pub const REDUCE_SCATTER: Shape =
+        varying(Counts::ReduceScatter, reducing(shape(5, None, Flow::Data)));
 }
 
 impl Shape {
+    #[inline(always)]
     fn signature(self, call: &Call<'_>, context: &Context) -> Signature {
         // There, which arguments mean anything depends on the member's role.
         if context.members.remote.is_some() {
@@ -116,66 +114,62 @@ impl Shape {
             reduction: self
                 .reduces
                 .then(|| call.abi.reduction(call.arguments.word(4))),
-            bytes: self.count.and_then(|(at_root, elsewhere)| {
-                call.bytes(if is_root { at_root } else { elsewhere })
-            }),
+            bytes: match self.count {
+                Some((at_root, elsewhere)) => call.bytes(if is_root { at_root } else { elsewhere }),
+                None => None,
+            },
         }
     }
 }
 
 /// Counts a blocking collective, and puts the call in the ledger.
-pub fn enter<'a>(
-    call: &Call<'a>,
-    context: &Context,
-    signature: Signature,
-) -> (CallEntry<'a>, Collective) {
-    let name = call.function.name;
-    let collective = context.enter_collective(name, signature, call.site);
-    let operation = Operation::Collective(Text::new(name), collective);
-    (
-        call.enter(Wait::Collective(collective), operation),
-        collective,
-    )
+#[inline(always)]
+pub fn enter(call: &Call<'_>, context: &Context, signature: Signature) -> (Entered, Collective) {
+    let collective = context.enter_collective(call.function, signature, call.site);
+    let operation = Operation::Collective(Text::new(call.function.name), collective);
+    (call.enter(Need::Collective, operation.pack()), collective)
 }
 
+#[inline(always)]
 pub fn collective(call: &Call<'_>, form: Form, shape: Shape) -> c_int {
     let Some(context) = call.communicator(shape.comm) else {
-        return call.plain();
+        return call.rarely(Call::plain);
     };
     let signature = shape.signature(call, &context);
-    let note_neighbours = |context: &Context| {
-        if shape.flow == Flow::Neighbourly {
-            partners::note_neighbours(call, call.arguments.word(shape.comm), context);
-        }
-    };
-    note_neighbours(&context);
+    let (comm, is_neighbourly) = (
+        call.arguments.word(shape.comm),
+        shape.flow == Flow::Neighbourly,
+    );
+    if is_neighbourly {
+        partners::note_neighbours(&{ *call }, comm, &context);
+    }
     if let Some(counts) = shape.varying.filter(|_| form != Form::Persistent) {
-        shares::record(call, &context, counts, signature.root);
+        shares::record(&{ *call }, &context, counts, signature.root);
     }
     if form == Form::Immediate {
-        let work = Work::Collective(context, signature);
-        return make_request(call, form, work, shape.comm + 1, &call.function.real).0;
+        let work = Work::collective(call, context, call.function, signature, true);
+        return make_request(call, form, work, shape.comm + 1, &call.function.real);
     }
-    let (mut entry, collective) = enter(call, &context, signature);
-    let is_touched = matches!(shape.flow, Flow::Complete | Flow::Partial);
-    if call.state.strict && form == Form::Blocking && is_touched {
-        entry.set_strict(shape.flow == Flow::Partial || signature.bytes == Some(0));
-        let code = call.mpi(
-            &table::Barrier::FUNCTION.real,
-            [call.arguments.word(shape.comm)],
-        );
+    let (_entry, collective) = enter(call, &context, signature);
+    if call.state.strict && form == Form::Blocking && shape.flow == Flow::Data {
+        let code = call.mpi(&table::Barrier::FUNCTION.real, [comm]);
         if code != SUCCESS {
             return call.conclude(code);
         }
-        entry.set_strict(false);
     }
-    let code = call.forward();
+    let code = match (form, shape.flow) {
+        (Form::Blocking, Flow::Data) => call.forward_first(shape.comm + 1),
+        _ => call.forward(),
+    };
     if form == Form::Persistent && code == SUCCESS {
         let kind = ContextKind::PersistentCollective;
         let own = communicators::child(call, collective, context.members.clone(), kind);
         own.set_name(&context.name());
-        note_neighbours(&own);
-        Request::new(call, Work::Collective(own, signature), true).register(call, shape.comm + 2);
+        if is_neighbourly {
+            partners::note_neighbours(call, comm, &own);
+        }
+        let work = Work::collective(call, own, call.function, signature, false);
+        requests::add(call, call.handle_at(shape.comm + 2), work, true);
     }
     call.conclude(code)
 }
@@ -187,22 +181,21 @@ pub fn on_file(call: &Call<'_>, request: Option<usize>) -> c_int {
         (Some(file), None) => {
             let _entry = enter(call, &file, Signature::default());
             let code = call.forward();
-            call.thread.note_progress();
+            call.note_progress();
             code
         }
         (None, None) => call.plain(),
         (file, Some(index)) => {
             file.inspect(|file| {
-                _ = file.enter_collective(call.function.name, Signature::default(), call.site)
+                _ = file.enter_collective(call.function, Signature::default(), call.site)
             });
             make_request(
                 call,
                 Form::Immediate,
-                Work::Other,
+                Work::opaque(Kind::Other),
                 index,
                 &call.function.real,
             )
-            .0
         }
     }
 }

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use ledger::{Collective, ContextKind, Operation, Text, Wait};
+use ledger::{Collective, ContextKind, Need, Operation, Text};
 
 use super::{Form, collectives, make_request, partners};
 use crate::abi::Handle;
@@ -15,9 +15,10 @@ use crate::call::{Call, SUCCESS};
 use crate::context::{Context, Members, Signature};
 use crate::loader::Real;
 use crate::pointer::{Word, out};
-use crate::requests::Work;
-use crate::state::{Map, mix};
+use crate::state::mix;
 use crate::table::helpers;
+use crate::word_map::WordMap;
+use crate::work::Work;
 
 /// How many different sets of members `State::formed` counts.
 const MAX_FORMED: usize = 1 << 16;
@@ -30,7 +31,7 @@ pub enum Object {
 }
 
 impl Object {
-    fn table(self, call: &Call<'_>) -> &'static RefCell<Map<Handle, Rc<Context>>> {
+    fn table(self, call: &Call<'_>) -> &'static RefCell<WordMap<Rc<Context>>> {
         match self {
             Self::Communicator => &call.state.communicators,
             Self::Window => &call.state.windows,
@@ -54,13 +55,14 @@ impl Object {
     }
 
     pub fn find(self, call: &Call<'_>, handle: Handle) -> Option<Rc<Context>> {
-        self.table(call).borrow().get(&handle).cloned()
+        self.table(call).borrow().get(handle.0).cloned()
     }
 
     fn register(self, call: &Call<'_>, index: usize, context: Rc<Context>) {
-        self.table(call)
-            .borrow_mut()
-            .insert(self.handle_at(call, index), context);
+        let handle = self.handle_at(call, index);
+        // Another thread may have freed it, and not said so yet.
+        call.state.messages.borrow_mut().forget(handle);
+        self.table(call).borrow_mut().insert(handle.0, context);
     }
 }
 
@@ -143,7 +145,7 @@ pub fn create(call: &Call<'_>, object: Object, parent: usize, result: usize) -> 
         }
         object.register(call, result, context);
     }
-    call.thread.note_progress();
+    call.note_progress();
     code
 }
 
@@ -158,11 +160,14 @@ pub fn duplicate(call: &Call<'_>, result: usize, request: Option<usize>) -> c_in
         }
         // Every library gives the handle at once, as its Fortran binding needs.
         Some(index) => {
-            let work = Work::Collective(Rc::clone(&parent), Signature::default());
-            match make_request(call, Form::Immediate, work, index, &call.function.real) {
-                (code, Operation::Collective(_, collective)) => (code, collective),
-                (code, _) => return code,
-            }
+            let signature = Signature::default();
+            let work = Work::collective(call, Rc::clone(&parent), call.function, signature, true);
+            let collective = parent.last_collective();
+            let real = &call.function.real;
+            (
+                make_request(call, Form::Immediate, work, index, real),
+                collective,
+            )
         }
     };
     if code == SUCCESS {
@@ -280,27 +285,21 @@ pub fn free(call: &Call<'_>, object: Object, waits: bool) -> c_int {
     let code = if waits {
         let _entry = collectives::enter(call, &context, Signature::default());
         let code = call.forward();
-        call.thread.note_progress();
+        call.note_progress();
         code
     } else {
         // The count goes with the communicator, so it is left among the last calls.
         let count = Operation::Collective(Text::new(call.function.name), context.last_collective());
-        let _entry = call.enter(Wait::Unknown, count);
+        let _entry = call.enter(Need::Unknown, count.pack());
         let code = call.forward();
-        call.thread.note_progress();
+        call.note_progress();
         code
     };
-    call.state.routes.forget(handle);
+    call.state.messages.borrow_mut().forget(handle);
     // Not sooner, since callbacks may use it. By now another thread may have been given the handle.
     let mut table = object.table(call).borrow_mut();
     let is_freed = code == SUCCESS || object.handle_at(call, 0) != handle;
-    if is_freed
-        && table
-            .get(&handle)
-            .is_some_and(|it| Rc::ptr_eq(it, &context))
-    {
-        table.remove(&handle);
-    }
+    table.remove_if(handle.0, |it| is_freed && Rc::ptr_eq(it, &context));
     code
 }
 

@@ -1,16 +1,18 @@
 //! Sendrecv and Sendrecv_replace, and their nonblocking forms.
 
 use std::ffi::c_int;
+use std::rc::Rc;
 
-use ledger::{Operation, Posture, SendMode, Wait};
+use ledger::{Need, SendMode};
 
-use super::point_to_point::{incoming, outgoing, synchronous};
+use super::point_to_point::synchronous;
 use super::{Form, make_request};
 use crate::abi::Status;
 use crate::call::{Call, SUCCESS};
+use crate::messages;
 use crate::pointer::{Word, out};
-use crate::requests::{Incoming, Outgoing, Work};
 use crate::table::{self, helpers};
+use crate::work::Work;
 
 /// The size of a packed buffer is an int.
 const MOST_PACKED_BYTES: u64 = 1 << 30;
@@ -28,6 +30,7 @@ struct Layout {
 }
 
 impl Layout {
+    #[inline(always)]
     fn of(replace: bool) -> Self {
         let (buffer, source) = if replace { (0, 5) } else { (5, 8) };
         Self {
@@ -38,102 +41,108 @@ impl Layout {
         }
     }
 
-    fn halves(self, call: &Call<'_>) -> (Option<Outgoing>, Option<Incoming>) {
+    #[inline(always)]
+    fn halves(self, call: &Call<'_>) -> (Option<Rc<Work>>, Option<Rc<Work>>) {
+        let half = |count, peer, mode| messages::Layout {
+            count,
+            peer,
+            comm: self.comm,
+            mode,
+        };
         (
-            outgoing(call, self.comm, SendMode::Standard),
-            incoming(call, self.source, Some(self.buffer + 1)),
+            half(1, 3, Some(SendMode::Standard)).work(call),
+            half(self.buffer + 1, self.source, None).work(call),
         )
     }
 }
 
 /// Makes one request of both halves. Strict mode leaves it alone, since two calls would make two.
 pub fn exchange_later(call: &Call<'_>, replace: bool) -> c_int {
-    let layout = Layout::of(replace);
-    let (sending, receiving) = layout.halves(call);
-    let sending = sending.map(|it| Outgoing {
-        strict: false,
-        ..it
-    });
-    // MPICH leaves the status of this request empty, so nothing tells what a wildcard has matched.
-    if receiving.as_ref().is_some_and(Incoming::has_wildcard) {
-        call.give_up();
-    }
-    let work = match (sending, receiving) {
-        (Some(send), Some(receive)) => Work::Exchange(Box::new((send, receive))),
-        (Some(send), None) => Work::Send(send),
-        (None, Some(receive)) => Work::Receive(receive),
+    let (layout, real) = (Layout::of(replace), &call.function.real);
+    let (send, work) = match layout.halves(call) {
+        (send, Some(receive)) => (send, receive),
+        (Some(send), None) => {
+            let (operation, context) = (send.operation.with_strict(false), send.context.clone());
+            (
+                None,
+                Rc::new(Work {
+                    operation,
+                    context,
+                    ..*send
+                }),
+            )
+        }
         (None, None) => return call.plain(),
     };
-    make_request(
-        call,
-        Form::Immediate,
-        work,
-        layout.status,
-        &call.function.real,
-    )
-    .0
+    // MPICH leaves the status of this request empty, so nothing tells what a wildcard has matched.
+    if work.has_wildcard() {
+        call.give_up();
+    }
+    if let Some(send) = &send {
+        send.count_sent(call.site);
+        call.note(Need::Unknown, send.operation);
+    }
+    let code = make_request(call, Form::Immediate, work, layout.status, real);
+    let (handle, mut requests) = (
+        call.handle_at(layout.status),
+        call.state.requests.borrow_mut(),
+    );
+    if let (SUCCESS, Some(send), Some(request)) = (code, send, requests.get_mut(handle)) {
+        request.add_half(handle, send.operation.with_strict(false));
+    }
+    code
 }
 
 /// Lists both halves as awaited. Which is still pending shows in the ranks' counts.
+#[inline(always)]
 pub fn exchange(call: &Call<'_>, replace: bool) -> c_int {
     let layout = Layout::of(replace);
-    let (sending, receiving) = layout.halves(call);
-    let send = sending.as_ref().map(Outgoing::operation);
-    let receive = receiving.as_ref().map(|it| Operation::Receive(it.envelope));
-    let Some(first) = send.or(receive) else {
-        return call.plain();
+    let (send, receive) = layout.halves(call);
+    let Some(last) = receive.as_ref().or(send.as_ref()) else {
+        return call.rarely(Call::plain);
     };
-    let is_strict = (sending.as_ref())
-        .is_some_and(|it| it.strict && can_split(call, layout, it, receiving.as_ref()));
+    let receives = receive.is_some();
+    let strict = send.as_ref().is_some_and(|it| it.operation.is_strict())
+        && call.rarely(move |call| can_split(call, layout, receives));
     let mut spare = [Status::default()];
-    let has_wildcard = receiving.as_ref().is_some_and(Incoming::has_wildcard);
-    let status = call.status_or(layout.status, &mut spare, has_wildcard);
+    let status = (call.arrival()).status_or(layout.status, &mut spare, last.has_wildcard());
 
-    if let Some(message) = &sending {
-        message.count(call.site);
+    if let Some(send) = &send {
+        send.count_sent(call.site);
     }
-    // Until both halves are listed, the call must not seem to need only one.
-    let mut entry = call.enter(Wait::Unknown, first);
-    if let Some(second) = send.and(receive) {
-        call.remember(second);
-    }
-    let requests = [(send, is_strict), (receive, false)].map(|(operation, strict)| {
-        operation.map(|it| (call.thread).post_from(call.origin(), it, strict, Some(&entry)))
-    });
-    entry.set_wait(Wait::All);
-    entry.set_posture(Posture::Polling);
-    let code = match is_strict {
-        true => split(call, layout),
+    let entry = match send.as_ref().map(|it| it.operation.with_strict(strict)) {
+        Some(first) if receives => {
+            call.note(Need::Post, first);
+            call.enter(Need::Exchange, last.operation)
+        }
+        send => call.enter(Need::Operation, send.unwrap_or(last.operation)),
+    };
+    let code = match strict {
+        true => call.rarely(move |call| split(call, layout)),
         false => call.forward(),
     };
     drop(entry);
-    for request in requests.into_iter().flatten() {
-        call.thread.retire(request);
-    }
-    if let Some(message) = receiving.filter(|_| code == SUCCESS) {
-        message.count(call, status, call.site);
+    if code == SUCCESS {
+        last.count_received(call, status, call.site);
     }
     call.conclude(code)
 }
 
 /// Arguments that MPI will refuse are left for the program's own call to report.
-fn can_split(
-    call: &Call<'_>,
-    layout: Layout,
-    sending: &Outgoing,
-    receiving: Option<&Incoming>,
-) -> bool {
-    let can_receive = match receiving {
-        Some(message) => message.envelope.bytes.is_some(),
-        None => call.arguments.int(layout.source) == call.abi.proc_null,
+fn can_split(call: &Call<'_>, layout: Layout, receives: bool) -> bool {
+    let can_receive = match receives {
+        true => call.bytes(layout.buffer + 1).is_some(),
+        false => call.arguments.int(layout.source) == call.abi.proc_null,
     };
     // MPICH 4 refuses to pack from MPI_BOTTOM.
     let can_pack = |bytes| bytes <= MOST_PACKED_BYTES && call.arguments.word(0) != 0;
-    can_receive && (sending.bytes).is_some_and(|bytes| layout.buffer != 0 || can_pack(bytes))
+    can_receive
+        && call
+            .bytes(1)
+            .is_some_and(|bytes| layout.buffer != 0 || can_pack(bytes))
 }
 
 /// Strict mode's form of the call: Issend, Recv and Wait.
-#[cold]
 fn split(call: &Call<'_>, layout: Layout) -> c_int {
     let word = |index| call.arguments.word(index);
     let Layout { buffer, source, .. } = layout;

@@ -4,9 +4,7 @@ use std::cell::RefCell;
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use ledger::{
-    ContextKind, History, Origin, Phase, Posture, Process, Text, Thread, ThreadLevel, Wait,
-};
+use ledger::{ContextKind, Origin, Phase, Posture, Process, Text, Thread, ThreadLevel, Wait};
 
 use super::{Model, collectives};
 use crate::abi::{self, Abi};
@@ -14,12 +12,14 @@ use crate::arch::{Arguments, invoke};
 use crate::call::{Call, SUCCESS};
 use crate::context::{Context, Members, Signature};
 use crate::entry::Function;
+use crate::messages::Messages;
 use crate::pointer::out;
 use crate::redirect;
-use crate::routes::Routes;
 use crate::sites::Callers;
 use crate::state::{self, LEDGER, State};
 use crate::table::{self, helpers};
+use crate::turn;
+use crate::word_map::WordMap;
 
 const WORLD_CONTEXT: u64 = 0;
 const SELF_CONTEXT: u64 = 1;
@@ -33,7 +33,7 @@ pub fn initialize(function: &'static Function, arguments: Arguments) -> c_int {
     let mut is_first = false;
     match function.model {
         // Each session has a thread level of its own.
-        Model::SessionInit => state::expect_concurrent_calls(),
+        Model::SessionInit => turn::expect_concurrent_calls(),
         _ => FIRST.call_once(|| is_first = true),
     }
     if !is_first {
@@ -75,13 +75,13 @@ fn start(abi: &'static Abi, process: Process, callers: Callers) {
     invoke(helpers::Comm_size.address(), [abi.world.0, out(&mut size)]);
     invoke(helpers::Query_thread.address(), [out(&mut provided)]);
     if abi.thread_level(provided) == ThreadLevel::Multiple {
-        state::expect_concurrent_calls();
+        turn::expect_concurrent_calls();
     }
     let process = Process {
         phase: Phase::Running,
         rank: Some(rank),
         size,
-        thread_level: Some(match state::is_concurrent() {
+        thread_level: Some(match turn::is_concurrent() {
             true => ThreadLevel::Multiple,
             false => abi.thread_level(provided),
         }),
@@ -96,29 +96,25 @@ fn start(abi: &'static Abi, process: Process, callers: Callers) {
         context.set_name(name);
         context
     };
-    let communicators = [
-        (
-            abi.world,
-            predefined(WORLD_CONTEXT, (0..size).collect(), "MPI_COMM_WORLD"),
-        ),
-        (
-            abi.own,
-            predefined(SELF_CONTEXT, [rank].into(), "MPI_COMM_SELF"),
-        ),
-    ];
+    let mut communicators = WordMap::default();
+    let world = predefined(WORLD_CONTEXT, (0..size).collect(), "MPI_COMM_WORLD");
+    communicators.insert(abi.world.0, world);
+    let own = predefined(SELF_CONTEXT, [rank].into(), "MPI_COMM_SELF");
+    communicators.insert(abi.own.0, own);
+    LEDGER.describe_handles(abi.requests);
     state::start(State {
         abi,
         strict: ledger::strict_is_requested(),
         callers,
         process,
-        routes: Routes::new(),
-        history: RefCell::new(History::new(&LEDGER)),
+        messages: RefCell::new(Messages::new()),
+        sizes: RefCell::default(),
         shares: RefCell::default(),
-        communicators: RefCell::new(communicators.into_iter().collect()),
+        communicators: RefCell::new(communicators),
         windows: RefCell::default(),
         files: RefCell::default(),
         requests: RefCell::default(),
-        wants_statuses: false.into(),
+        lists_complete: false.into(),
         formed: RefCell::default(),
         joining: 0.into(),
     });
@@ -137,7 +133,7 @@ pub fn finalize(call: &Call<'_>) -> c_int {
         .state
         .communicators
         .borrow()
-        .get(&call.abi.world)
+        .get(call.abi.world.0)
         .cloned();
     let Some(world) = world else {
         return call.plain();

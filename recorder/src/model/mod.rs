@@ -1,5 +1,6 @@
 //! What each kind of call means for the ledger. Numbers are positions of arguments, from zero.
 
+mod batch;
 mod collectives;
 mod communicators;
 mod completion;
@@ -12,18 +13,19 @@ mod window_reads;
 mod windows;
 
 use std::ffi::c_int;
+use std::rc::Rc;
 
-use ledger::{Operation, SendMode, Wait};
+use ledger::{Need, Packed, SendMode};
 
-use crate::call::{Call, SUCCESS};
+use crate::call::{Arrival, Call, SUCCESS};
 use crate::loader::Real;
-use crate::requests::{Request, Work};
 use crate::sites::Pace;
-use crate::state;
+use crate::work::{Kind, Work};
+use crate::{requests, state, turn};
 
+pub use batch::Quorum;
 pub use collectives::{Shape, shapes};
 pub use communicators::Object;
-pub use completion::{Quorum, conclude_test};
 pub use lifecycle::initialize;
 pub use window_reads::Fetch;
 pub use windows::Synchronization;
@@ -95,11 +97,27 @@ pub enum Model {
 
 impl Model {
     #[inline(always)]
-    pub fn run(self, call: &Call<'_>) -> c_int {
+    pub fn run(self, arrival: Arrival<'_>) -> c_int {
+        match self {
+            Self::Test(quorum) => completion::test(arrival, quorum),
+            Self::Probe {
+                blocks: false,
+                takes,
+            } => point_to_point::poll(arrival, takes),
+            _ => arrival.record(
+                self.pace(),
+                #[inline(always)]
+                |call| self.record(call),
+            ),
+        }
+    }
+
+    #[inline(always)]
+    fn record(self, call: &Call<'_>) -> c_int {
         match self {
             Self::Init | Self::Abort | Self::Plain => call.plain(),
             Self::SessionInit => {
-                state::expect_concurrent_calls();
+                turn::expect_concurrent_calls();
                 call.give_up();
                 call.plain()
             }
@@ -112,24 +130,17 @@ impl Model {
                 call.forward()
             }
             Self::Send(Form::Blocking, mode) => point_to_point::send(call, mode),
-            Self::Send(form, mode) => point_to_point::send_later(call, form, mode),
+            Self::Send(form, mode) => point_to_point::post(call, form, Some(mode)),
             Self::Receive(Form::Blocking) => point_to_point::receive(call),
-            Self::Receive(form) => point_to_point::receive_later(call, form),
+            Self::Receive(form) => point_to_point::post(call, form, None),
             Self::Sendrecv => exchange::exchange(call, false),
             Self::SendrecvReplace => exchange::exchange(call, true),
             Self::Isendrecv { replace } => exchange::exchange_later(call, replace),
-            Self::Probe {
-                blocks: true,
-                takes,
-            } => point_to_point::probe(call, takes),
-            Self::Probe {
-                blocks: false,
-                takes,
-            } => point_to_point::poll(call, takes),
+            Self::Probe { takes, .. } => point_to_point::probe(call, takes),
             Self::Start => completion::start(call, Quorum::One),
             Self::Startall => completion::start(call, Quorum::All),
             Self::Wait(quorum) => completion::wait(call, quorum),
-            Self::Test(quorum) => completion::test(call, quorum),
+            Self::Test(_) => unreachable!("a poll takes its own turn"),
             Self::GetStatus => completion::get_status(call),
             Self::Cancel => completion::cancel(call),
             Self::RequestFree => completion::free(call),
@@ -147,14 +158,22 @@ impl Model {
             Self::Close(object) => communicators::free(call, object, true),
             Self::SetName(object) => communicators::set_name(call, object),
             Self::FreeDatatype => {
-                call.state.routes.forget(call.handle_at(0));
-                call.forward()
+                // Before, as another thread may soon have the handle. After, as a callback may use it.
+                let datatype = call.handle_at(0);
+                call.state.forget_datatype(datatype);
+                let code = call.forward();
+                call.state.forget_datatype(datatype);
+                code
             }
             Self::Window(synchronization) => windows::synchronize(call, synchronization),
             Self::Fetch(form, what) => window_reads::fetch(call, form, what),
-            Self::Opaque(form, request) => {
-                make_request(call, form, Work::Other, request, &call.function.real).0
-            }
+            Self::Opaque(form, request) => make_request(
+                call,
+                form,
+                Work::opaque(Kind::Other),
+                request,
+                &call.function.real,
+            ),
             Self::Unmodelled => {
                 call.give_up();
                 call.plain()
@@ -163,7 +182,7 @@ impl Model {
     }
 
     #[inline(always)]
-    pub fn pace(self) -> Pace {
+    fn pace(self) -> Pace {
         use Model::*;
         match self {
             Send(Form::Blocking, _)
@@ -202,28 +221,25 @@ impl Model {
     }
 }
 
-/// Calls `real`, which makes a request at position `index`, and gives what that request started.
-fn make_request(
-    call: &Call<'_>,
-    form: Form,
-    work: Work,
-    index: usize,
-    real: &Real,
-) -> (c_int, Operation) {
-    let communicates = !matches!(work, Work::Nothing | Work::Other);
-    let may_poll = matches!(work, Work::SmallRead);
-    let request = Request::new(call, work, form == Form::Persistent);
-    let operation = match form {
-        Form::Persistent => Operation::Other,
-        _ => request.start(call),
+/// Calls `real`, whose last argument is the request that it makes, at position `index`.
+#[inline(always)]
+fn make_request(call: &Call<'_>, form: Form, work: Rc<Work>, index: usize, real: &Real) -> c_int {
+    let is_persistent = form == Form::Persistent;
+    let entry = if is_persistent {
+        call.enter(Need::Unknown, Packed::OTHER)
+    } else {
+        work.count_sent(call.site);
+        call.enter(Need::Post, work.operation)
     };
-    let _entry = call.enter(Wait::Unknown, operation);
-    let code = call.forward_to(real);
+    let code = call.forward_to(real, index + 1);
+    drop(entry);
+    if !matches!(work.kind, Kind::SmallRead) {
+        call.note_progress();
+    }
     if code == SUCCESS {
-        request.register(call, index);
+        requests::add(call, call.handle_at(index), work, is_persistent);
+    } else if work.context.is_some() {
+        call.give_up();
     }
-    if !may_poll {
-        call.conclude(if communicates { code } else { SUCCESS });
-    }
-    (code, operation)
+    code
 }

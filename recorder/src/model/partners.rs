@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use ledger::{Collective, Operation, PartnerList, PartnersEntry, Text, Wait};
+use ledger::{Collective, Need, Operation, PartnerList, PartnersEntry, Text};
 
 use crate::call::{Call, SUCCESS};
 use crate::context::Context;
@@ -104,8 +104,8 @@ pub fn among(call: &Call<'_>, parent: &Context, members: &[u32], tag: Option<c_i
         root: None,
     };
     let operation = Operation::Collective(Text::new(call.function.name), part);
-    let _entry = call.enter(Wait::Collective(part), operation);
+    let _entry = call.enter(Need::Collective, operation.pack());
     let code = call.forward();
-    call.thread.note_progress();
+    call.note_progress();
     code
 }

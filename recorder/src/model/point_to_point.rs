@@ -2,52 +2,32 @@
 
 use std::ffi::c_int;
 
-use ledger::{Direction, Envelope, Operation, Peer, SendMode, Wait};
+use ledger::{Need, Operation, Packed, SendMode};
 
 use super::{Form, make_request};
 use crate::abi::Status;
-use crate::call::{Call, SUCCESS};
+use crate::call::{Arrival, Call, SUCCESS};
 use crate::loader::Real;
-use crate::requests::{Incoming, Outgoing, Work};
-use crate::routes;
+use crate::messages::{self, Layout};
+use crate::pointer::Pointer;
+use crate::sites::Pace;
 use crate::table;
+use crate::work::{Kind, Work};
 
-/// Every send starts with a buffer, a count, a datatype, a destination and a tag. `None` for
-/// `MPI_PROC_NULL`, an unlisted communicator, and arguments that MPI will refuse.
+/// Where a send or a receive has its request or its status, which is its last argument.
+const RESULT: usize = 6;
+/// A probe starts with a source and a tag.
+const PROBED_COMM: usize = 2;
+
+/// All start with a buffer, a count, a datatype, a peer, a tag and a communicator.
 #[inline(always)]
-pub fn outgoing(call: &Call<'_>, comm: usize, mode: SendMode) -> Option<Outgoing> {
-    let context = call.communicator(comm)?;
-    Some(Outgoing {
-        peer: context.peer(call.arguments.int(3))?,
-        tag: call.arguments.int(4).try_into().ok()?,
-        bytes: call.bytes(1),
+fn layout(mode: Option<SendMode>) -> Layout {
+    Layout {
+        count: 1,
+        peer: 3,
+        comm: 5,
         mode,
-        strict: call.state.strict && mode == SendMode::Standard,
-        context,
-    })
-}
-
-/// The source is at `source`, followed by the tag and the communicator. `None` as for [`outgoing`].
-#[inline(always)]
-pub fn incoming(call: &Call<'_>, source: usize, count: Option<usize>) -> Option<Incoming> {
-    let context = call.communicator(source + 2)?;
-    let envelope = Envelope {
-        context: context.id,
-        peer: match call.arguments.int(source) {
-            rank if rank == call.abi.any_source => Peer::Any,
-            rank => Peer::Rank(context.peer(rank)?),
-        },
-        tag: match call.arguments.int(source + 1) {
-            tag if tag == call.abi.any_tag => None,
-            tag => Some(tag.try_into().ok()?),
-        },
-        bytes: match count {
-            Some(count) => call.bytes(count),
-            None => None,
-        },
-        step_of: None,
-    };
-    Some(Incoming { context, envelope })
+    }
 }
 
 #[cold]
@@ -64,142 +44,125 @@ pub fn synchronous(form: Form, large: bool) -> &'static Real {
 }
 
 #[inline(always)]
-fn sender(call: &Call<'_>, form: Form, message: &Outgoing) -> &'static Real {
-    match message.strict {
+fn real(call: &Call<'_>, form: Form, work: &Work) -> &'static Real {
+    match work.operation.is_strict() {
         true => synchronous(form, call.function.large),
         false => &call.function.real,
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn send(call: &Call<'_>, mode: SendMode) -> c_int {
-    let Some(message) = outgoing(call, 5, mode) else {
-        return call.plain();
+    let Some(work) = layout(Some(mode)).work(call) else {
+        return call.rarely(Call::plain);
     };
-    message.count(call.site);
-    let operation = message.operation();
-    let entry = call.enter(Wait::All, operation);
-    let request = call
-        .thread
-        .post_from(call.origin(), operation, message.strict, Some(&entry));
-    let code = call.forward_to(sender(call, Form::Blocking, &message));
-    call.thread.retire(request);
-    if let (SUCCESS, false, Operation::Send(envelope, _)) = (code, call.state.strict, operation) {
-        routes::learn(call, &message.context, &envelope, Direction::Sent);
+    work.count_sent(call.site);
+    let _entry = call.enter(Need::Operation, work.operation);
+    call.conclude(call.forward_to(real(call, Form::Blocking, &work), RESULT))
+}
+
+#[inline(always)]
+pub fn receive(call: &Call<'_>) -> c_int {
+    let Some(work) = layout(None).work(call) else {
+        return call.rarely(Call::plain);
+    };
+    let mut spare = [Status::default()];
+    let status = (call.arrival()).status_or(RESULT, &mut spare, work.has_wildcard());
+    let entry = call.enter(Need::Operation, work.operation);
+    let code = call.forward_first(RESULT + 1);
+    drop(entry);
+    if code == SUCCESS {
+        work.count_received(call, status, call.site);
     }
     call.conclude(code)
 }
 
-pub fn send_later(call: &Call<'_>, form: Form, mode: SendMode) -> c_int {
-    let Some(message) = outgoing(call, 5, mode) else {
-        return without_message(call, form);
+/// A send with `mode`, or else a receive, that makes a request.
+#[inline(always)]
+pub fn post(call: &Call<'_>, form: Form, mode: Option<SendMode>) -> c_int {
+    let Some(work) = layout(mode).work(call) else {
+        return call.rarely(move |call| without_message(call, form));
     };
-    let real = sender(call, form, &message);
-    make_request(call, form, Work::Send(message), 6, real).0
-}
-
-#[inline(never)]
-pub fn receive(call: &Call<'_>) -> c_int {
-    let Some(message) = incoming(call, 3, Some(1)) else {
-        return call.plain();
-    };
-    let code = block(
-        call,
-        &message,
-        Operation::Receive(message.envelope),
-        6,
-        true,
-    );
-    if code == SUCCESS {
-        routes::learn(
-            call,
-            &message.context,
-            &message.envelope,
-            Direction::Received,
-        );
-    }
-    code
-}
-
-pub fn receive_later(call: &Call<'_>, form: Form) -> c_int {
-    match incoming(call, 3, Some(1)) {
-        Some(message) => make_request(call, form, Work::Receive(message), 6, &call.function.real).0,
-        None => without_message(call, form),
-    }
+    let real = real(call, form, &work);
+    make_request(call, form, work, RESULT, real)
 }
 
 /// A request for `MPI_PROC_NULL` is kept, so that a Waitall is known not to wait for it.
 fn without_message(call: &Call<'_>, form: Form) -> c_int {
     match call.arguments.int(3) == call.abi.proc_null {
-        true => make_request(call, form, Work::Nothing, 6, &call.function.real).0,
+        true => make_request(
+            call,
+            form,
+            Work::opaque(Kind::Nothing),
+            RESULT,
+            &call.function.real,
+        ),
         false => call.plain(),
     }
 }
 
-/// Forwards a call that waits for a message, and that `takes` it out of the queue or not.
+fn probed(call: &Call<'_>) -> Option<Operation> {
+    let context = call.communicator(PROBED_COMM)?;
+    Some(Operation::Probe(messages::envelope(call, &context, 0)?))
+}
+
+/// Where the status will be, of a probe that `takes` its message out of the queue or not.
 #[inline(always)]
-fn block(
-    call: &Call<'_>,
-    message: &Incoming,
-    operation: Operation,
-    status: usize,
+fn probe_status(
+    arrival: Arrival<'_>,
+    index: usize,
+    spare: &mut [Status],
     takes: bool,
-) -> c_int {
+) -> Option<Pointer> {
+    let (arguments, abi) = (arrival.arguments, arrival.state.abi);
+    let has_wildcard = arguments.int(0) == abi.any_source || arguments.int(1) == abi.any_tag;
+    arrival.status_or(index, spare, takes && has_wildcard)
+}
+
+fn count_taken(call: &Call<'_>, status: Option<Pointer>) -> Option<()> {
+    let context = call.communicator(PROBED_COMM)?;
+    let envelope = messages::envelope(call, &context, 0)?;
+    messages::receive(context, envelope).count_received(call, status, call.site);
+    Some(())
+}
+
+pub fn probe(call: &Call<'_>, takes: bool) -> c_int {
+    let Some(operation) = probed(call) else {
+        return call.plain();
+    };
     let mut spare = [Status::default()];
-    let status = call.status_or(status, &mut spare, takes && message.has_wildcard());
-    let entry = call.enter(Wait::All, operation);
-    let request = call
-        .thread
-        .post_from(call.origin(), operation, false, Some(&entry));
+    let status = probe_status(call.arrival(), 3 + usize::from(takes), &mut spare, takes);
+    let entry = call.enter(Need::Operation, operation.pack());
     let code = call.forward();
-    call.thread.retire(request);
+    drop(entry);
     if takes && code == SUCCESS {
-        message.count(call, status, call.site);
+        count_taken(call, status);
     }
     call.conclude(code)
 }
 
-pub fn probe(call: &Call<'_>, takes: bool) -> c_int {
-    match incoming(call, 0, None) {
-        Some(message) => block(
-            call,
-            &message,
-            Operation::Probe(message.envelope),
-            3 + usize::from(takes),
-            takes,
-        ),
-        None => call.plain(),
-    }
-}
-
 /// `MPI_Iprobe` and `MPI_Improbe`. Only taking a message is progress.
-pub fn poll(call: &Call<'_>, takes: bool) -> c_int {
-    let mut spare = [Status::default()];
-    let has_wildcard =
-        call.arguments.int(0) == call.abi.any_source || call.arguments.int(1) == call.abi.any_tag;
-    let status = call.status_or(4 + usize::from(takes), &mut spare, takes && has_wildcard);
-    let code = call.forward();
-    if code != SUCCESS {
+#[inline(always)]
+pub fn poll(arrival: Arrival<'_>, takes: bool) -> c_int {
+    let (mut spare, last) = ([Status::default()], 4 + usize::from(takes));
+    let status = probe_status(arrival, last, &mut spare, takes);
+    let code = arrival.forward_first(last + 1);
+    let has_failed = code == SUCCESS && arrival.arguments.pointer(3).int(0) == 0;
+    if code != SUCCESS || (has_failed && arrival.local.skip_poll()) {
         return code;
     }
-    let operation =
-        || incoming(call, 0, None).map_or(Operation::Other, |it| Operation::Probe(it.envelope));
-    if call.arguments.pointer(3).int(0) != 0 {
-        let _entry = call.enter(Wait::Unknown, operation());
-        if takes {
-            if let Some(message) = incoming(call, 0, None) {
-                message.count(call, status, call.site);
-            }
-            call.thread.note_progress();
+    arrival.record(Pace::Quick, move |call| {
+        let probe = probed(call);
+        let operation = probe.map_or(Packed::OTHER, Operation::pack);
+        if has_failed {
+            let post = |it| call.local.thread.post_from(call.site, it, false);
+            return call.fail_poll(operation, probe.map(post));
         }
-    } else if let Some(mut entry) = call.fail_poll(operation) {
-        let mut probe = call
-            .thread
-            .post_from(call.origin(), operation(), false, Some(&entry));
-        probe.set_polled();
-        call.keep_probe(Some(probe));
-        entry.set_wait(Wait::All);
-        entry.linger();
-    }
+        call.note(Need::Unknown, operation);
+        if takes {
+            count_taken(call, status);
+            call.note_progress();
+        }
+    });
     code
 }

@@ -2,14 +2,14 @@
 
 use std::ffi::c_int;
 
-use ledger::{Operation, Wait};
+use ledger::{Need, Packed};
 
 use super::{Form, make_request};
 use crate::call::Call;
 use crate::pointer::out;
-use crate::requests::Work;
 use crate::table::helpers;
 use crate::window_polls::{self, MOST_BYTES, Step};
+use crate::work::{Kind, Work};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fetch {
@@ -29,11 +29,19 @@ pub fn fetch(call: &Call<'_>, form: Form, what: Fetch) -> c_int {
     };
     let arguments = call.arguments;
     let reduces = operation.is_some_and(|at| call.abi.is_reduction(arguments.word(at)));
-    let request = |work| make_request(call, form, work, window + 1, &call.function.real).0;
+    let request = |kind| {
+        make_request(
+            call,
+            form,
+            Work::opaque(kind),
+            window + 1,
+            &call.function.real,
+        )
+    };
     let Some(bytes) = bytes.filter(|&it| it <= MOST_BYTES as u64 && !reduces) else {
         return match form {
             Form::Blocking => call.plain(),
-            _ => request(Work::Other),
+            _ => request(Kind::Other),
         };
     };
     let step = Step::Read(arguments.pointer(result), bytes as usize);
@@ -44,10 +52,10 @@ pub fn fetch(call: &Call<'_>, form: Form, what: Fetch) -> c_int {
     ];
     window_polls::make(call, step, place, || match form {
         Form::Blocking => {
-            let _entry = call.enter(Wait::Unknown, Operation::Other);
+            let _entry = call.enter(Need::Unknown, Packed::OTHER);
             call.forward()
         }
-        _ => request(Work::SmallRead),
+        _ => request(Kind::SmallRead),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use ledger::{COMPLETE_TAG, Epoch, EpochEntry, EpochKind, Operation, POST_TAG, Stage, Wait};
+use ledger::{COMPLETE_TAG, Epoch, EpochEntry, EpochKind, Need, POST_TAG, Packed, Stage};
 
 use super::{Object, collectives, communicators};
 use crate::call::{Call, SUCCESS};
@@ -130,12 +130,12 @@ pub fn synchronize(call: &Call<'_>, what: Synchronization) -> c_int {
     };
     // Where there is an assertion, it comes before the window.
     let asserts = |mode| call.arguments.int(position - 1) & mode != 0;
-    let wait = Wait::Window {
+    let need = Need::Window {
         context: window.id,
         target: epochs.peer,
     };
     let block = || {
-        let _entry = call.enter(wait, Operation::Other);
+        let _entry = call.enter(need, Packed::OTHER);
         let step = match what {
             S::Fence | S::Post | S::Start | S::Complete | S::Wait | S::Test => {
                 return call.conclude(call.forward());
@@ -210,13 +210,12 @@ pub fn synchronize(call: &Call<'_>, what: Synchronization) -> c_int {
         S::Test => {
             let code = call.forward();
             if code == SUCCESS && call.arguments.pointer(1).int(0) == 0 {
-                if let Some(mut entry) = call.fail_poll(|| Operation::Other) {
-                    entry.set_wait(wait);
-                    entry.linger();
+                if !call.local.skip_poll() {
+                    call.fail_poll(Packed::OTHER, None);
                 }
                 return code;
             }
-            drop(call.enter(Wait::Unknown, Operation::Other));
+            call.note(Need::Unknown, Packed::OTHER);
             receive(COMPLETE_TAG);
             epochs.close();
             call.conclude(code)

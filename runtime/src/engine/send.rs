@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ledger::{Operation, Origin, SendMode, Thread};
+use ledger::{Operation, SendMode, Thread};
 
 use super::buffered::Ticket;
 use super::packet::{Channel, Heading, Packet};
@@ -112,7 +112,7 @@ impl Engine {
             mode => mode,
         };
         let operation = Operation::Send(heading.envelope(destination), mode);
-        let entry = thread.post_from(Origin::default(), operation, strict, None);
+        let entry = thread.post_from(None, operation, strict);
         let key = self.add(Transfer::new(comm, entry, message.buffer));
         self.transfer(key).destination = destination;
         let outgoing = if is_long || strict || mode == SendMode::Synchronous {

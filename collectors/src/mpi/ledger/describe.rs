@@ -186,7 +186,7 @@ impl<'a> Describer<'a> {
             matched: request.matched,
             unmatched: false,
             posted_at: self
-                .site(request.origin.site)
+                .site(request.site)
                 .filter(|_| !self.is_the_calls_own(request)),
         }
     }
@@ -194,7 +194,7 @@ impl<'a> Describer<'a> {
     /// A blocking call's request was posted where the call is, which says nothing new.
     fn is_the_calls_own(&self, request: &ledger::Request) -> bool {
         let mut calls = self.contents.calls.records.iter();
-        calls.any(|call| Some(call.id) == request.awaited_by && call.site == request.origin.site)
+        calls.any(|call| Some(call.id) == request.awaited_by && call.site == request.site)
     }
 
     pub fn envelope(&self, envelope: &ledger::Envelope) -> Envelope {

@@ -1,12 +1,12 @@
 //! The functions that must leave a call's registers and stack as they found them.
 #![allow(unsafe_code)]
 
-/// Defines `stub`. It jumps to the first word of `function`, or if that is zero, calls `enter`.
+/// Defines `stub`. It jumps to the first word of `function`, or if that is zero, calls the second.
 ///
 /// Every argument of every function is an integer or a pointer, so saving the six registers beside
-/// the caller's stack makes a [`Frame`](super::Frame) for any signature in any ABI.
+/// the caller's stack makes [`Arguments`](super::Arguments) for any signature in any ABI.
 macro_rules! stub {
-    ($name:ident, $function:path, $enter:path) => {
+    ($name:ident, $function:path) => {
         // Exported for the backtraces of crashes, since the library's own name now leads here.
         #[unsafe(export_name = concat!("mpiwhy_MPI_", stringify!($name)))]
         #[unsafe(naked)]
@@ -30,7 +30,7 @@ macro_rules! stub {
                 "mov [rsp + 48], rbp",
                 "mov rdi, rsp",
                 "lea rsi, [rip + {function}]",
-                "call {enter}",
+                "call [rsi + 8]",
                 "add rsp, 56",
                 ".cfi_adjust_cfa_offset -56",
                 "ret",
@@ -38,7 +38,6 @@ macro_rules! stub {
                 ".cfi_endproc",
                 concat!(".size MPI_", stringify!($name), ", . - MPI_", stringify!($name)),
                 function = sym $function,
-                enter = sym $enter,
             )
         }
     };

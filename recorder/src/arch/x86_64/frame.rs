@@ -12,21 +12,23 @@ const IN_REGISTERS: usize = 6;
 
 /// What a stub leaves on the stack, followed by what its caller put there.
 #[repr(C)]
-pub struct Frame {
+struct Frame {
     registers: [Word; IN_REGISTERS],
     frame_pointer: Word,
     return_address: Word,
     stack: [Word; MAX_ARGUMENTS - IN_REGISTERS],
 }
 
+/// Only a stub makes one, of the frame of a call that outlasts it.
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct Arguments(*mut Frame);
 
 impl Arguments {
-    /// # Safety
-    /// `frame` belongs to an MPI call that outlasts the result.
-    pub unsafe fn new(frame: *mut Frame) -> Self {
-        Self(frame)
+    /// An address on the call's stack.
+    #[inline(always)]
+    pub fn address(self) -> Word {
+        self.0 as Word
     }
 
     #[inline(always)]
@@ -65,14 +67,25 @@ impl Arguments {
             Caller {
                 address: (*self.0).return_address,
                 stack_pointer: &raw const (*self.0).stack as Word,
-                frame_pointer: (*self.0).frame_pointer,
+                frame_pointer_at: &raw const (*self.0).frame_pointer as Word,
             }
         }
     }
 
     #[inline(always)]
     pub fn pass_to(self, function: usize) -> c_int {
-        invoke::<MAX_ARGUMENTS>(function, std::array::from_fn(|index| self.word(index)))
+        self.pass_first(MAX_ARGUMENTS, function)
+    }
+
+    /// The same, for a function that has at most `count` arguments.
+    #[inline(always)]
+    pub fn pass_first(self, count: usize, function: usize) -> c_int {
+        let word = |index| self.word(index);
+        match count {
+            ..=IN_REGISTERS => invoke::<IN_REGISTERS>(function, std::array::from_fn(word)),
+            7 => invoke::<7>(function, std::array::from_fn(word)),
+            _ => invoke::<MAX_ARGUMENTS>(function, std::array::from_fn(word)),
+        }
     }
 }
 

@@ -1,9 +1,11 @@
 mod assembly;
 mod frame;
+mod thread_word;
 mod unwind;
 
 pub(crate) use assembly::*;
 pub use frame::*;
+pub use thread_word::{set_thread_word, thread_word};
 pub use unwind::{Caller, Rule};
 
 pub const PAGE: usize = 4096;

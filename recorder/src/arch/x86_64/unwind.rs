@@ -4,7 +4,7 @@ use gimli::{
     CfaRule, EhFrame, Encoding, Format, Operation, Reader, RegisterRule, UnwindTableRow, X86_64,
 };
 
-use crate::pointer::{Pointer, Word};
+use crate::pointer::Word;
 
 /// A frame that is making a call.
 #[derive(Clone, Copy)]
@@ -12,7 +12,8 @@ pub struct Caller {
     /// Where that call returns to.
     pub address: Word,
     pub stack_pointer: Word,
-    pub frame_pointer: Word,
+    /// Where its `rbp` is saved. That is read only if a rule needs it, since it may be any data.
+    pub frame_pointer_at: Word,
 }
 
 #[derive(Clone, Copy)]
@@ -85,32 +86,40 @@ impl Rule {
         }
     }
 
-    /// It reads only between the frame and `limit`, since a library may have taken the place of the
-    /// one that the rule was learned from.
+    /// It gives `read` only addresses between the frame and `limit`, or one that an earlier step has
+    /// checked, since a library may have taken the place of the one that the rule was learned from.
     #[inline(always)]
-    pub fn caller_of(self, frame: Caller, limit: Word) -> Option<Caller> {
+    pub fn caller_of(
+        self,
+        frame: Caller,
+        limit: Word,
+        mut read: impl FnMut(Word) -> Word,
+    ) -> Option<Caller> {
         let Self::Step(top, saved) = self else {
             return None;
         };
         let from = |base: Word, offset: i32| base.wrapping_add_signed(offset.into());
-        let read = |at: Word| {
+        let checked = |at: Word| {
             (frame.stack_pointer..=limit - 8)
                 .contains(&at)
-                .then(|| Pointer(at).word(0))
+                .then_some(at)
         };
+        let mut frame_pointer_at = frame.frame_pointer_at;
         let stack_pointer = match top {
             Top::FromStackPointer(offset) => from(frame.stack_pointer, offset),
-            Top::FromFramePointer(offset) => from(frame.frame_pointer, offset),
-            Top::Saved(offset) => read(from(frame.frame_pointer, offset))?,
+            Top::FromFramePointer(offset) => from(read(frame_pointer_at), offset),
+            Top::Saved(offset) => {
+                frame_pointer_at = checked(read(frame_pointer_at))?;
+                read(checked(from(frame_pointer_at, offset))?)
+            }
         };
+        if saved != 0 {
+            frame_pointer_at = checked(from(stack_pointer, saved))?;
+        }
         Some(Caller {
-            address: read(from(stack_pointer, -8))?,
+            address: read(checked(from(stack_pointer, -8))?),
             stack_pointer,
-            frame_pointer: match (top, saved) {
-                (Top::Saved(_), _) => read(frame.frame_pointer)?,
-                (_, 0) => frame.frame_pointer,
-                _ => read(from(stack_pointer, saved))?,
-            },
+            frame_pointer_at,
         })
     }
 }

@@ -1,18 +1,19 @@
 //! Copying a ledger out of another process, which may be running and is not trusted.
 
+mod logs;
+
 use std::mem::offset_of;
-use std::num::NonZeroU64;
 
 use crate::background::{self, Background};
 use crate::paths::{Path, Paths};
 use crate::table::{Slot, Usage, VACANT, seal_of};
 use crate::write::{
-    COMMUNICATORS, Counters, EPOCHS, EVENTS, MESSAGES, PARTNERS, REQUESTS, ROUNDS, RUNS, SHARES,
-    TALLIES, THREADS,
+    COMMUNICATORS, Counters, EPOCHS, MESSAGES, PARTNERS, REQUESTS, ROUNDS, RUNS, SHARES, TALLIES,
+    THREADS,
 };
 use crate::{
-    Call, CallId, Communicator, Epoch, Event, Ledger, MAGIC, Message, Notes, Origin, Partners,
-    Posture, Process, Request, Round, Run, Share, Site, Tally, Text, VERSION, Wait,
+    Call, Communicator, Epoch, Event, Ledger, MAGIC, Message, Notes, Partners, Posture, Process,
+    Request, Round, Run, Share, Site, Tally, Text, VERSION,
 };
 
 /// Fills a buffer from an address in the writer, and says whether it could.
@@ -41,6 +42,22 @@ pub struct Listing<R> {
 }
 
 impl<R> Listing<R> {
+    fn of<const N: usize>(slots: &[u64], decode: fn([u64; N]) -> Option<R>) -> Self {
+        let mut listing = Self {
+            records: Vec::new(),
+            torn: false,
+            overflowed: false,
+        };
+        let slots = slots.chunks(size_of::<Slot<N>>() / 8);
+        for slot in slots.filter(|slot| slot[0] != VACANT) {
+            match unseal(slot).and_then(decode) {
+                Some(record) => listing.records.push(record),
+                None => listing.torn = true,
+            }
+        }
+        listing
+    }
+
     pub fn is_complete(&self) -> bool {
         !self.torn && !self.overflowed
     }
@@ -53,11 +70,8 @@ pub struct Contents {
     pub process: Process,
     /// A thread is [`Posture::Asleep`] here only if its doorbell has not moved.
     pub calls: Listing<Call>,
-    /// For each thread whose latest call was a Test or Iprobe that found nothing, that call. It
-    /// has returned, so the thread is **not blocked**; its `wait` tells what it polls for. An
-    /// Iprobe's [`Operation::Probe`](crate::Operation::Probe) stays listed as long.
-    pub polls: Vec<Call>,
-    /// In the order posted. A persistent request is listed only while it is active.
+    /// In the order posted. A persistent request is listed only while it is active. What an Iprobe
+    /// has looked for in vain is listed, and not awaited, until the thread makes another kind of call.
     pub requests: Listing<Request>,
     /// In the order of arrival.
     pub messages: Listing<Message>,
@@ -127,7 +141,7 @@ pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
     let process = source.process()?;
     // Calls come first and the doorbell last, so a thread that counts as asleep slept throughout.
     let mut calls = source.table(offset_of!(Ledger, calls), THREADS, Call::decode)?;
-    let blocked = source.blocked_threads()?;
+    let logs = source.logs()?;
     let mut requests = source.table(offset_of!(Ledger, requests), REQUESTS, Request::decode)?;
     let mut messages = source.table(offset_of!(Ledger, messages), MESSAGES, Message::decode)?;
     let at = offset_of!(Ledger, communicators);
@@ -137,7 +151,6 @@ pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
     let mut rounds = source.table(offset_of!(Ledger, rounds), ROUNDS, Round::decode)?;
     let shares = source.table(offset_of!(Ledger, shares), SHARES, Share::decode)?;
     let epochs = source.table(offset_of!(Ledger, epochs), EPOCHS, Epoch::decode)?;
-    let mut events = source.table(offset_of!(Ledger, events), EVENTS, Event::decode)?;
     let partners = source.table(offset_of!(Ledger, partners), PARTNERS, Partners::decode)?;
     let notes = source.notes()?;
     let progress = Some(source.progress()?).filter(|_| !calls.overflowed);
@@ -146,16 +159,7 @@ pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
         fetch(address, &mut bytes).then(|| u32::from_ne_bytes(bytes))
     });
 
-    for thread in blocked {
-        match events.records.iter().find(|it| it.order == thread.event) {
-            Some(event) => {
-                let (call, request) = thread.expand(event);
-                calls.records.push(call);
-                requests.records.push(request);
-            }
-            None => (calls.torn, requests.torn) = (true, true),
-        }
-    }
+    let events = logs.expand(&mut calls, &mut requests);
     for call in &mut calls.records {
         if matches!(call.posture, Posture::Asleep(seen) if Some(seen) != doorbell) {
             call.posture = Posture::Working;
@@ -166,8 +170,6 @@ pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
     rounds
         .records
         .sort_by_key(|round| (round.context, round.sequence));
-    events.records.sort_by_key(|event| event.order);
-    let polls = calls.records.extract_if(.., |call| call.lingers).collect();
     Ok(Contents {
         address,
         process,
@@ -177,7 +179,6 @@ pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
         communicators,
         runs,
         progress,
-        polls,
         notes,
         tallies,
         rounds,
@@ -186,44 +187,6 @@ pub fn contents(fetch: Fetch<'_>, address: u64) -> Result<Contents, Error> {
         events,
         partners,
     })
-}
-
-/// A thread in [`Thread::block_in`](crate::Thread::block_in).
-struct Blocked {
-    event: u64,
-    tid: u32,
-    stack: u64,
-}
-
-impl Blocked {
-    fn expand(&self, event: &Event) -> (Call, Request) {
-        // Counted from the top, to meet no other call's id.
-        let id = CallId(NonZeroU64::new(!self.event).unwrap_or(NonZeroU64::MAX));
-        let call = Call {
-            id,
-            name: event.name,
-            tid: self.tid,
-            stack: self.stack,
-            posture: Posture::Polling,
-            wait: Wait::All,
-            site: event.site,
-            strict: false,
-            lingers: false,
-        };
-        let request = Request {
-            operation: event.operation,
-            matched: false,
-            order: u64::MAX,
-            awaited_by: Some(id),
-            origin: Origin {
-                call: Some(event.name),
-                site: event.site,
-            },
-            strict: false,
-            polled: false,
-        };
-        (call, request)
-    }
 }
 
 struct Source<'a> {
@@ -284,42 +247,17 @@ impl Source<'_> {
         let (reached, overflowed) = self.usage(offset, capacity)?;
         let size = size_of::<Slot<N>>();
         let slots = self.words(offset + size_of::<Usage>(), reached * size)?;
-        let mut listing = Listing {
-            records: Vec::new(),
-            torn: false,
+        Ok(Listing {
             overflowed,
-        };
-        for slot in slots.chunks(size / 8).filter(|slot| slot[0] != VACANT) {
-            match unseal(slot).and_then(decode) {
-                Some(record) => listing.records.push(record),
-                None => listing.torn = true,
-            }
-        }
-        Ok(listing)
-    }
-
-    /// The words of each thread's [`Counters`].
-    fn counters(&self) -> Result<Vec<[u64; size_of::<Counters>() / 8]>, Error> {
-        let (threads, _) = self.usage(offset_of!(Ledger, calls), THREADS)?;
-        let words = self.words(
-            offset_of!(Ledger, counters),
-            threads * size_of::<Counters>(),
-        )?;
-        Ok(words.as_chunks().0.to_vec())
-    }
-
-    fn blocked_threads(&self) -> Result<Vec<Blocked>, Error> {
-        let threads = self.counters()?.into_iter().map(|words| Blocked {
-            event: words[offset_of!(Counters, blocked_in) / 8],
-            tid: words[offset_of!(Counters, tid) / 8] as u32,
-            stack: words[offset_of!(Counters, stack) / 8],
-        });
-        Ok(threads.filter(|thread| thread.event != 0).collect())
+            ..Listing::of(&slots, decode)
+        })
     }
 
     fn progress(&self) -> Result<u64, Error> {
-        let position = offset_of!(Counters, progress) / 8;
-        let counts = self.counters()?.into_iter().map(|words| words[position]);
+        let (threads, _) = self.usage(offset_of!(Ledger, calls), THREADS)?;
+        let size = size_of::<Counters>();
+        let words = self.words(offset_of!(Ledger, counters), threads * size)?;
+        let counts = (words.chunks(size / 8)).map(|it| it[offset_of!(Counters, progress) / 8]);
         Ok(counts.fold(0, u64::wrapping_add))
     }
 }

@@ -20,6 +20,8 @@ macro_rules! ledger {
     }};
 }
 
+mod logs;
+
 fn process() -> Process {
     Process {
         library: Text::new("test"),
@@ -201,11 +203,11 @@ fn no_altered_bit_gives_a_wrong_request() {
     let ledger = ledger!();
     let thread = Thread::new(ledger, 9);
     let _entries = [1, 2, 3].map(|number| thread.post(receive(number)));
-    // A seal and nine words, in a slot of 128 bytes.
-    for bit in 0..64 * 10 {
+    // A seal and seven words fill a slot.
+    for bit in 0..64 * 8 {
         // Only the table of requests is three slots long.
         let flip = |bytes: &mut [u8]| {
-            if bytes.len() == 3 * 128 {
+            if bytes.len() == 3 * 64 {
                 bytes[bit / 8] ^= 1 << (bit % 8);
             }
         };
@@ -248,23 +250,36 @@ fn running_writers_never_show_a_mixed_record() {
 }
 
 #[test]
-fn a_blocking_event_reads_as_a_call_that_awaits_one_request() {
+fn a_tally_has_the_sums_of_its_tags() {
     let ledger = ledger!();
-    let (thread, mut history) = (Thread::new(ledger, 7), History::new(ledger));
-    for number in 0..100 {
-        thread.block_in(&mut history, "MPI_Recv", None, receive(number));
+    let entry = TallyEntry::new(ledger, 3, 99, Direction::Received);
+    assert!(contents(ledger).tallies.records.is_empty());
+    let mut sums = Sums::default();
+    let large = i32::MAX as u32;
+    for (tag, bytes) in [
+        (0, 8),
+        (0, 8),
+        (17, 8),
+        (17, 8),
+        (17, 16),
+        (large, 1),
+        (large, 1),
+        (0, 8),
+    ] {
+        entry.counter().add(tag, Some(bytes), Site::new(5));
+        sums.add(tag);
+        let expected = Tally {
+            context: 3,
+            peer: 99,
+            direction: Direction::Received,
+            sums,
+            last_tag: tag,
+            last_bytes: Some(bytes),
+            last_site: Site::new(5),
+        };
+        assert_eq!(contents(ledger).tallies.records, [expected]);
     }
-    let blocked = contents(ledger);
-    let (call, request) = (blocked.calls.records[0], blocked.requests.records[0]);
-    assert_eq!((call.tid, call.wait), (7, Wait::All));
-    assert_eq!(
-        (request.operation, request.awaited_by),
-        (receive(99), Some(call.id))
-    );
-    let orders = blocked.events.records.iter().map(|event| event.order);
-    assert!(orders.eq(37..=100));
-
-    thread.unblock();
-    let after = contents(ledger);
-    assert!(after.calls.records.is_empty() && after.requests.records.is_empty());
+    entry.counter().remove(17);
+    sums.remove(17);
+    assert_eq!(contents(ledger).tallies.records[0].sums, sums);
 }

@@ -1,0 +1,79 @@
+//! Keeps threads apart while they change the recorder's state, in programs that need that.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+/// Threads may call MPI at the same time. Otherwise the program keeps them apart, and us too.
+static CONCURRENT: AtomicBool = AtomicBool::new(false);
+/// Not a mutex, which takes a second atomic exchange to release. It is held for nanoseconds, so a
+/// thread seldom has to wait, and then needs nobody to wake it.
+static LOCKED: AtomicBool = AtomicBool::new(false);
+
+const SPINS: u32 = 200;
+/// The holder is not running, and may need this processor.
+const PAUSE: Duration = Duration::from_micros(20);
+
+pub fn expect_concurrent_calls() {
+    CONCURRENT.store(true, Relaxed);
+}
+
+#[inline(always)]
+pub fn is_concurrent() -> bool {
+    CONCURRENT.load(Relaxed)
+}
+
+/// A thread's right to the state. It gives it up whenever it calls MPI, which may block.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    locks: bool,
+}
+
+impl Turn {
+    #[inline(always)]
+    pub fn take<T>(action: impl FnOnce(Self) -> T) -> T {
+        let turn = Self {
+            locks: is_concurrent(),
+        };
+        turn.resume();
+        let result = action(turn);
+        turn.pause();
+        result
+    }
+
+    /// `action` must not touch the state.
+    #[inline(always)]
+    pub fn without<T>(self, action: impl FnOnce() -> T) -> T {
+        self.pause();
+        let result = action();
+        self.resume();
+        result
+    }
+
+    #[inline(always)]
+    fn resume(self) {
+        if self.locks && LOCKED.swap(true, Acquire) {
+            wait_for_lock();
+        }
+    }
+
+    #[inline(always)]
+    fn pause(self) {
+        if self.locks {
+            LOCKED.store(false, Release);
+        }
+    }
+}
+
+#[cold]
+fn wait_for_lock() {
+    loop {
+        for _ in 0..SPINS {
+            if !LOCKED.load(Relaxed) && !LOCKED.swap(true, Acquire) {
+                return;
+            }
+            std::hint::spin_loop();
+        }
+        std::thread::sleep(PAUSE);
+    }
+}
