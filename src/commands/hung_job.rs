@@ -88,6 +88,8 @@ pub fn diagnose(program: &Bundled, tools: &Tools, is_recorded: bool) -> anyhow::
         ensure!(!has_ended, "the job ended by itself:\n{}", log());
         let report = match job.diagnose_if_hung(ranks) {
             Err(InspectError::Refused(_)) if start.elapsed() < TIME_TO_SHARE => None,
+            // The launcher is about to end too, and its output will say why.
+            Err(InspectError::Ended) => None,
             other => other?,
         };
         match report {

@@ -92,6 +92,13 @@ pub(crate) fn addresses_taken(code: &[u8], address: u64) -> impl Iterator<Item =
         .map(|it| it.ip_rel_memory_address())
 }
 
+/// The functions that `code`, which is at `address`, calls directly, in its order.
+pub(crate) fn direct_callees(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    instructions(code, address)
+        .filter(|it| it.code() == Code::Call_rel32_64)
+        .map(|it| it.near_branch_target())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,6 +3,8 @@
 use itertools::Itertools;
 use snapshot::Library;
 
+use crate::arch::{addresses_taken, direct_callees};
+use crate::memory::Address;
 use crate::mpi::Target;
 
 const PRINTERS: [&str; 2] = ["MPIR_Get_library_version_impl", "PMPI_Get_library_version"];
@@ -19,29 +21,45 @@ const BANNERS: [(&str, &str); 5] = [
 ];
 
 pub fn identify(target: &Target<'_>) -> Library {
-    let text_at = |address| target.memory.c_string(address, MOST_TEXT_BYTES).ok();
-    let taken = PRINTERS.map(|name| target.taken_by::<CODE_BYTES>(name).unwrap_or_default());
-    let texts = taken
-        .into_iter()
-        .flatten()
-        .filter_map(text_at)
-        .collect_vec();
-    let banner = BANNERS.into_iter().find_map(|(words, name)| {
-        Some((name, texts.iter().position(|text| text.contains(words))?))
+    let code_at = |start: Address| target.memory.array::<CODE_BYTES>(start).ok();
+    let printers = PRINTERS.iter().filter_map(|name| target.address_of(name));
+    // In a stripped library, the function that prints has no name.
+    let callees = printers.clone().filter_map(|start| {
+        let code = code_at(start)?;
+        Some(direct_callees(&code, start.0).map(Address).collect_vec())
     });
-    let version = match banner {
+    let text_at = |address| target.memory.c_string(address, MOST_TEXT_BYTES).ok();
+    let found = printers.chain(callees.flatten()).find_map(|start| {
+        let code = code_at(start)?;
+        let taken = addresses_taken(&code, start.0).map(Address);
+        read_banner(&taken.filter_map(text_at).collect_vec())
+    });
+    let (name, version) = found.unwrap_or(("an unknown MPI", None));
+    let version = match name {
         // A derivative has this too, with the version of the MPICH that it started from.
-        Some(("MPICH", _)) => target.text("MPII_Version_string", MOST_TEXT_BYTES),
-        // It is in the banner, or is the argument that goes with that format.
-        Some((_, index)) => texts[index..].iter().take(2).find_map(|it| version_in(it)),
-        None => None,
+        "MPICH" => (target.text("MPII_Version_string", MOST_TEXT_BYTES)).or(version),
+        _ => version,
     };
     Library {
-        name: banner.map_or("an unknown MPI", |(name, _)| name).into(),
+        name: name.into(),
         version,
         transport: (target.text("MPII_Version_device", MOST_TEXT_BYTES))
             .filter(|it| !it.is_empty()),
     }
+}
+
+/// The library's name and version, from the texts that one function takes.
+fn read_banner(texts: &[String]) -> Option<(&'static str, Option<String>)> {
+    let (name, index) = BANNERS.into_iter().find_map(|(words, name)| {
+        Some((name, texts.iter().position(|text| text.contains(words))?))
+    })?;
+    let version = match name {
+        // Its format has many arguments, which come in any order. Only one is a bare version.
+        "MPICH" => (texts.iter()).find_map(|it| version_in(it).filter(|version| version == it)),
+        // It is in the banner, or is the argument that goes with that format.
+        _ => texts[index..].iter().take(2).find_map(|it| version_in(it)),
+    };
+    Some((name, version))
 }
 
 fn version_in(text: &str) -> Option<String> {
