@@ -57,9 +57,8 @@ impl Timer {
         }
         let mut answer = String::new();
         self.answers.borrow_mut().read_line(&mut answer).unwrap();
-        let (time, library) = answer.split_once(' ').unwrap();
-        let is_direct = library.contains("/libmpi.so") || library.contains("/libmpich.so");
-        assert_eq!(is_direct, self.way == Way::Bare, "MPI_Send is in {library}");
+        let (time, way) = answer.trim().split_once(' ').unwrap();
+        assert_eq!(way == "recorded", self.way == Way::Watched);
         time.parse().unwrap()
     }
 

@@ -7,6 +7,7 @@ use std::mem::offset_of;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+use crate::sharing::leave_if_forked;
 use crate::table::Slot;
 use crate::write::THREADS;
 use crate::{Event, HandleList, Handles, Ledger, Need, Packed, Site, Text, Thread, dumps};
@@ -113,7 +114,7 @@ impl Ledger {
     }
 }
 
-/// One thread's access to its ring. It must not be used after the [`Thread`] is gone.
+/// One thread's access to its ring. Drop it before the [`Thread`], whose ring then passes to another.
 pub struct Log {
     ledger: &'static Ledger,
     ring: &'static Ring,
@@ -199,9 +200,8 @@ impl Log {
         ]
         .map(|it| it.load(Relaxed));
         let events: [_; CALL_EVENTS] = std::array::from_fn(|back| {
-            let is_it = |event: Event| event.order + back as u64 == current;
-            let mut all = ring.events.iter().filter_map(Slot::read);
-            all.find(|&words| Event::decode(words).is_some_and(is_it))
+            let is_it = |slot: &&Slot<_>| Event::order_in(slot.word(0)) + back as u64 == current;
+            ring.events.iter().rev().find(is_it)?.read()
         });
         let room = self.words(start as u32, used as usize).unwrap_or_default();
         let handles = Vec::from_iter(room.iter().map(|it| it.load(Relaxed)));
@@ -218,6 +218,14 @@ impl Log {
         ring.stack.store(stack, Relaxed);
         ring.current.store(current, Release);
         result
+    }
+}
+
+/// A thread may end within a call.
+impl Drop for Log {
+    fn drop(&mut self) {
+        leave_if_forked();
+        self.ring.current.store(0, Release);
     }
 }
 

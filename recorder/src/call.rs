@@ -19,13 +19,6 @@ use crate::turn::Turn;
 
 pub const SUCCESS: c_int = 0;
 
-/// Keeps the code of a step that is seldom taken out of the way.
-#[cold]
-#[inline(never)]
-pub fn apart<T>(step: impl FnOnce() -> T) -> T {
-    step()
-}
-
 /// A call that has no turn yet, and so must touch no cell of the state. Most polls get no further.
 #[derive(Clone, Copy)]
 pub struct Arrival<'a> {
@@ -40,6 +33,28 @@ impl<'a> Arrival<'a> {
     #[inline(always)]
     pub fn forward_first(self, count: usize) -> c_int {
         (self.arguments).pass_first(count, self.function.real.address())
+    }
+
+    /// Goes on in a function of its own, so that a poll which ends here has few registers to save.
+    #[inline(always)]
+    pub fn apart<T>(self, rest: impl FnOnce(Self) -> T) -> T {
+        // A whole `Arrival` would be passed in memory.
+        #[inline(never)]
+        fn go_on<'a, T>(
+            state: &'static State,
+            function: &'static Function,
+            arguments: Arguments,
+            local: &'a Local,
+            rest: impl FnOnce(Arrival<'a>) -> T,
+        ) -> T {
+            rest(Arrival {
+                state,
+                function,
+                arguments,
+                local,
+            })
+        }
+        go_on(self.state, self.function, self.arguments, self.local, rest)
     }
 
     #[inline(always)]
@@ -105,6 +120,11 @@ impl<'a> Call<'a> {
     /// Gives a step that is seldom taken a copy of the call, so that this one can stay in registers.
     #[inline(always)]
     pub fn rarely<T>(&self, step: impl FnOnce(&Self) -> T) -> T {
+        #[cold]
+        #[inline(never)]
+        fn apart<T>(step: impl FnOnce() -> T) -> T {
+            step()
+        }
         let copy = *self;
         apart(move || step(&copy))
     }
@@ -226,9 +246,15 @@ impl<'a> Call<'a> {
     /// The size of the buffer whose count is at `index`, with its datatype next.
     #[inline(always)]
     pub fn bytes(&self, index: usize) -> Option<u64> {
-        match self.count(index)? {
+        self.size(self.signed_count(index), self.handle(index + 1))
+    }
+
+    /// Without data, the datatype may be anything.
+    #[inline(always)]
+    pub fn size(&self, count: i64, datatype: Handle) -> Option<u64> {
+        match u64::try_from(count).ok()? {
             0 => Some(0),
-            count => count.checked_mul(self.size_of(self.handle(index + 1))?),
+            count => count.checked_mul(self.size_of(datatype)?),
         }
     }
 

@@ -107,7 +107,7 @@ const fn handler_for(model: Model) -> Handler {
         [Send(Blocking, mode)] [Send(Immediate, mode)] [Receive(Blocking)] [Receive(Immediate)]
         [Sendrecv] [Start] [Startall] [Probe { blocks: false, takes }] [Collective(Blocking, shape)]
         [Wait(Quorum::One)] [Wait(Quorum::All)] [Wait(Quorum::Any)]
-        [Test(Quorum::One)] [Test(Quorum::All)] [Test(Quorum::Any)]
+        [Test(Quorum::One)] [Test(Quorum::Any)]
     }
 }
 

@@ -18,9 +18,8 @@ use crate::window_polls::WindowPolls;
 const POLLS_PER_RECORD: u32 = 251;
 
 pub struct Local {
-    /// It comes first, and so is dropped before another field can write to a parent's ledger.
-    pub thread: Thread,
     pub log: Log,
+    pub thread: Thread,
     /// The function that the thread is in.
     pub inside: Cell<Option<&'static Function>>,
     /// It has made a call that seemed to be MPI's own, outside I/O.
@@ -75,7 +74,7 @@ impl Local {
             .try_with(adopt)
             .is_err()
             .then(|| Box::new(Self::new()));
-        at_exit.as_deref().map(adopt);
+        at_exit.as_deref().inspect(|it| adopt(it));
         action()
     }
 

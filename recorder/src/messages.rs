@@ -3,6 +3,7 @@
 //! To work that out takes three lookups, and programs repeat their arguments. So the result is kept,
 //! for any call that has the same.
 
+use std::ffi::c_int;
 use std::rc::Rc;
 
 use ledger::{Direction, Envelope, Operation, Peer, SendMode};
@@ -13,6 +14,8 @@ use crate::context::Context;
 use crate::work::{Kind, Work};
 
 const PLACES: usize = 1 << 9;
+/// A receive has them all set.
+const MODE_BITS: u32 = 3;
 
 /// Where a call has the arguments of one message.
 #[derive(Clone, Copy)]
@@ -55,12 +58,12 @@ impl Key {
     #[inline(always)]
     fn of(call: &Call<'_>, layout: Layout) -> Self {
         let half = |index| u64::from(call.arguments.int(index) as u32);
-        let mode = layout.mode.map_or(0, |it| it as u64 + 1);
+        let mode = layout.mode.map_or((1 << MODE_BITS) - 1, |it| it as u64);
         Self {
             comm: call.handle(layout.comm),
             datatype: call.handle(layout.count + 1),
             peer_and_tag: half(layout.peer) << 32 | half(layout.peer + 1),
-            count_and_mode: (call.signed_count(layout.count) as u64) << 3 | mode,
+            count_and_mode: (call.signed_count(layout.count) as u64) << MODE_BITS | mode,
         }
     }
 
@@ -79,6 +82,52 @@ impl Key {
             && self.comm == other.comm
             && self.datatype == other.datatype
     }
+
+    #[inline(always)]
+    fn learn(self, call: &Call<'_>) -> Option<Rc<Work>> {
+        use SendMode::*;
+        let context = call
+            .state
+            .communicators
+            .borrow()
+            .get(self.comm.0)
+            .cloned()?;
+        let (rank, tag) = (
+            (self.peer_and_tag >> 32) as c_int,
+            self.peer_and_tag as c_int,
+        );
+        // MPI is not asked about the datatype of a call that has no message.
+        let mut envelope = envelope(call, &context, rank, tag)?;
+        envelope.bytes = call.size(self.count_and_mode as i64 >> MODE_BITS, self.datatype);
+        let mode = [Standard, Synchronous, Buffered, Ready]
+            .get(self.count_and_mode as usize % (1 << MODE_BITS));
+        let work = match (mode, envelope.peer, envelope.tag) {
+            (Some(&mode), Peer::Rank(peer), Some(tag)) => {
+                let counter = context.counter(Direction::Sent, peer, tag);
+                let strict = call.state.strict && mode == Standard;
+                Work {
+                    operation: Operation::Send(envelope, mode).pack().with_strict(strict),
+                    kind: Kind::Send(counter, tag, envelope.bytes),
+                    context: Some(context),
+                }
+            }
+            (Some(_), ..) => return None,
+            (None, ..) => receive(context, envelope),
+        };
+        // No call would tell us when that datatype is gone.
+        if envelope.bytes.is_none() {
+            return Some(Rc::new(work));
+        }
+        let mut messages = call.state.messages.borrow_mut();
+        let place = &mut messages.0[self.position()];
+        if let Some((key, old)) = place
+            && let Some(unused) = Rc::get_mut(old)
+        {
+            (*key, *unused) = (self, work);
+            return Some(Rc::clone(old));
+        }
+        Some(Rc::clone(&place.insert((self, Rc::new(work))).1))
+    }
 }
 
 impl Layout {
@@ -91,56 +140,22 @@ impl Layout {
         {
             return Some(Rc::clone(work));
         }
-        call.rarely(move |call| self.learn(call))
-    }
-
-    fn learn(self, call: &Call<'_>) -> Option<Rc<Work>> {
-        let context = call.communicator(self.comm)?;
-        // MPI is not asked about the datatype of a call that has no message.
-        let mut envelope = envelope(call, &context, self.peer)?;
-        envelope.bytes = call.bytes(self.count);
-        let work = match (self.mode, envelope.peer, envelope.tag) {
-            (Some(mode), Peer::Rank(peer), Some(tag)) => Work {
-                operation: (Operation::Send(envelope, mode).pack())
-                    .with_strict(call.state.strict && mode == SendMode::Standard),
-                kind: Kind::Send(
-                    context.counter(Direction::Sent, peer, tag),
-                    tag,
-                    envelope.bytes,
-                ),
-                context: Some(context),
-            },
-            (Some(_), ..) => return None,
-            (None, ..) => receive(context, envelope),
-        };
-        if envelope.bytes.is_none() {
-            return Some(Rc::new(work));
-        }
-        let (key, mut messages) = (Key::of(call, self), call.state.messages.borrow_mut());
-        let place = &mut messages.0[key.position()];
-        let kept = match place.take() {
-            Some((_, mut old)) if Rc::strong_count(&old) == 1 => {
-                *Rc::get_mut(&mut old)? = work;
-                old
-            }
-            _ => Rc::new(work),
-        };
-        Some(Rc::clone(&place.insert((key, kept)).1))
+        call.rarely(move |call| key.learn(call))
     }
 }
 
-/// Without its size. The peer is at `index`, with the tag next.
+/// Without its size.
 #[inline(always)]
-pub fn envelope(call: &Call<'_>, context: &Context, index: usize) -> Option<Envelope> {
+pub fn envelope(call: &Call<'_>, context: &Context, rank: c_int, tag: c_int) -> Option<Envelope> {
     Some(Envelope {
         context: context.id,
-        peer: match call.arguments.int(index) {
-            rank if rank == call.abi.any_source => Peer::Any,
-            rank => Peer::Rank(context.peer(rank)?),
+        peer: match context.peer(rank) {
+            Some(peer) => Peer::Rank(peer),
+            None => (rank == call.abi.any_source).then_some(Peer::Any)?,
         },
-        tag: match call.arguments.int(index + 1) {
-            tag if tag == call.abi.any_tag => None,
-            tag => Some(tag.try_into().ok()?),
+        tag: match tag.try_into() {
+            Ok(tag) => Some(tag),
+            Err(_) => (tag == call.abi.any_tag).then_some(None)?,
         },
         bytes: None,
         step_of: None,

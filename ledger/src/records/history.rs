@@ -93,6 +93,10 @@ impl Event {
         [packed, name.0, site, a, b, c, detail << 3 | need]
     }
 
+    pub(crate) fn order_in(first_word: u64) -> u64 {
+        first_word >> KIND_BITS
+    }
+
     pub(crate) fn decode([packed, name, site, a, b, c, need]: [u64; Self::WORDS]) -> Option<Self> {
         let operation = match Operation::decode(packed, [a, b, c, 0])? {
             Operation::Collective(_, it) => Operation::Collective(Text(name), it),
@@ -105,7 +109,7 @@ impl Event {
         };
         let target = decode_optional(detail);
         Some(Self {
-            order: packed >> KIND_BITS,
+            order: Self::order_in(packed),
             name: Text(name),
             site: Site::new(site),
             operation,

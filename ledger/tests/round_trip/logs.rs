@@ -184,6 +184,19 @@ fn a_call_outlasts_those_of_its_callbacks_and_of_other_threads() {
 }
 
 #[test]
+fn a_thread_that_ends_within_a_call_leaves_none() {
+    let ledger = ledger!();
+    let writer = Writer::new(ledger, 7, false);
+    std::mem::forget(writer.enter(receive(1).pack(), Need::Operation));
+    drop(writer);
+    let found = contents(ledger);
+    assert_eq!(
+        (found.calls.records.len(), found.events.records.len()),
+        (0, 1)
+    );
+}
+
+#[test]
 fn there_is_room_for_the_stated_number_of_handles() {
     let writer = Writer::new(ledger!(), 7, false);
     let fits = |count: u32| writer.log.room(count, count as usize).is_some();

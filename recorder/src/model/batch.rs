@@ -1,5 +1,6 @@
 //! The requests that a call names.
 
+use std::ffi::c_int;
 use std::sync::atomic::AtomicU64;
 
 use ledger::{HandleList, Packed};
@@ -28,7 +29,7 @@ pub enum Quorum {
 /// To make one looks no request up, so it costs no more than a copy of the handles, and no turn.
 #[derive(Clone, Copy)]
 pub struct Batch {
-    quorum: Quorum,
+    pub quorum: Quorum,
     pub count: usize,
     /// As they were on entry: MPI overwrites those that it frees.
     handles: Pointer,
@@ -40,11 +41,46 @@ impl Quorum {
     /// How many handles the call has, and where. MPI gets to report a null array.
     #[inline(always)]
     fn handles(self, arguments: Arguments) -> (usize, Pointer) {
-        let (count, array) = match self {
+        let (count, array) = self.given(arguments);
+        (
+            if array.0 == 0 {
+                0
+            } else {
+                count.max(0) as usize
+            },
+            array,
+        )
+    }
+
+    #[inline(always)]
+    fn given(self, arguments: Arguments) -> (c_int, Pointer) {
+        match self {
             Self::One => (1, arguments.pointer(0)),
-            _ => (arguments.int(0).max(0) as usize, arguments.pointer(1)),
+            _ => (arguments.int(0), arguments.pointer(1)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn only_handle(self, arrival: Arrival<'_>) -> Option<Handle> {
+        let (count, array) = self.given(arrival.arguments);
+        (count == 1).then(|| arrival.state.abi.handle_in(array, 0))
+    }
+
+    /// Whether a Test that has returned without an error has found nothing.
+    #[inline(always)]
+    pub fn has_failed(self, arguments: Arguments) -> bool {
+        let flag = match self {
+            Self::One => 1,
+            Self::All | Self::Some => 2,
+            Self::Any => 3,
         };
-        (if array.0 == 0 { 0 } else { count }, array)
+        arguments.pointer(flag).int(0) == 0
+    }
+
+    /// Whether [`Batch::ask_for_statuses`] may have something to do.
+    #[inline(always)]
+    pub fn may_lack_statuses(self, arrival: Arrival<'_>, has_flag: bool) -> bool {
+        StatusNeed::exists() && arrival.status(self.status_position(has_flag)).is_none()
     }
 
     #[inline(always)]
@@ -76,17 +112,20 @@ impl Batch {
         }
     }
 
-    /// Keeps a single handle in `only`, which must last as long as the batch.
     #[inline(always)]
-    pub fn unlisted(arrival: Arrival<'_>, quorum: Quorum, only: &mut Word) -> Self {
-        let (abi, (count, array)) = (arrival.state.abi, quorum.handles(arrival.arguments));
-        let handles = if count == 1 {
-            *only = abi.handle_in(array, 0).0;
-            Pointer(out(only))
-        } else {
-            copy(arrival.local, array, count * abi.handle_bytes())
-        };
-        Self::of(quorum, count, handles)
+    pub fn unlisted(arrival: Arrival<'_>, quorum: Quorum) -> Self {
+        let (count, array) = quorum.handles(arrival.arguments);
+        let bytes = count * arrival.state.abi.handle_bytes();
+        Self::of(quorum, count, copy(arrival.local, array, bytes))
+    }
+
+    /// `only` must last as long as the batch.
+    #[inline(always)]
+    pub fn single(quorum: Quorum, only: &mut Handle, order: u64) -> Self {
+        Self {
+            order,
+            ..Self::of(quorum, 1, Pointer(out(&mut only.0)))
+        }
     }
 
     #[inline(always)]
@@ -121,12 +160,6 @@ impl Batch {
             return request.operation();
         }
         Packed::OTHER
-    }
-
-    /// Whether [`Self::ask_for_statuses`] may have something to do.
-    #[inline(always)]
-    pub fn may_lack_statuses(self, arrival: Arrival<'_>, has_flag: bool) -> bool {
-        StatusNeed::exists() && (arrival.status(self.quorum.status_position(has_flag))).is_none()
     }
 
     /// Passes statuses of our own if a request needs one, unless that could change the call's result.

@@ -6,7 +6,7 @@ use ledger::Need;
 
 use super::batch::{Batch, Quorum};
 use crate::abi::Status;
-use crate::call::{Arrival, Call, SUCCESS, apart};
+use crate::call::{Arrival, Call, SUCCESS};
 use crate::requests::{self, Request};
 use crate::sites::Pace;
 use crate::state::LEDGER;
@@ -17,7 +17,7 @@ const MOST_ARGUMENTS: usize = 5;
 #[inline(always)]
 pub fn wait(call: &Call<'_>, quorum: Quorum) -> c_int {
     let (batch, list) = Batch::listed(call.arrival(), quorum);
-    if batch.may_lack_statuses(call.arrival(), false) {
+    if quorum.may_lack_statuses(call.arrival(), false) {
         call.rarely(move |call| batch.ask_for_statuses(call, false));
     }
     let need = list.map_or(Need::Unknown, |list| match quorum {
@@ -37,28 +37,52 @@ pub fn wait(call: &Call<'_>, quorum: Quorum) -> c_int {
 
 #[inline(always)]
 pub fn test(arrival: Arrival<'_>, quorum: Quorum) -> c_int {
-    let mut only = 0;
-    let batch = Batch::unlisted(arrival, quorum, &mut only);
-    if batch.may_lack_statuses(arrival, true) {
-        apart(move || arrival.record(Pace::Quick, |call| batch.ask_for_statuses(call, true)));
-    }
-    let code = arrival.forward_first(MOST_ARGUMENTS);
-    let flag = match quorum {
-        Quorum::One => 1,
-        Quorum::All | Quorum::Some => 2,
-        Quorum::Any => 3,
+    // Programs make a Test of one request billions of times, so that goes without a batch.
+    let only = quorum.only_handle(arrival);
+    let Some(only) = only.filter(|_| !quorum.may_lack_statuses(arrival, true)) else {
+        return arrival.apart(move |arrival| test_batch(arrival, quorum));
     };
-    let has_failed = code == SUCCESS && arrival.arguments.pointer(flag).int(0) == 0;
-    if has_failed && arrival.local.skip_poll() {
-        return code;
+    let order = LEDGER.latest_order();
+    let Some(code) = poll(arrival, quorum) else {
+        return SUCCESS;
+    };
+    arrival.apart(move |arrival| {
+        let mut only = only;
+        // The commonest gets code of its own.
+        if quorum == Quorum::One {
+            conclude_test(arrival, Batch::single(Quorum::One, &mut only, order), code)
+        } else {
+            conclude_test(arrival, Batch::single(quorum, &mut only, order), code)
+        }
+    })
+}
+
+fn test_batch(arrival: Arrival<'_>, quorum: Quorum) -> c_int {
+    let batch = Batch::unlisted(arrival, quorum);
+    if quorum.may_lack_statuses(arrival, true) {
+        arrival.record(Pace::Quick, |call| batch.ask_for_statuses(call, true));
     }
+    poll(arrival, quorum).map_or(SUCCESS, |code| conclude_test(arrival, batch, code))
+}
+
+/// Forwards a Test. `None` if it is one more that has failed, and needs no more.
+#[inline(always)]
+fn poll(arrival: Arrival<'_>, quorum: Quorum) -> Option<c_int> {
+    match arrival.forward_first(MOST_ARGUMENTS) {
+        SUCCESS if quorum.has_failed(arrival.arguments) && arrival.local.skip_poll() => None,
+        code => Some(code),
+    }
+}
+
+#[inline(always)]
+fn conclude_test(arrival: Arrival<'_>, batch: Batch, code: c_int) -> c_int {
     arrival.record(
         Pace::Quick,
         #[inline(always)]
         |call| {
             if code != SUCCESS {
                 call.rarely(move |call| batch.abandon(call));
-            } else if has_failed {
+            } else if batch.quorum.has_failed(call.arguments) {
                 call.fail_poll(batch.operation(call), None);
             } else if batch.has_requests(call) {
                 call.note(Need::Unknown, batch.operation(call));
@@ -91,8 +115,10 @@ pub fn get_status(call: &Call<'_>) -> c_int {
 
 #[inline(always)]
 pub fn start(call: &Call<'_>, quorum: Quorum) -> c_int {
-    let (mut only, requests) = (0, &call.state.requests);
-    let batch = Batch::unlisted(call.arrival(), quorum, &mut only);
+    let (batch, requests) = (
+        Batch::unlisted(call.arrival(), quorum),
+        &call.state.requests,
+    );
     for handle in batch.handles(call.abi) {
         if let Some(request) = requests.borrow_mut().get_mut(handle) {
             request.start(call, handle);
@@ -102,14 +128,17 @@ pub fn start(call: &Call<'_>, quorum: Quorum) -> c_int {
     let code = call.forward_first(MOST_ARGUMENTS);
     // Open MPI gives a new handle to a send whose last message is still in its buffers.
     let array = call.arguments.pointer(usize::from(quorum != Quorum::One));
-    let mut requests = requests.borrow_mut();
-    let renamed = (0..batch.count).filter_map(|index| {
+    let mut renamed = Vec::new();
+    for index in 0..batch.count {
         let after = call.abi.handle_in(array, index);
-        let before = batch.handle(call.abi, index).filter(|&it| it != after)?;
-        Some((after, requests.take(before, batch.order)?))
-    });
-    for (handle, request) in Vec::from_iter(renamed) {
-        requests.rename(call, handle, request);
+        if let Some(before) = batch.handle(call.abi, index).filter(|&it| it != after) {
+            let request = requests.borrow_mut().take(before, batch.order);
+            renamed.extend(request.map(|it| (after, it)));
+        }
+    }
+    // Only now, since one may have been given the old handle of another.
+    for (handle, request) in renamed {
+        requests.borrow_mut().rename(call, handle, request);
     }
     call.conclude(code)
 }

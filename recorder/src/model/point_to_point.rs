@@ -1,12 +1,14 @@
 //! Sends, receives and probes.
 
 use std::ffi::c_int;
+use std::rc::Rc;
 
-use ledger::{Need, Operation, Packed, SendMode};
+use ledger::{Envelope, Need, Operation, Packed, SendMode};
 
 use super::{Form, make_request};
 use crate::abi::Status;
 use crate::call::{Arrival, Call, SUCCESS};
+use crate::context::Context;
 use crate::loader::Real;
 use crate::messages::{self, Layout};
 use crate::pointer::Pointer;
@@ -16,8 +18,6 @@ use crate::work::{Kind, Work};
 
 /// Where a send or a receive has its request or its status, which is its last argument.
 const RESULT: usize = 6;
-/// A probe starts with a source and a tag.
-const PROBED_COMM: usize = 2;
 
 /// All start with a buffer, a count, a datatype, a peer, a tag and a communicator.
 #[inline(always)]
@@ -101,9 +101,11 @@ fn without_message(call: &Call<'_>, form: Form) -> c_int {
     }
 }
 
-fn probed(call: &Call<'_>) -> Option<Operation> {
-    let context = call.communicator(PROBED_COMM)?;
-    Some(Operation::Probe(messages::envelope(call, &context, 0)?))
+/// A probe starts with a source, a tag and a communicator.
+fn probed(call: &Call<'_>) -> Option<(Rc<Context>, Envelope)> {
+    let (context, arguments) = (call.communicator(2)?, call.arguments);
+    let envelope = messages::envelope(call, &context, arguments.int(0), arguments.int(1))?;
+    Some((context, envelope))
 }
 
 /// Where the status will be, of a probe that `takes` its message out of the queue or not.
@@ -119,24 +121,17 @@ fn probe_status(
     arrival.status_or(index, spare, takes && has_wildcard)
 }
 
-fn count_taken(call: &Call<'_>, status: Option<Pointer>) -> Option<()> {
-    let context = call.communicator(PROBED_COMM)?;
-    let envelope = messages::envelope(call, &context, 0)?;
-    messages::receive(context, envelope).count_received(call, status, call.site);
-    Some(())
-}
-
 pub fn probe(call: &Call<'_>, takes: bool) -> c_int {
-    let Some(operation) = probed(call) else {
+    let Some((context, envelope)) = probed(call) else {
         return call.plain();
     };
     let mut spare = [Status::default()];
     let status = probe_status(call.arrival(), 3 + usize::from(takes), &mut spare, takes);
-    let entry = call.enter(Need::Operation, operation.pack());
+    let entry = call.enter(Need::Operation, Operation::Probe(envelope).pack());
     let code = call.forward();
     drop(entry);
     if takes && code == SUCCESS {
-        count_taken(call, status);
+        messages::receive(context, envelope).count_received(call, status, call.site);
     }
     call.conclude(code)
 }
@@ -151,18 +146,23 @@ pub fn poll(arrival: Arrival<'_>, takes: bool) -> c_int {
     if code != SUCCESS || (has_failed && arrival.local.skip_poll()) {
         return code;
     }
-    arrival.record(Pace::Quick, move |call| {
-        let probe = probed(call);
-        let operation = probe.map_or(Packed::OTHER, Operation::pack);
-        if has_failed {
-            let post = |it| call.local.thread.post_from(call.site, it, false);
-            return call.fail_poll(operation, probe.map(post));
-        }
-        call.note(Need::Unknown, operation);
-        if takes {
-            count_taken(call, status);
-            call.note_progress();
-        }
+    arrival.apart(move |arrival| {
+        arrival.record(Pace::Quick, |call| {
+            let message = probed(call);
+            let probe = message.as_ref().map(|it| Operation::Probe(it.1));
+            let operation = probe.map_or(Packed::OTHER, Operation::pack);
+            if has_failed {
+                let post = |it| call.local.thread.post_from(call.site, it, false);
+                return call.fail_poll(operation, probe.map(post));
+            }
+            call.note(Need::Unknown, operation);
+            if takes {
+                if let Some((context, envelope)) = message {
+                    messages::receive(context, envelope).count_received(call, status, call.site);
+                }
+                call.note_progress();
+            }
+        })
     });
     code
 }
