@@ -39,8 +39,8 @@ pub use paths::{PATH_DEPTH, Path, PathFrame, PathId, Paths, PlaceId};
 pub use records::{
     COMPLETE_TAG, Call, CallId, Collective, Communicator, ContextKind, Direction, Envelope, Epoch,
     EpochKind, Event, HandleList, Handles, LANES, Message, Need, Notes, Operation, Origin,
-    POST_TAG, Packed, Part, PartnerList, Partners, Peer, Phase, Posture, Process, Request, Round,
-    SendMode, Share, Site, Stage, Sums, Tally, Text, ThreadLevel, Wait, lane_of,
+    POST_TAG, Packed, PartnerList, Partners, Peer, Phase, Posture, Process, Request, Round,
+    SendMode, Share, Site, Stage, Standing, Sums, Tally, Text, ThreadLevel, Wait, lane_of,
 };
 pub use runs::Run;
 pub use table::seal_of;

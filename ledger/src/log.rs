@@ -159,6 +159,10 @@ impl Log {
         Entered(self.ring)
     }
 
+    pub fn is_in_call(&self) -> bool {
+        self.ring.current.load(Relaxed) != 0
+    }
+
     /// Room for `count` handles that fill `words`, until the thread asks again.
     #[inline(always)]
     pub fn room(&self, count: u32, words: usize) -> Option<(&'static [AtomicU64], HandleList)> {
@@ -203,7 +207,12 @@ impl Log {
             let is_it = |slot: &&Slot<_>| Event::order_in(slot.word(0)) + back as u64 == current;
             ring.events.iter().rev().find(is_it)?.read()
         });
-        let room = self.words(start as u32, used as usize).unwrap_or_default();
+        let need = events[0].and_then(Event::decode).map(|it| it.need);
+        let room = match need {
+            Some(Need::All(_) | Need::Any(_)) => self.words(start as u32, used as usize),
+            _ => None,
+        };
+        let room = room.unwrap_or_default();
         let handles = Vec::from_iter(room.iter().map(|it| it.load(Relaxed)));
 
         let result = action();

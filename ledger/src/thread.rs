@@ -9,7 +9,9 @@ use crate::dumps;
 use crate::sharing::leave_if_forked;
 use crate::table::Claim;
 use crate::write::{Counters, REQUESTS, THREADS};
-use crate::{Call, CallId, Ledger, Operation, Packed, Part, Posture, Request, Site, Text, Wait};
+use crate::{
+    Call, CallId, Ledger, Operation, Packed, Posture, Request, Site, Standing, Text, Wait,
+};
 
 /// How many request slots a thread keeps for its next requests.
 const SPARE_SLOTS: usize = 32;
@@ -175,7 +177,13 @@ impl RequestEntry {
 
     /// Lists a request that the program knows by `handle`.
     #[inline(always)]
-    pub fn write(&self, handle: (u64, Part), order: u64, site: Option<Site>, operation: Packed) {
+    pub fn write(
+        &self,
+        handle: (u64, Standing),
+        order: u64,
+        site: Option<Site>,
+        operation: Packed,
+    ) {
         let record = Request::encode(order, site, operation, Some(handle));
         self.claim.write(record);
     }
@@ -196,11 +204,11 @@ impl RequestEntry {
             .update(Request::FLAGS_WORD, |flags| flags | Request::MATCHED);
     }
 
-    /// Tells whether it can list another request. If it had no room, it would have none again.
+    /// Tells whether it is worth keeping for another request. Half of the table is never kept.
     #[inline(always)]
     pub fn clear(&self) -> bool {
         self.claim.clear();
-        self.claim.index().is_some()
+        self.claim.index().is_some_and(|it| it < REQUESTS / 2)
     }
 }
 

@@ -12,9 +12,9 @@ use crate::call::{Arrival, SUCCESS};
 use crate::loader::Real;
 use crate::local::Local;
 use crate::model::{self, Form, Model, Quorum};
-use crate::startup;
 use crate::state::{self, State};
-use crate::turn::Turn;
+use crate::turn::{self, Turn};
+use crate::{signals, startup};
 
 type Handler = extern "C" fn(Arguments, &'static Function) -> c_int;
 
@@ -117,7 +117,7 @@ fn enter(arguments: Arguments, function: &'static Function, model: Model) -> c_i
         return enter_early(arguments, function);
     };
     // That is not the rank's own doing, and its record is to show where the signal found it.
-    if matches!(model, Model::Abort) && is_handling_sigterm() {
+    if matches!(model, Model::Abort) && signals::is_handling_sigterm() {
         state::LEDGER.note_trait(Trait::Terminated);
         return arguments.pass_to(function.real.address());
     }
@@ -180,8 +180,10 @@ fn enter_within(
     if matches!(function.model, Model::Abort) {
         return arguments.pass_to(function.real.address());
     }
+    // So it may be for any other call from a handler, unless the signal found the thread in MPI.
+    let is_halfway = || turn::is_held() || (!local.log.is_in_call() && signals::is_handling_any());
     // Whoever frees a datatype, MPI may give its handle to another.
-    if matches!(function.model, Model::FreeDatatype) {
+    if matches!(function.model, Model::FreeDatatype) && !is_halfway() {
         let datatype = state.abi.handle_in(arguments.pointer(0), 0);
         Turn::take(|_| state.forget_datatype(datatype));
     }
@@ -195,25 +197,15 @@ fn enter_within(
         // An error handler, say, which may have left the outer call by an exception.
         state::note_unmodelled(function.name);
     }
+    if is_halfway() {
+        state::note_unmodelled(function.name);
+        return arguments.pass_to(function.real.address());
+    }
     local.inside.set(None);
-    let scratch = local.scratch.take();
-    let code = (local.log).interrupt(|| (function.handler)(arguments, function));
-    local.scratch.replace(scratch);
+    let record = || (function.handler)(arguments, function);
+    let code = local.scratch.set_aside(|| local.log.interrupt(record));
     local.inside.set(Some(outer));
     code
-}
-
-/// The kernel blocks a signal while its handler runs.
-#[cold]
-fn is_handling_sigterm() -> bool {
-    // SAFETY: all zeros is valid for both structures, which the calls only fill.
-    unsafe {
-        let (mut blocked, mut action): (libc::sigset_t, libc::sigaction) = std::mem::zeroed();
-        libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut blocked);
-        libc::sigaction(libc::SIGTERM, std::ptr::null(), &mut action);
-        libc::sigismember(&blocked, libc::SIGTERM) == 1
-            && ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
-    }
 }
 
 /// Makes a module with a `FUNCTION` for each name, and `ALL`.

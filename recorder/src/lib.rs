@@ -19,6 +19,7 @@ mod pointer;
 mod python;
 mod redirect;
 mod requests;
+mod signals;
 mod sites;
 mod startup;
 mod state;

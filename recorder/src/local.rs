@@ -30,15 +30,25 @@ pub struct Local {
     probe: Cell<Option<RequestEntry>>,
     pub stack: LazyCell<ThreadStack>,
     pub window_polls: RefCell<WindowPolls>,
-    pub scratch: RefCell<Scratch>,
+    pub scratch: Scratch,
 }
 
 /// Memory that MPI may use until the call returns. A call within that one gets its own.
 #[derive(Default)]
 pub struct Scratch {
     /// For a copy that is not in the ledger.
-    pub handles: Vec<AtomicU64>,
-    pub statuses: Vec<Status>,
+    pub handles: Cell<Vec<AtomicU64>>,
+    pub statuses: Cell<Vec<Status>>,
+}
+
+impl Scratch {
+    pub fn set_aside<T>(&self, action: impl FnOnce() -> T) -> T {
+        let (handles, statuses) = (self.handles.take(), self.statuses.take());
+        let result = action();
+        self.handles.set(handles);
+        self.statuses.set(statuses);
+        result
+    }
 }
 
 impl Local {
@@ -52,7 +62,7 @@ impl Local {
             probe: Cell::new(None),
             stack: LazyCell::new(ThreadStack::own),
             window_polls: RefCell::default(),
-            scratch: RefCell::default(),
+            scratch: Scratch::default(),
             thread,
         }
     }

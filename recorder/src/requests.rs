@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ledger::{Packed, Part, RequestEntry, Site};
+use ledger::{Packed, RequestEntry, Site, Standing};
 
 use crate::abi::Handle;
 use crate::call::Call;
@@ -16,13 +16,13 @@ use crate::turn;
 use crate::word_map::WordMap;
 use crate::work::{Kind, Work};
 
-/// Of one handle. Each takes a thread that has stopped between two steps.
+/// Of one handle. Each takes a thread whose call has freed it, and has yet to return.
 const MOST_DISPLACED: usize = 16;
 
 pub struct Request {
     entry: RequestEntry,
     /// When it got its handle.
-    order: u64,
+    pub order: u64,
     /// Where it was last started.
     site: Option<Site>,
     /// `None` only while it is spare.
@@ -73,12 +73,15 @@ impl Requests {
     }
 
     fn displace(&mut self, call: &Call<'_>, handle: Handle, request: Box<Request>) {
-        let waiting = self.displaced.get(&handle).map_or(0, Vec::len);
-        // Otherwise it was complete at once, and shares its handle with others of that kind.
-        let matters = request.may_change_counts() || request.is_persistent;
-        if matters && turn::is_concurrent() && waiting < MOST_DISPLACED {
-            return self.displaced.entry(handle).or_default().push(request);
+        if turn::is_concurrent() {
+            let others = self.displaced.entry(handle).or_default();
+            if others.len() < MOST_DISPLACED {
+                return others.push(request);
+            } else if others.iter().any(|it| it.may_change_counts()) {
+                call.give_up();
+            }
         }
+        // It may be a send that was complete at once, and shares its handle with all of that kind.
         if request.may_change_counts() {
             call.give_up();
         }
@@ -142,13 +145,13 @@ impl Request {
         if is_started && work.has_wildcard() {
             self.status_need = Some(StatusNeed::new());
         }
-        let part = if self.is_active {
-            Part::Active
+        let standing = if self.is_active {
+            Standing::Active
         } else {
-            Part::Inactive
+            Standing::Inactive
         };
         let order = LEDGER.next_order();
-        (self.entry).write((handle.0, part), order, call.site, work.operation);
+        (self.entry).write((handle.0, standing), order, call.site, work.operation);
         order
     }
 
@@ -169,7 +172,7 @@ impl Request {
     /// Adds the send of an exchange.
     pub fn add_half(&mut self, handle: Handle, send: Packed) {
         let entry = self.other_half.insert(RequestEntry::vacant(&LEDGER));
-        entry.write((handle.0, Part::OtherHalf), self.order, self.site, send);
+        entry.write((handle.0, Standing::Active), self.order, self.site, send);
     }
 
     #[inline(always)]
@@ -211,7 +214,7 @@ impl Request {
         }
         self.is_cancelled = true;
         self.status_need = self.may_change_counts().then(StatusNeed::new);
-        let handle = (handle.0, Part::Active);
+        let handle = (handle.0, Standing::Active);
         (self.entry).write(handle, self.order, self.site, Packed::OTHER);
     }
 

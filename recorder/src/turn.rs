@@ -1,14 +1,17 @@
 //! Keeps threads apart while they change the recorder's state, in programs that need that.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
+
+use crate::arch::thread_word;
 
 /// Threads may call MPI at the same time. Otherwise the program keeps them apart, and us too.
 static CONCURRENT: AtomicBool = AtomicBool::new(false);
 /// Not a mutex, which takes a second atomic exchange to release. It is held for nanoseconds, so a
 /// thread seldom has to wait, and then needs nobody to wake it.
-static LOCKED: AtomicBool = AtomicBool::new(false);
+static HOLDER: AtomicUsize = AtomicUsize::new(NOBODY);
+const NOBODY: usize = 0;
 
 const SPINS: u32 = 200;
 /// The holder is not running, and may need this processor.
@@ -52,7 +55,7 @@ impl Turn {
 
     #[inline(always)]
     fn resume(self) {
-        if self.locks && LOCKED.swap(true, Acquire) {
+        if self.locks && !try_lock() {
             wait_for_lock();
         }
     }
@@ -60,16 +63,26 @@ impl Turn {
     #[inline(always)]
     fn pause(self) {
         if self.locks {
-            LOCKED.store(false, Release);
+            HOLDER.store(NOBODY, Release);
         }
     }
+}
+
+/// Whether the running thread has the lock.
+pub fn is_held() -> bool {
+    HOLDER.load(Relaxed) == thread_word().addr()
+}
+
+#[inline(always)]
+fn try_lock() -> bool {
+    (HOLDER.compare_exchange(NOBODY, thread_word().addr(), Acquire, Relaxed)).is_ok()
 }
 
 #[cold]
 fn wait_for_lock() {
     loop {
         for _ in 0..SPINS {
-            if !LOCKED.load(Relaxed) && !LOCKED.swap(true, Acquire) {
+            if HOLDER.load(Relaxed) == NOBODY && try_lock() {
                 return;
             }
             std::hint::spin_loop();

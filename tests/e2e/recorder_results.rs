@@ -143,3 +143,12 @@ fn the_recorder_brings_no_library_with_it() {
     assert_mentions(&maps, &["libmpiwhy_recorder"]);
     assert_omits(&maps, &["libgcc"]);
 }
+
+on_mpis!(a_signal_handler_may_call_mpi_at_any_moment, open_mpi_4: OpenMpi4);
+fn a_signal_handler_may_call_mpi_at_any_moment(mpi: Mpi) {
+    let program = mpi.build("recorder/signalled.c");
+    for level in [&[][..], &["multiple"]] {
+        let launch = program.launch(1).args(level).under_watchdog(&[]);
+        assert_eq!(launch.start().finish().success(), "survived\n");
+    }
+}

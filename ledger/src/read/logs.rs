@@ -8,8 +8,12 @@ use super::{Error, Listing, Source, unseal};
 use crate::log::{EVENTS, LIST_WORDS, Lists, Ring, Rings};
 use crate::write::THREADS;
 use crate::{
-    Call, CallId, Event, HandleList, Handles, Ledger, Need, Operation, Part, Posture, Request, Wait,
+    Call, CallId, Event, HandleList, Handles, Ledger, Need, Operation, Posture, Request, Standing,
+    Wait,
 };
+
+/// No recorder lists more, so this bounds the work on a damaged ledger.
+const MOST_PER_HANDLE: usize = 64;
 
 pub(super) struct Logs {
     events: Listing<Event>,
@@ -106,15 +110,14 @@ impl Logs {
                 }
             }
         }
-        // A handle is one request, or two halves, or for a moment one more for each thread.
-        by_handle.retain(|_, indices| indices.len() <= 4);
+        by_handle.retain(|_, indices| indices.len() <= MOST_PER_HANDLE);
         for call in self.calls {
             match call {
                 Some(call) => (calls.records).push(call.expand(&mut requests.records, &by_handle)),
                 None => (calls.torn, requests.torn) = (true, true),
             }
         }
-        (requests.records).retain(|it| part_of(it) != Some(Part::Inactive));
+        (requests.records).retain(|it| !is_inactive(it));
 
         let mut events = self.events;
         events.records.sort_by_key(|event| event.order);
@@ -186,7 +189,7 @@ impl Current {
     }
 
     /// Marks the active requests that the handles name. Tells how many they are, and whether some
-    /// handle names none that we can be sure of.
+    /// handle names none that is listed.
     fn await_listed(
         &self,
         requests: &mut [Request],
@@ -194,17 +197,16 @@ impl Current {
     ) -> (u32, bool) {
         let (id, mut known, mut has_unknown) = (Some(self.id()), 0, false);
         for handle in &self.handles {
-            // MPI may have freed the handle during the call, and given it to another thread.
-            let mut named = by_handle.get(handle).cloned().unwrap_or_default();
-            named.retain(|&it| requests[it].order < self.event.order);
-            let is_whole = |&&it: &&usize| part_of(&requests[it]) != Some(Part::OtherHalf);
-            if named.iter().filter(is_whole).count() != 1 {
+            // MPI may free a handle before its Waitall returns, and give it to another thread.
+            let named = by_handle.get(handle).map_or(&[][..], Vec::as_slice);
+            let orders = named.iter().map(|&it| requests[it].order);
+            let Some(latest) = orders.filter(|&it| it < self.event.order).max() else {
                 has_unknown = true;
                 continue;
-            }
-            for index in named {
+            };
+            for &index in named {
                 let request = &mut requests[index];
-                if part_of(request) != Some(Part::Inactive) && request.awaited_by != id {
+                if request.order == latest && !is_inactive(request) && request.awaited_by != id {
                     request.awaited_by = id;
                     known += 1;
                 }
@@ -214,8 +216,10 @@ impl Current {
     }
 }
 
-fn part_of(request: &Request) -> Option<Part> {
-    request.handle.map(|(_, part)| part)
+fn is_inactive(request: &Request) -> bool {
+    request
+        .handle
+        .is_some_and(|(_, standing)| standing == Standing::Inactive)
 }
 
 fn request_of(event: Event, awaited_by: Option<CallId>) -> Request {

@@ -21,7 +21,7 @@ pub use handles::{HandleList, Handles};
 pub use history::{Event, Need, Round};
 pub use partners::{PartnerList, Partners};
 pub use process::{Notes, Phase, Process, ThreadLevel};
-pub use request::{Envelope, Message, Operation, Packed, Part, Peer, Request, SendMode};
+pub use request::{Envelope, Message, Operation, Packed, Peer, Request, SendMode, Standing};
 pub use share::Share;
 pub use tally::{Direction, LANES, Sums, Tally, lane_of};
 

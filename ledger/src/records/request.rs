@@ -19,17 +19,15 @@ pub struct Request {
     /// program asked for.
     pub strict: bool,
     /// The recorder gives this in place of `awaited_by`, which the reader works out.
-    pub(crate) handle: Option<(u64, Part)>,
+    pub(crate) handle: Option<(u64, Standing)>,
 }
 
-/// What a record is of the request that a handle names.
+/// Of a request that has a handle. The two halves of an exchange share theirs, and their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum Standing {
     Active = 1,
-    /// The send of an exchange, whose receive is [`Self::Active`].
-    OtherHalf,
     /// No call waits for it. A reader does not list it.
-    Inactive,
+    Inactive = 3,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -187,9 +185,9 @@ impl Request {
     /// It holds `awaited_by` or the handle.
     pub(crate) const LINK_WORD: usize = 1;
     pub(crate) const MATCHED: u64 = 1 << KIND_BITS;
-    const PART_SHIFT: u32 = KIND_BITS + 1;
-    /// It has the bits of both other parts.
-    pub(crate) const INACTIVE: u64 = (Part::Inactive as u64) << Self::PART_SHIFT;
+    const STANDING_SHIFT: u32 = KIND_BITS + 1;
+    /// It includes the bit of an active one.
+    pub(crate) const INACTIVE: u64 = (Standing::Inactive as u64) << Self::STANDING_SHIFT;
     const ORDER_SHIFT: u32 = KIND_BITS + 3;
 
     /// One that is neither matched nor awaited.
@@ -198,26 +196,31 @@ impl Request {
         order: u64,
         site: Option<Site>,
         operation: Packed,
-        handle: Option<(u64, Part)>,
+        handle: Option<(u64, Standing)>,
     ) -> [u64; Self::WORDS] {
         let [a, b, c, d] = operation.body;
-        let (link, part) = handle.map_or((0, 0), |(handle, part)| (handle, part as u64));
-        let flags = operation.kind | part << Self::PART_SHIFT | order << Self::ORDER_SHIFT;
+        let (link, standing) =
+            handle.map_or((0, 0), |(handle, standing)| (handle, standing as u64));
+        let flags = operation.kind | standing << Self::STANDING_SHIFT | order << Self::ORDER_SHIFT;
         [flags, link, Site::encode(site), a, b, c, d]
     }
 
     pub(crate) fn decode([flags, link, site, body @ ..]: [u64; Self::WORDS]) -> Option<Self> {
-        use Part::*;
-        let parts = [None, Some(Active), Some(OtherHalf), Some(Inactive)];
-        let part = parts[(flags >> Self::PART_SHIFT) as usize % parts.len()];
+        let standing = match (flags >> Self::STANDING_SHIFT) % 4 {
+            0 => None,
+            1 => Some(Standing::Active),
+            _ => Some(Standing::Inactive),
+        };
         Some(Self {
             operation: Operation::decode(flags, body)?,
             matched: flags & Self::MATCHED != 0,
             order: flags >> Self::ORDER_SHIFT,
-            awaited_by: NonZeroU64::new(link).map(CallId).filter(|_| part.is_none()),
+            awaited_by: NonZeroU64::new(link)
+                .map(CallId)
+                .filter(|_| standing.is_none()),
             site: Site::new(site),
             strict: flags & Packed::STRICT != 0,
-            handle: part.map(|part| (link, part)),
+            handle: standing.map(|standing| (link, standing)),
         })
     }
 }

@@ -47,9 +47,14 @@ impl Writer {
     }
 
     /// Its operation is the receive with the number of its handle.
-    fn post(&self, handle: u64, part: Part) -> RequestEntry {
+    fn post(&self, handle: u64, standing: Standing) -> RequestEntry {
         let (entry, order) = (RequestEntry::vacant(self.ledger), self.ledger.next_order());
-        entry.write((handle, part), order, None, receive(handle as u32).pack());
+        entry.write(
+            (handle, standing),
+            order,
+            None,
+            receive(handle as u32).pack(),
+        );
         entry
     }
 
@@ -118,8 +123,8 @@ fn a_wait_needs_the_active_requests_that_its_handles_name() {
         Writer::new(ledger!(), 7, false),
         Writer::new(ledger!(), 7, true),
     ] {
-        let _active = [1, 2, 3].map(|handle| writer.post(handle, Part::Active));
-        let _inactive = writer.post(4, Part::Inactive);
+        let _active = [1, 2, 3].map(|handle| writer.post(handle, Standing::Active));
+        let _inactive = writer.post(4, Standing::Inactive);
         let waits = |need, handles: &[u64]| {
             let _call = writer.wait(need, handles);
             writer.waits()
@@ -144,25 +149,27 @@ fn a_wait_needs_the_active_requests_that_its_handles_name() {
 }
 
 #[test]
-fn a_handle_that_has_passed_to_another_request_is_not_awaited() {
+fn a_handle_names_the_request_that_had_it_when_the_call_began() {
     let writer = Writer::new(ledger!(), 7, false);
-    let first = writer.post(1, Part::Active);
+    let _first = writer.post(1, Standing::Active);
     let call = writer.wait(Need::Any, &[1]);
-    let _second = writer.post(1, Part::Active);
+    let (second, order) = (
+        RequestEntry::vacant(writer.ledger),
+        writer.ledger.next_order(),
+    );
+    second.write((1, Standing::Active), order, None, receive(2).pack());
     assert_eq!(writer.waits(), (Wait::Any(1), vec![receive(1)]));
     drop(call);
 
     let _call = writer.wait(Need::Any, &[1]);
-    assert_eq!(writer.waits(), (Wait::Unknown, vec![]));
-    drop(first);
-    assert_eq!(writer.waits().0, Wait::Any(1));
+    assert_eq!(writer.waits(), (Wait::Any(1), vec![receive(2)]));
 }
 
 #[test]
 fn a_call_outlasts_those_of_its_callbacks_and_of_other_threads() {
     let ledger = ledger!();
     let (writer, other) = (Writer::new(ledger, 7, false), Writer::new(ledger, 8, false));
-    let _requests = [1, 2].map(|handle| writer.post(handle, Part::Active));
+    let _requests = [1, 2].map(|handle| writer.post(handle, Standing::Active));
     let _call = writer.wait(Need::All, &[1]);
     writer.log.interrupt(|| {
         for _ in 0..100 {

@@ -156,6 +156,7 @@ impl Batch {
         if self.count == 1
             && let Some(handle) = self.handle(call.abi, 0)
             && let Some(request) = call.state.requests.borrow().get(handle)
+            && request.order <= self.order
         {
             return request.operation();
         }
@@ -175,9 +176,10 @@ impl Batch {
                 Quorum::One | Quorum::Any => 1,
                 Quorum::All | Quorum::Some => self.count,
             };
-            let spare = &mut call.local.scratch.borrow_mut().statuses;
+            let mut spare = call.local.scratch.statuses.take();
             spare.resize(count.max(spare.len()), Status::default());
-            (call.arrival()).status_or(self.quorum.status_position(has_flag), spare, true);
+            (call.arrival()).status_or(self.quorum.status_position(has_flag), &mut spare, true);
+            call.local.scratch.statuses.set(spare);
         }
     }
 
@@ -228,8 +230,10 @@ impl Batch {
 
 #[inline(never)]
 fn copy(local: &Local, array: Pointer, bytes: usize) -> Pointer {
-    let room = &mut local.scratch.borrow_mut().handles;
+    let mut room = local.scratch.handles.take();
     let words = bytes.div_ceil(size_of::<Word>());
     room.resize_with(words.max(room.len()), AtomicU64::default);
-    array.copy_to(room, bytes)
+    let copy = array.copy_to(&room, bytes);
+    local.scratch.handles.set(room);
+    copy
 }
