@@ -1,5 +1,7 @@
 //! Waits for buffered sends, and collectives whose roots or counts do not fit.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use mpiwhy_analyzers::{Cause, Diagnosis, Misfit, diagnose};
 use snapshot::{Snapshot, Underlying};
@@ -26,9 +28,9 @@ fn both(recorded: &str, beneath: &str) -> Snapshot {
     for (state, own) in snapshot.ranks.iter_mut().zip(sketch(beneath).ranks) {
         let threads = own.threads.iter();
         let waits = threads.filter_map(|it| Some((it.tid, it.activity.call()?.wait.clone())));
-        let own = Underlying::new(own.mpi.unwrap(), waits.collect());
+        let own = Underlying::new(own.mpi.clone().unwrap(), waits.collect());
         let history = state.mpi.as_mut().unwrap().history.as_mut().unwrap();
-        history.underlying = Some(own.into());
+        Arc::make_mut(history).underlying = Some(own.into());
     }
     snapshot
 }
@@ -128,7 +130,7 @@ fn a_receive_below_a_collective_that_it_has_not_entered_has_skipped_it() {
         ));
         let site = snapshot.ranks[0].threads[0].stack;
         let history = snapshot.ranks[0].mpi.as_mut().unwrap().history.as_mut();
-        history.unwrap().collectives[0].site = site;
+        Arc::make_mut(history.unwrap()).collectives[0].site = site;
         snapshot
     };
     check_snapshot(&job(12), "deadlock 2 missing_from_collective never_sent");

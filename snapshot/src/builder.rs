@@ -1,18 +1,22 @@
 //! Assembles a snapshot, storing equal things once.
 
+use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
+use crate::sharing::Records;
+use crate::tallies;
 use crate::{
     CommId, Communicator, Frame, FrameId, Gap, Job, RankSet, RankState, Snapshot, Stack, StackId,
-    Tally, Variable,
+    Variable,
 };
 
 #[derive(Debug, Default)]
 pub struct SnapshotBuilder {
-    frames: IndexSet<Frame>,
-    stacks: IndexSet<Stack>,
+    frames: IndexSet<Frame, RandomState>,
+    stacks: IndexSet<Stack, RandomState>,
     communicators: IndexMap<(u64, RankSet), Communicator>,
     ranks: Vec<RankState>,
+    records: Records,
     gaps: IndexMap<Gap, RankSet>,
     /// The keys have no ranks.
     variables: IndexMap<Variable, RankSet>,
@@ -39,8 +43,9 @@ impl SnapshotBuilder {
         id
     }
 
-    pub fn rank(&mut self, rank: RankState) {
-        push_lean(&mut self.ranks, rank);
+    pub fn rank(&mut self, mut state: RankState) {
+        state.record = self.records.share(state.record);
+        self.ranks.push(state);
     }
 
     /// Adds a gap, joining it with those that differ only in their ranks.
@@ -59,17 +64,17 @@ impl SnapshotBuilder {
     pub fn finish(mut self, job: Job) -> Snapshot {
         let mut ranks = std::mem::take(&mut self.ranks);
         ranks.sort_by_key(|state| state.rank);
+        self.records = Records::default();
         self.finish_with(job, ranks)
     }
 
     /// Takes the ranks, in order, from the caller.
-    pub(crate) fn finish_with(self, job: Job, mut ranks: Vec<RankState>) -> Snapshot {
-        drop_agreeing_tallies(&mut ranks);
+    pub(crate) fn finish_with(self, job: Job, ranks: Vec<RankState>) -> Snapshot {
         let gaps = self.gaps.into_iter();
         let gaps = gaps.map(|(gap, ranks)| Gap { ranks, ..gap });
         let variables = self.variables.into_iter();
         let variables = variables.map(|(variable, ranks)| Variable { ranks, ..variable });
-        Snapshot {
+        let mut snapshot = Snapshot {
             job,
             ranks,
             communicators: self.communicators.into_values().collect(),
@@ -78,61 +83,16 @@ impl SnapshotBuilder {
             gaps: gaps.collect(),
             variables: variables.collect(),
             ..Snapshot::default()
-        }
-    }
-}
-
-/// How many of the ranks before it a rank is compared with. Roles often alternate.
-const NEIGHBOURS: usize = 4;
-
-/// Appends a rank without spare capacity, and sharing what its threads do with earlier ranks.
-pub(crate) fn push_lean(ranks: &mut Vec<RankState>, mut state: RankState) {
-    for (index, thread) in state.threads.iter_mut().enumerate() {
-        let neighbours = ranks.iter().rev().take(NEIGHBOURS);
-        let mut peers = neighbours.filter_map(|other| other.threads.get(index));
-        if let Some(alike) = peers.find(|other| other.activity == thread.activity) {
-            thread.activity = alike.activity.clone();
-        }
-    }
-    state.threads.shrink_to_fit();
-    if let Some(mpi) = &mut state.mpi {
-        mpi.requests.shrink_to_fit();
-        mpi.unexpected.iter_mut().for_each(Vec::shrink_to_fit);
-    }
-    ranks.push(state);
-}
-
-/// Counts on which both sides agree say nothing, and there can be one for every pair of ranks.
-fn drop_agreeing_tallies(ranks: &mut [RankState]) {
-    fn of(state: &RankState) -> &[Tally] {
-        let tallies = state.mpi.as_ref().and_then(|mpi| mpi.tallies.as_deref());
-        tallies.unwrap_or_default()
-    }
-    fn lists(ranks: &mut [RankState]) -> impl Iterator<Item = &mut Vec<Tally>> {
-        (ranks.iter_mut()).filter_map(|state| state.mpi.as_mut()?.tallies.as_mut())
-    }
-    let key = |tally: &Tally| (tally.comm, tally.peer);
-    lists(ranks).for_each(|list| list.sort_by_key(key));
-    let agrees = |rank, tally: &Tally| {
-        let peer = ranks.binary_search_by_key(&tally.peer, |state| state.rank);
-        let theirs = peer.map(|index| of(&ranks[index])).unwrap_or_default();
-        let found = theirs.binary_search_by_key(&(tally.comm, rank), key);
-        found.is_ok_and(|at| (theirs[at].sent, theirs[at].arrived) == (tally.arrived, tally.sent))
-    };
-    let agreeing: Vec<bool> = (ranks.iter())
-        .flat_map(|state| of(state).iter().map(|tally| agrees(state.rank, tally)))
-        .collect();
-    let mut agreeing = agreeing.into_iter();
-    for list in lists(ranks) {
-        list.retain(|_| agreeing.next() == Some(false));
-        list.shrink_to_fit();
+        };
+        tallies::drop_agreeing(&mut snapshot);
+        snapshot
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Condition, MpiState, Pid, Rank};
+    use crate::{Condition, MpiState, Pid, Rank, Record, Tally};
 
     fn communicator(context: u64, members: &str, name: Option<&str>) -> Communicator {
         Communicator {
@@ -171,21 +131,18 @@ mod tests {
                 sent,
                 arrived,
             });
-            builder.rank(RankState {
-                rank: Rank(rank),
-                host: "node".into(),
-                pid: Pid(1),
-                condition: Condition::Alive,
-                progressed: false,
-                threads: Vec::new(),
-                mpi: Some(MpiState {
-                    tallies: Some(tallies.collect()),
-                    ..MpiState::default()
-                }),
-            });
+            let mpi = MpiState {
+                tallies: Some(tallies.collect()),
+                ..MpiState::default()
+            };
+            let record = Record {
+                mpi: Some(mpi.into()),
+                ..Record::bare(Condition::Alive)
+            };
+            builder.rank(RankState::new(Rank(rank), "node".into(), Pid(1), record));
         }
         let ranks = builder.finish(Job::default()).ranks.into_iter();
-        let kept = ranks.map(|state| state.mpi.unwrap().tallies.unwrap());
+        let kept = ranks.map(|it| it.mpi.as_ref().unwrap().of(it.rank).tallies.unwrap());
         let peers: Vec<Vec<u32>> = kept
             .map(|all| all.iter().map(|t| t.peer.0).collect())
             .collect();

@@ -1,6 +1,6 @@
 //! How a rank ended.
 
-use crate::{Condition, PastCall, RankState};
+use crate::{Condition, PastCall, PeerRule, Record};
 
 /// The signals that a process brings on itself: SIGILL to SIGFPE, SIGSEGV and SIGSYS.
 const FAULTS: [i32; 7] = [4, 5, 6, 7, 8, 11, 31];
@@ -16,13 +16,13 @@ impl Condition {
     }
 }
 
-impl RankState {
+impl Record {
     pub fn has_aborted(&self) -> bool {
         self.calls().any(|name| name == ABORT) || self.recorded_abort().is_some()
     }
 
     /// Some libraries return from it, and let the rank run on until the launcher kills it.
-    pub fn recorded_abort(&self) -> Option<&PastCall> {
+    pub fn recorded_abort(&self) -> Option<&PastCall<PeerRule>> {
         self.history()?.calls.iter().find(|it| it.name == ABORT)
     }
 

@@ -4,9 +4,13 @@
 //! So the communicator is inferred, and nothing that happens on it is a proof.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use crate::walk::{Reference, Walk};
-use crate::{CommId, Communicator, Envelope, Message, Operation, Peer, RankSet, Request, Snapshot};
+use crate::{
+    CommId, Communicator, Envelope, Message, Operation, Peer, PeerRule, RankSet, Request, Snapshot,
+    edit_records,
+};
 
 /// For each half, the other.
 type Partners = HashMap<CommId, CommId>;
@@ -22,13 +26,14 @@ impl Snapshot {
             communicators: &self.communicators,
             partners: &partners,
         };
-        for state in &mut self.ranks {
-            let Some(mpi) = &mut state.mpi else { continue };
+        edit_records(&mut self.ranks, |record| {
+            let Some(mpi) = &mut record.mpi else { return };
             joiner.name_peers(&mut mpi.requests, &mut mpi.unexpected);
-            if let Some(own) = mpi.history.as_mut().and_then(|it| it.underlying.as_mut()) {
+            let history = mpi.history.as_mut().map(Arc::make_mut);
+            if let Some(own) = history.and_then(|it| it.underlying.as_mut()) {
                 joiner.name_peers(&mut own.requests, &mut own.unexpected);
             }
-        }
+        });
         self.unite(&partners);
     }
 
@@ -52,10 +57,12 @@ impl Snapshot {
                 }
             }
         }
-        self.ranks.walk(&mut |reference| {
-            if let Reference::Comm(id) = reference {
-                *id = ids.get(id.0 as usize).copied().unwrap_or(*id);
-            }
+        edit_records(&mut self.ranks, |record| {
+            record.walk(&mut |reference| {
+                if let Reference::Comm(id) = reference {
+                    *id = ids.get(id.0 as usize).copied().unwrap_or(*id);
+                }
+            })
         });
     }
 }
@@ -99,7 +106,11 @@ impl Joiner<'_> {
         Some(&self.communicators[self.partners.get(&comm?)?.0 as usize].members)
     }
 
-    fn name_peers(&self, requests: &mut [Request], unexpected: &mut Option<Vec<Message>>) {
+    fn name_peers(
+        &self,
+        requests: &mut [Request<PeerRule>],
+        unexpected: &mut Option<Vec<Message<PeerRule>>>,
+    ) {
         for request in requests {
             if let Operation::Send(it, _) | Operation::Receive(it) | Operation::Probe(it) =
                 &mut request.operation
@@ -110,10 +121,10 @@ impl Joiner<'_> {
         (unexpected.iter_mut().flatten()).for_each(|it| self.name_peer(&mut it.envelope));
     }
 
-    fn name_peer(&self, envelope: &mut Envelope) {
+    fn name_peer(&self, envelope: &mut Envelope<PeerRule>) {
         envelope.peer = match (envelope.peer, self.far_members(envelope.comm)) {
             (Peer::Foreign(place), Some(far)) => {
-                (far.iter().nth(place as usize)).map_or(Peer::Unknown, Peer::Rank)
+                (far.iter().nth(place as usize)).map_or(Peer::Unknown, |it| Peer::Rank(it.into()))
             }
             (Peer::Outsider, Some(_)) => Peer::Unknown,
             (Peer::Foreign(_), None) => Peer::Outsider,

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::peer_rule::PeerForm;
 use crate::{CommId, Peer, Rank, RankSet, RequestId, StackId, Tag, Underlying, is_default};
 
 /// Messages are counted by their tag modulo this, so that tags that grow for ever take no more room.
@@ -12,7 +13,9 @@ pub const TAG_LANES: i32 = 17;
 /// shows no arrivals and no internal traffic, and any of its requests may have completed unseen.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct History {
+#[serde(bound = "P: PeerForm")]
+#[schemars(bound = "P: PeerForm")]
+pub struct History<P = Rank> {
     /// Standard sends were made synchronous, and collectives synchronizing.
     #[serde(skip_serializing_if = "is_default")]
     pub strict: bool,
@@ -22,15 +25,15 @@ pub struct History {
     /// The flows lack no message on a communicator that the rank still has.
     pub is_counted: bool,
     /// Sends that were started, whether or not they have completed.
-    pub sent: Vec<Flow>,
+    pub sent: Vec<Flow<P>>,
     /// Messages that the program has been told of.
-    pub received: Vec<Flow>,
+    pub received: Vec<Flow<P>>,
     /// The rank's calls of `MPI_Win_complete`, by target.
     #[serde(skip_serializing_if = "is_default")]
-    pub completions_made: Vec<Flow>,
+    pub completions_made: Vec<Flow<P>>,
     /// Those of its origins that the rank has waited out.
     #[serde(skip_serializing_if = "is_default")]
-    pub completions_seen: Vec<Flow>,
+    pub completions_seen: Vec<Flow<P>>,
     /// For communicators freed lately, the context and the number of collectives entered.
     #[serde(skip_serializing_if = "is_default")]
     pub freed: Vec<(u64, u64)>,
@@ -40,20 +43,20 @@ pub struct History {
     #[serde(skip_serializing_if = "is_default")]
     pub shares: Vec<Shares>,
     /// The latest, oldest first.
-    pub calls: Vec<PastCall>,
+    pub calls: Vec<PastCall<P>>,
     /// The open epochs of its windows.
     pub epochs: Option<Vec<Epoch>>,
     /// What the library showed at the same moment. `None` if it was not asked, as in a look that
     /// stops no rank and can only raise a suspicion.
     #[serde(skip_serializing_if = "is_default")]
-    pub underlying: Option<Box<Underlying>>,
+    pub underlying: Option<Box<Underlying<P>>>,
 }
 
 /// The messages of one lane that went one way between a rank and a peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Flow {
+pub struct Flow<P = Rank> {
     pub comm: CommId,
-    pub peer: Rank,
+    pub peer: P,
     pub sums: Sums,
     /// The latest message's tag, which also tells the lane.
     pub last_tag: i32,
@@ -128,12 +131,14 @@ pub struct Shares {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct PastCall {
+#[serde(bound = "P: PeerForm")]
+#[schemars(bound = "P: PeerForm")]
+pub struct PastCall<P = Rank> {
     pub name: String,
     #[serde(skip_serializing_if = "is_default")]
     pub comm: Option<CommId>,
     #[serde(skip_serializing_if = "is_default")]
-    pub peer: Option<Peer>,
+    pub peer: Option<Peer<P>>,
     #[serde(skip_serializing_if = "is_default")]
     pub tag: Option<Tag>,
     /// For a collective on a communicator that the rank has freed since, its context and number.

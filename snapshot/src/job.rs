@@ -1,13 +1,11 @@
 //! A job and its ranks.
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CommId, Communicator, Frame, FrameId, Gap, MpiState, Pid, Rank, RankSet, Stack, StackId,
-    Thread, Watchdog, is_default,
+    CommId, Communicator, Frame, FrameId, Gap, Pid, Rank, RankSet, RankState, Stack, StackId,
+    Watchdog, is_default,
 };
 
 /// The last sample of a job, with what watching it showed.
@@ -102,40 +100,6 @@ pub enum Evidence {
     LastRecords,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RankState {
-    pub rank: Rank,
-    pub host: Arc<str>,
-    pub pid: Pid,
-    pub condition: Condition,
-    /// It sent or received a message, or got through a blocking call, while it was watched.
-    pub progressed: bool,
-    /// Every thread, the main one first.
-    pub threads: Vec<Thread>,
-    pub mpi: Option<MpiState>,
-}
-
-/// The state of a rank's process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Condition {
-    Alive,
-    /// Paused by a signal.
-    Stopped,
-    /// It has ended. In a live job, its parent has yet to collect it.
-    Exited {
-        status: i32,
-    },
-    /// The same, by a signal.
-    Killed {
-        signal: i32,
-    },
-    /// It has ended, and the kernel did not tell how.
-    Gone,
-    /// Its host has stopped answering since its record was read.
-    OutOfReach,
-}
-
 impl Job {
     /// Whether its PIDs were those of running processes.
     pub fn is_live(&self) -> bool {
@@ -143,6 +107,7 @@ impl Job {
     }
 
     /// Which world a rank is in: 0 for the launched one, and from 1 for those in `spawned`.
+    #[inline]
     pub fn world_of(&self, rank: Rank) -> usize {
         (self.spawned).partition_point(|world| world.first() <= Some(rank))
     }
@@ -169,38 +134,6 @@ impl Job {
     }
 }
 
-impl RankState {
-    pub(crate) fn calls(&self) -> impl Iterator<Item = &str> {
-        let calls = self
-            .threads
-            .iter()
-            .filter_map(|thread| thread.activity.call());
-        calls.map(|call| call.name.as_str())
-    }
-
-    /// Whether any of its threads is in an MPI call.
-    pub fn is_in_mpi(&self) -> bool {
-        self.calls().next().is_some()
-    }
-
-    pub fn is_in_init(&self) -> bool {
-        self.calls()
-            .any(|name| matches!(name, "MPI_Init" | "MPI_Init_thread"))
-    }
-
-    /// Whether anything shows that the rank has got through `MPI_Init`.
-    pub fn is_past_init(&self) -> bool {
-        let is_up = |mpi: &MpiState| {
-            mpi.thread_level.is_some()
-                && !matches!(
-                    mpi.phase,
-                    crate::Phase::BeforeInit | crate::Phase::Initializing
-                )
-        };
-        !self.is_in_init() && (self.is_in_mpi() || self.mpi.as_ref().is_some_and(is_up))
-    }
-}
-
 impl Snapshot {
     /// Copies in a stack of another snapshot.
     pub fn adopt_stack(&mut self, other: &Self, id: StackId) -> Option<StackId> {
@@ -211,13 +144,18 @@ impl Snapshot {
         Some(StackId(self.stacks.len() as u32 - 1))
     }
 
+    #[inline]
     pub fn rank(&self, rank: Rank) -> Option<&RankState> {
         self.ranks.get(self.place_of(rank)?)
     }
 
     /// A rank's index in `ranks`. Only as many places are searched as ranks are missing.
+    #[inline]
     pub fn place_of(&self, rank: Rank) -> Option<usize> {
         let (count, number) = (self.ranks.len(), rank.0 as usize);
+        if self.ranks.get(number).is_some_and(|it| it.rank == rank) {
+            return Some(number);
+        }
         let missing = (self.ranks.last()?.rank.0 as usize + 1).saturating_sub(count);
         let first = number.saturating_sub(missing);
         let places = self.ranks.get(first..count.min(number + 1))?;
@@ -225,14 +163,17 @@ impl Snapshot {
         found.ok().map(|index| first + index)
     }
 
+    #[inline]
     pub fn communicator(&self, id: CommId) -> Option<&Communicator> {
         self.communicators.get(id.0 as usize)
     }
 
+    #[inline]
     pub fn stack(&self, id: StackId) -> Option<&Stack> {
         self.stacks.get(id.0 as usize)
     }
 
+    #[inline]
     pub fn frame(&self, id: FrameId) -> Option<&Frame> {
         self.frames.get(id.0 as usize)
     }

@@ -132,8 +132,8 @@ pub struct Partners {
 
 /// An incomplete operation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Request {
-    pub operation: Operation,
+pub struct Request<P = Rank> {
+    pub operation: Operation<P>,
     pub certainty: Certainty,
     /// The library posted it for a collective. It matches internal traffic only, and its tag
     /// means nothing to the user.
@@ -152,10 +152,10 @@ pub struct Request {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Operation {
-    Send(Envelope, SendMode),
-    Receive(Envelope),
-    Probe(Envelope),
+pub enum Operation<P = Rank> {
+    Send(Envelope<P>, SendMode),
+    Receive(Envelope<P>),
+    Probe(Envelope<P>),
     /// A nonblocking collective, with the name of the call that started it if that is known.
     Collective(Option<String>, Box<Collective>),
     /// Anything else, which may complete by itself.
@@ -176,19 +176,17 @@ pub enum SendMode {
 
 /// The fields by which MPI matches messages, and the size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Envelope {
+pub struct Envelope<P = Rank> {
     pub comm: Option<CommId>,
     /// The destination of a send, otherwise the source.
-    pub peer: Peer,
+    pub peer: Peer<P>,
     pub tag: Tag,
     pub bytes: Option<u64>,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Peer {
+pub enum Peer<P = Rank> {
     /// `MPI_ANY_SOURCE`.
     Any,
     /// A process of another job.
@@ -199,12 +197,10 @@ pub enum Peer {
     /// Some member of the communicator.
     Unknown,
     #[serde(untagged)]
-    Rank(Rank),
+    Rank(P),
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Tag {
     /// `MPI_ANY_TAG`.
@@ -216,8 +212,8 @@ pub enum Tag {
 
 /// A message that lies unreceived. One above the eager limit is also a pending send at its source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Message {
-    pub envelope: Envelope,
+pub struct Message<P = Rank> {
+    pub envelope: Envelope<P>,
     /// As [`Request::internal`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub internal: bool,
@@ -229,18 +225,18 @@ pub struct Message {
 /// Counts of the messages between a rank and one peer. Where one rank's `sent` differs from the
 /// other's `arrived`, a message is on its way that no queue shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Tally {
+pub struct Tally<P = Rank> {
     pub comm: CommId,
-    pub peer: Rank,
+    pub peer: P,
     /// Messages to the peer, modulo 65,536.
     pub sent: u16,
     /// Messages from the peer that were matched or listed as unexpected, modulo 65,536.
     pub arrived: u16,
 }
 
-impl Request {
+impl<P> Request<P> {
     /// An operation of the program's, read exactly, of which nothing more is known.
-    pub fn new(operation: Operation) -> Self {
+    pub fn new(operation: Operation<P>) -> Self {
         Self {
             operation,
             certainty: Certainty::Exact,
@@ -252,9 +248,9 @@ impl Request {
     }
 }
 
-impl Operation {
+impl<P> Operation<P> {
     /// The envelope of a point-to-point operation.
-    pub fn envelope(&self) -> Option<&Envelope> {
+    pub fn envelope(&self) -> Option<&Envelope<P>> {
         match self {
             Self::Send(envelope, _) | Self::Receive(envelope) | Self::Probe(envelope) => {
                 Some(envelope)

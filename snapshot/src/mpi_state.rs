@@ -1,20 +1,25 @@
 //! A rank's MPI state, and what the source of it can see.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::peer_rule::PeerForm;
 use crate::{
-    CommId, History, Message, Neighbours, Phase, Request, RequestId, Tally, ThreadLevel, Tid,
+    CommId, History, Message, Neighbours, Phase, Rank, Request, RequestId, Tally, ThreadLevel, Tid,
     Underlying, Wait, is_default,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct MpiState {
+#[serde(bound = "P: PeerForm")]
+#[schemars(bound = "P: PeerForm")]
+pub struct MpiState<P = Rank> {
     pub phase: Phase,
     /// `None` counts as [`ThreadLevel::Multiple`].
     pub thread_level: Option<ThreadLevel>,
     /// Incomplete operations, in the order posted where that is known.
-    pub requests: Vec<Request>,
+    pub requests: Vec<Request<P>>,
     /// `requests` lacks no pending send or receive of this rank.
     pub requests_complete: bool,
     /// The library has run out of buffers, and holds back what it should send. That includes
@@ -26,11 +31,11 @@ pub struct MpiState {
     #[serde(default, skip_serializing_if = "is_default")]
     pub at_rest: bool,
     /// Messages that have arrived and match no receive, oldest first for each source.
-    pub unexpected: Option<Vec<Message>>,
+    pub unexpected: Option<Vec<Message<P>>>,
     /// Message counts by peer. A peer that is not listed has counts of zero, or counts that
     /// agree with that peer's own and were dropped on both sides.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub tallies: Option<Vec<Tally>>,
+    pub tallies: Option<Vec<Tally<P>>>,
     /// The communicators that `tallies` cover, or empty for all. Freeing one ends its counts,
     /// although its messages may still be on their way.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -50,11 +55,11 @@ pub struct MpiState {
     pub may_revoke: bool,
     /// Present if all of this comes from a recorder.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub history: Option<Box<History>>,
+    pub history: Option<Arc<History<P>>>,
 }
 
-impl MpiState {
-    pub fn request(&self, id: RequestId) -> Option<&Request> {
+impl<P> MpiState<P> {
+    pub fn request(&self, id: RequestId) -> Option<&Request<P>> {
         self.requests.get(id.0 as usize)
     }
 
@@ -89,8 +94,8 @@ impl MpiState {
     }
 }
 
-impl Underlying {
-    pub fn new(state: MpiState, waits: Vec<(Tid, Wait)>) -> Self {
+impl<P: Clone + Default> Underlying<P> {
+    pub fn new(state: MpiState<P>, waits: Vec<(Tid, Wait)>) -> Self {
         Self {
             phase: state.phase,
             requests: state.requests,
@@ -104,7 +109,7 @@ impl Underlying {
     }
 
     /// As it would have been read without a recorder.
-    pub fn state(&self) -> MpiState {
+    pub fn state(&self) -> MpiState<P> {
         MpiState {
             phase: self.phase,
             requests: self.requests.clone(),

@@ -2,24 +2,58 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::iter::FusedIterator;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use range_set_blaze::RangeSetBlaze;
+use range_set_blaze::{CheckSortedDisjoint, RangeSetBlaze, SortedDisjoint};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::Rank;
 
 /// A set of world ranks, written as `0,2-3,5-16`. Its cost grows with its ranges, not its ranks.
-#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
 #[schemars(with = "String")]
-pub struct RankSet(RangeSetBlaze<u32>);
+pub struct RankSet {
+    /// The highest range. Most sets have no other, and most grow at their end, so it is kept at hand.
+    top: Option<(u32, u32)>,
+    /// The others, of which none touches `top`.
+    rest: RangeSetBlaze<u32>,
+}
 
 impl RankSet {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    fn of(mut rest: RangeSetBlaze<u32>) -> Self {
+        let top = pop_range(&mut rest);
+        Self { top, rest }
+    }
+
+    fn of_ranges(ranges: impl IntoIterator<Item = RangeInclusive<u32>>) -> Self {
+        let mut all = Vec::<(u32, u32)>::new();
+        let add = |all: &mut Vec<(u32, u32)>, (first, last): (u32, u32)| match all.last_mut() {
+            Some((low, high)) if (*low..=high.saturating_add(1)).contains(&first) => {
+                *high = last.max(*high)
+            }
+            _ => all.push((first, last)),
+        };
+        (ranges.into_iter()).for_each(|it| add(&mut all, it.into_inner()));
+        if !all.is_sorted() {
+            all.sort_unstable();
+            (std::mem::take(&mut all).into_iter()).for_each(|it| add(&mut all, it));
+        }
+        let top = all.pop();
+        let rest = CheckSortedDisjoint::new(all.into_iter().map(|(first, last)| first..=last));
+        let rest = rest.into_range_set_blaze();
+        Self { top, rest }
+    }
+
+    fn sorted(&self) -> impl SortedDisjoint<u32> + '_ {
+        CheckSortedDisjoint::new(self.ranges())
     }
 
     /// Every rank of a job of `size` ranks.
@@ -30,7 +64,10 @@ impl RankSet {
     /// So many consecutive ranks.
     pub fn span(first: Rank, count: u32) -> Self {
         let last = count.checked_sub(1).map(|it| it.saturating_add(first.0));
-        Self(last.map(|last| first.0..=last).into_iter().collect())
+        Self {
+            top: last.map(|last| (first.0, last)),
+            ..Self::default()
+        }
     }
 
     /// With each rank moved up, and round from the end of a job of `size` to its start.
@@ -42,65 +79,117 @@ impl RankSet {
             let high = (last >= turn).then(|| first.max(turn) - turn..=last - turn);
             low.into_iter().chain(high)
         });
-        Self(halves.collect())
+        Self::of_ranges(halves)
     }
 
-    pub fn insert(&mut self, rank: Rank) -> bool {
-        self.0.insert(rank.0)
+    #[inline]
+    pub fn insert(&mut self, Rank(rank): Rank) -> bool {
+        match &mut self.top {
+            Some((first, last)) if (*first..=*last).contains(&rank) => false,
+            Some((_, last)) if rank.checked_sub(1) == Some(*last) => {
+                *last = rank;
+                true
+            }
+            _ => self.insert_range(rank, rank),
+        }
     }
 
-    pub fn remove(&mut self, rank: Rank) -> bool {
-        self.0.remove(rank.0)
+    /// Of a single rank that is not in `top`, tells whether it is new.
+    fn insert_range(&mut self, first: u32, last: u32) -> bool {
+        match self.top {
+            None => self.top = Some((first, last)),
+            Some((low, _)) if last.saturating_add(1) < low => {
+                return self.rest.ranges_insert(first..=last);
+            }
+            Some((low, high)) if first > high.saturating_add(1) => {
+                self.rest.ranges_insert(low..=high);
+                self.top = Some((first, last));
+            }
+            Some((low, high)) if first >= low => self.top = Some((low, high.max(last))),
+            Some((_, high)) => {
+                self.rest.ranges_insert(first..=high.max(last));
+                self.top = pop_range(&mut self.rest);
+            }
+        }
+        true
+    }
+
+    pub fn remove(&mut self, Rank(rank): Rank) -> bool {
+        match self.top {
+            Some((first, last)) if (first..=last).contains(&rank) => {
+                if first < rank {
+                    self.rest.ranges_insert(first..=rank - 1);
+                }
+                let above = (rank < last).then(|| (rank + 1, last));
+                self.top = above.or_else(|| pop_range(&mut self.rest));
+                true
+            }
+            _ => self.rest.remove(rank),
+        }
     }
 
     /// Adds every rank of `other`.
     pub fn insert_all(&mut self, other: &Self) {
-        self.0 |= &other.0;
+        if other.rest.ranges_len() > self.rest.ranges_len() {
+            *self = self.union(other);
+            return;
+        }
+        for range in other.ranges() {
+            self.insert_range(*range.start(), *range.end());
+        }
     }
 
-    pub fn contains(&self, rank: Rank) -> bool {
-        self.0.contains(rank.0)
+    #[inline]
+    pub fn contains(&self, Rank(rank): Rank) -> bool {
+        self.top.is_some_and(|(first, last)| match rank < first {
+            true => self.rest.contains(rank),
+            false => rank <= last,
+        })
     }
 
     pub fn len(&self) -> usize {
-        self.0.len() as usize
+        let top = self.top.map(|(first, last)| (last - first) as usize + 1);
+        self.rest.len() as usize + top.unwrap_or(0)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.top.is_none()
     }
 
     pub fn first(&self) -> Option<Rank> {
-        self.0.first().map(Rank)
+        self.rest.first().or(self.top.map(|it| it.0)).map(Rank)
     }
 
     pub fn last(&self) -> Option<Rank> {
-        self.0.last().map(Rank)
+        self.top.map(|it| Rank(it.1))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Rank> + '_ {
-        self.0.iter().map(Rank)
+        self.ranges().flatten().map(Rank)
     }
 
     /// The runs of consecutive ranks, in order.
-    pub fn ranges(&self) -> impl Iterator<Item = RangeInclusive<u32>> + '_ {
-        self.0.ranges()
+    pub fn ranges(&self) -> impl FusedIterator<Item = RangeInclusive<u32>> + '_ {
+        let top = self.top.map(|(first, last)| first..=last);
+        self.rest.ranges().chain(top)
     }
 
     pub fn union(&self, other: &Self) -> Self {
-        Self(&self.0 | &other.0)
+        Self::of(self.sorted().union(other.sorted()).into_range_set_blaze())
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
-        Self(&self.0 & &other.0)
+        let common = self.sorted().intersection(other.sorted());
+        Self::of(common.into_range_set_blaze())
     }
 
     pub fn difference(&self, other: &Self) -> Self {
-        Self(&self.0 - &other.0)
+        let left = self.sorted().difference(other.sorted());
+        Self::of(left.into_range_set_blaze())
     }
 
     pub fn is_subset(&self, other: &Self) -> bool {
-        self.0.is_subset(&other.0)
+        self.len() <= other.len() && self.sorted().is_subset(other.sorted())
     }
 
     /// Intersects many sets with this one, each without a pass over all of this one.
@@ -114,9 +203,18 @@ impl RankSet {
                     .take_while(move |&&(start, _)| start <= last)
                     .map(move |&(start, end)| start.max(first)..=end.min(last))
             });
-            Self(overlaps.collect())
+            Self::of_ranges(overlaps)
         }
     }
+}
+
+fn pop_range(set: &mut RangeSetBlaze<u32>) -> Option<(u32, u32)> {
+    let (first, last) = set.ranges().next_back()?.into_inner();
+    match set.ranges_len() {
+        1 => *set = RangeSetBlaze::new(),
+        _ => _ = set.split_off(first),
+    }
+    Some((first, last))
 }
 
 /// Sets sort as their ranges do, so the one with the lowest rank comes first.
@@ -135,29 +233,33 @@ impl PartialOrd for RankSet {
 
 impl From<Rank> for RankSet {
     fn from(rank: Rank) -> Self {
-        Self::from_iter([rank])
+        Self::span(rank, 1)
     }
 }
 
 impl FromIterator<Rank> for RankSet {
     fn from_iter<I: IntoIterator<Item = Rank>>(ranks: I) -> Self {
-        Self(ranks.into_iter().map(|rank| rank.0).collect())
+        Self::of_ranges(ranks.into_iter().map(|Rank(it)| it..=it))
     }
 }
 
 impl Extend<Rank> for RankSet {
     fn extend<I: IntoIterator<Item = Rank>>(&mut self, ranks: I) {
-        self.0.extend(ranks.into_iter().map(|rank| rank.0));
+        ranks.into_iter().for_each(|rank| _ = self.insert(rank));
     }
 }
 
 impl fmt::Display for RankSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut digits = itoa::Buffer::new();
         for (index, range) in self.ranges().enumerate() {
-            let comma = if index == 0 { "" } else { "," };
-            match range.into_inner() {
-                (first, last) if first == last => write!(f, "{comma}{first}")?,
-                (first, last) => write!(f, "{comma}{first}-{last}")?,
+            if index > 0 {
+                f.write_str(",")?;
+            }
+            f.write_str(digits.format(*range.start()))?;
+            if range.start() != range.end() {
+                f.write_str("-")?;
+                f.write_str(digits.format(*range.end()))?;
             }
         }
         Ok(())
@@ -190,7 +292,7 @@ impl FromStr for RankSet {
             .and_then(|rest| rest.strip_suffix(']'));
         let parts = bracketed.unwrap_or(text).split(',').map(str::trim);
         let ranges = parts.filter(|part| !part.is_empty()).map(parse_range);
-        ranges.collect::<Result<_, _>>().map(Self)
+        ranges.collect::<Result<Vec<_>, _>>().map(Self::of_ranges)
     }
 }
 
@@ -203,9 +305,9 @@ fn parse_range(part: &str) -> Result<RangeInclusive<u32>, ParseRankSetError> {
     }
 }
 
-impl From<RankSet> for String {
-    fn from(ranks: RankSet) -> Self {
-        ranks.to_string()
+impl Serialize for RankSet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.to_string())
     }
 }
 
@@ -254,6 +356,27 @@ mod tests {
             let set: RankSet = ranks.iter().copied().map(Rank).collect();
             let moved: RankSet = ranks.iter().map(|it| Rank((it + by) % 20)).collect();
             prop_assert_eq!(set.rotated(by, 20), moved);
+        }
+
+        #[test]
+        fn a_set_changes_as_a_plain_one_does(
+            steps in prop::collection::vec((0..3, prop::collection::btree_set(0..24u32, 1..6)), 0..24),
+        ) {
+            let (mut set, mut plain) = (RankSet::new(), std::collections::BTreeSet::new());
+            for (step, ranks) in steps {
+                let one = *ranks.first().unwrap();
+                match step {
+                    0 => prop_assert_eq!(set.insert(Rank(23 - one)), plain.insert(23 - one)),
+                    1 => prop_assert_eq!(set.remove(Rank(23 - one)), plain.remove(&(23 - one))),
+                    _ => {
+                        set.insert_all(&ranks.iter().copied().map(Rank).collect());
+                        plain.extend(ranks);
+                    }
+                }
+                prop_assert_eq!(&set, &RankSet::of(plain.iter().collect()));
+                prop_assert_eq!(set.len(), plain.len());
+                prop_assert!((0..25).all(|it| set.contains(Rank(it)) == plain.contains(&it)));
+            }
         }
 
         #[test]

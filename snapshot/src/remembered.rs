@@ -1,9 +1,9 @@
 //! What a rank's source remembers. Each list is empty where there is no recorder.
 
-use crate::{Flow, History, PastCollective, RankState};
+use crate::{Flow, History, PastCollective, PeerRule, Record};
 
-impl RankState {
-    pub fn history(&self) -> Option<&History> {
+impl Record {
+    pub fn history(&self) -> Option<&History<PeerRule>> {
         self.mpi.as_ref()?.history.as_deref()
     }
 
@@ -11,11 +11,11 @@ impl RankState {
         self.history().map_or(&[], |it| &it.collectives)
     }
 
-    pub fn sent(&self) -> &[Flow] {
+    pub fn sent(&self) -> &[Flow<PeerRule>] {
         self.history().map_or(&[], |it| &it.sent)
     }
 
-    pub fn received(&self) -> &[Flow] {
+    pub fn received(&self) -> &[Flow<PeerRule>] {
         self.history().map_or(&[], |it| &it.received)
     }
 

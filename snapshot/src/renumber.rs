@@ -1,5 +1,7 @@
 //! Rewrites the indices in a rank's state, as when it moves to another snapshot's tables.
 
+use std::sync::Arc;
+
 use crate::walk::{Reference, Walk};
 use crate::{Call, CommId, Communicator, History, MpiState, Rank, StackId, Wait};
 
@@ -47,7 +49,11 @@ impl MpiState {
     /// Rewrites every stack index.
     pub fn renumber_stacks(&mut self, mut renumber: impl FnMut(StackId) -> Option<StackId>) {
         let posted = self.requests.iter_mut().map(|it| &mut it.posted_at);
-        for site in posted.chain(self.history.iter_mut().flat_map(|it| it.sites())) {
+        for site in posted.chain(
+            self.history
+                .iter_mut()
+                .flat_map(|it| Arc::make_mut(it).sites()),
+        ) {
             *site = site.and_then(&mut renumber);
         }
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::{Call, Circumstance, StackId, SystemWait, Tid, is_default};
 
@@ -129,4 +130,21 @@ pub enum Doubt {
     NeedNotWait,
     /// It could not be traced, and only its stack would show that it still waits in its call.
     NoStack,
+}
+
+/// Finds a thread's place among a rank's threads.
+pub(crate) struct ThreadPlaces(SmallVec<[(Tid, usize); 4]>);
+
+impl ThreadPlaces {
+    pub fn new(threads: &[Thread]) -> Self {
+        let mut places: SmallVec<_> = threads.iter().map(|it| it.tid).zip(0..).collect();
+        places.sort_unstable();
+        Self(places)
+    }
+
+    pub fn of(&self, tid: Tid) -> Option<usize> {
+        let from = self.0.partition_point(|&(other, _)| other < tid);
+        let &(found, place) = self.0.get(from)?;
+        (found == tid).then_some(place)
+    }
 }

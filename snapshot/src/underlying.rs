@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CommId, Message, Phase, Request, Tally, Tid, Wait, is_default};
+use crate::peer_rule::PeerForm;
+use crate::{CommId, Message, Phase, Rank, Request, Tally, Tid, Wait, is_default};
 
 /// It tells whether a call that the standard allows to return by itself does wait for another rank.
 ///
@@ -11,19 +12,21 @@ use crate::{CommId, Message, Phase, Request, Tally, Tid, Wait, is_default};
 /// communicators. A library that cannot be read has the default, which shows nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Underlying {
+#[serde(bound = "P: PeerForm")]
+#[schemars(bound = "P: PeerForm")]
+pub struct Underlying<P = Rank> {
     #[serde(skip_serializing_if = "is_default")]
     pub phase: Phase,
     #[serde(skip_serializing_if = "is_default")]
-    pub requests: Vec<Request>,
+    pub requests: Vec<Request<P>>,
     #[serde(skip_serializing_if = "is_default")]
     pub requests_complete: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub congested: bool,
     #[serde(skip_serializing_if = "is_default")]
-    pub unexpected: Option<Vec<Message>>,
+    pub unexpected: Option<Vec<Message<P>>>,
     #[serde(skip_serializing_if = "is_default")]
-    pub tallies: Option<Vec<Tally>>,
+    pub tallies: Option<Vec<Tally<P>>>,
     #[serde(skip_serializing_if = "is_default")]
     pub tallied: Vec<CommId>,
     /// The threads that are in the library's waiting loop, with what each is known to need.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use crate::{
     Activity, Call, Collective, CommId, Envelope, Epoch, EpochKind, Flow, History, LaunchProcess,
-    Message, MpiState, Neighbours, Operation, Partners, PastCall, PastCollective, Peer, Process,
-    Rank, RankSet, RankState, Request, RequestId, Shares, StackId, SystemWait, Tally, Thread, Tid,
-    Underlying, Wait,
+    Message, MpiState, Neighbours, Operation, Partners, PastCall, PastCollective, Peer, PeerRule,
+    Process, Rank, RankSet, Record, Request, RequestId, Shares, StackId, SystemWait, Tally, Thread,
+    Tid, Underlying, Wait,
 };
 
 pub(crate) enum Reference<'a> {
@@ -16,7 +16,9 @@ pub(crate) enum Reference<'a> {
     Comm(&'a mut CommId),
     Request(RequestId),
     Epoch(u32),
-    /// A partner: a peer, a root or a target.
+    /// A peer in a record.
+    Peer(&'a mut PeerRule),
+    /// Any other partner: a root, a target, or a peer outside a record.
     Rank(&'a mut Rank),
     Ranks(&'a mut RankSet),
     Thread(&'a mut Tid),
@@ -29,8 +31,8 @@ pub(crate) trait Walk {
 
 /// Implements [`Walk`] by exhaustive patterns, each with the bindings to descend into.
 macro_rules! walk {
-    ($($type:ty { $($pattern:pat => [$($inner:ident),*]),* $(,)? })*) => {$(
-        impl Walk for $type {
+    ($(impl $(<$peer:ident>)? for $type:ty { $($pattern:pat => [$($inner:ident),*]),* $(,)? })*) => {$(
+        impl$(<$peer: Walk + Clone>)? Walk for $type {
             fn walk(&mut self, visit: &mut impl FnMut(Reference<'_>)) {
                 match self {
                     $($pattern => { $($inner.walk(visit);)* })*
@@ -56,27 +58,26 @@ leaves! {
     CommId: it => Reference::Comm(it);
     RequestId: it => Reference::Request(*it);
     Rank: it => Reference::Rank(it);
+    PeerRule: it => Reference::Peer(it);
     RankSet: it => Reference::Ranks(it);
     Tid: it => Reference::Thread(it);
 }
 
 walk! {
-    RankState {
-        Self { rank: _, host: _, pid: _, condition: _, progressed: _, threads, mpi } => [threads, mpi]
-    }
-    LaunchProcess { Self { pid: _, parent: _, name: _, stack, activity } => [stack, activity] }
-    Thread {
+    impl for Record { Self { condition: _, progressed: _, threads, mpi } => [threads, mpi] }
+    impl for LaunchProcess { Self { pid: _, parent: _, name: _, stack, activity } => [stack, activity] }
+    impl for Thread {
         Self {
             tid, role: _, stack, activity, motion: _, circumstances: _, also_seen,
         } => [tid, stack, activity, also_seen]
     }
-    crate::Sighting { Self { stack, call: _ } => [stack] }
-    Activity {
+    impl for crate::Sighting { Self { stack, call: _ } => [stack] }
+    impl for Activity {
         Self::Mpi(call) => [call],
         Self::System(wait) => [wait],
         Self::Computing | Self::Unknown => [],
     }
-    SystemWait {
+    impl for SystemWait {
         Self::Lock { lock: _, holder } => [holder],
         Self::Join { thread } => [thread],
         Self::Io { access: _, descriptor: _, channel: _, peers } => [peers],
@@ -87,42 +88,42 @@ walk! {
         Self::Torch { call: _, backend: _ } | Self::DataLoader { children: _ } => [],
         Self::Uninterruptible { syscall: _, path: _ } | Self::Other { syscall: _ } => [],
     }
-    Process { Self { pid: _, name: _, rank } => [rank] }
-    Call { Self { name: _, wait, certainty: _ } => [wait] }
-    Collective {
+    impl for Process { Self { pid: _, name: _, rank } => [rank] }
+    impl for Call { Self { name: _, wait, certainty: _ } => [wait] }
+    impl for Collective {
         Self {
             comm, sequence: _, root, steps, in_shared_memory: _, partners,
         } => [comm, root, steps, partners]
     }
-    Partners { Self { named, awaited, tag: _, peer_comm } => [named, awaited, peer_comm] }
-    Neighbours { Self { comm, sources, destinations } => [comm, sources, destinations] }
-    MpiState {
+    impl for Partners { Self { named, awaited, tag: _, peer_comm } => [named, awaited, peer_comm] }
+    impl for Neighbours { Self { comm, sources, destinations } => [comm, sources, destinations] }
+    impl<P> for MpiState<P> {
         Self {
             phase: _, thread_level: _, requests, requests_complete: _, unexpected, tallies,
             tallied, collectives_entered, history, congested: _, at_rest: _, handles_errors: _,
             may_revoke: _, neighbours,
         } => [requests, unexpected, tallies, tallied, collectives_entered, history, neighbours]
     }
-    (Tid, Wait) { (thread, wait) => [thread, wait] }
-    (CommId, u64) { (comm, _) => [comm] }
-    Request {
+    impl for (Tid, Wait) { (thread, wait) => [thread, wait] }
+    impl for (CommId, u64) { (comm, _) => [comm] }
+    impl<P> for Request<P> {
         Self {
             operation, certainty: _, internal: _, matched: _, unmatched: _, posted_at,
         } => [operation, posted_at]
     }
-    Operation {
+    impl<P> for Operation<P> {
         Self::Send(envelope, _) | Self::Receive(envelope) | Self::Probe(envelope) => [envelope],
         Self::Collective(_, collective) => [collective],
         Self::Other => [],
     }
-    Envelope { Self { comm, peer, tag: _, bytes: _ } => [comm, peer] }
-    Peer {
+    impl<P> for Envelope<P> { Self { comm, peer, tag: _, bytes: _ } => [comm, peer] }
+    impl<P> for Peer<P> {
         Self::Rank(rank) => [rank],
         Self::Any | Self::Outsider | Self::Foreign(_) | Self::Unknown => [],
     }
-    Message { Self { envelope, internal: _, eager: _ } => [envelope] }
-    Tally { Self { comm, peer, sent: _, arrived: _ } => [comm, peer] }
-    History {
+    impl<P> for Message<P> { Self { envelope, internal: _, eager: _ } => [envelope] }
+    impl<P> for Tally<P> { Self { comm, peer, sent: _, arrived: _ } => [comm, peer] }
+    impl<P> for History<P> {
         Self {
             strict: _, made_strict, is_counted: _, sent, received, completions_made,
             completions_seen, freed: _, collectives, calls, epochs, underlying, shares,
@@ -131,19 +132,19 @@ walk! {
             epochs, underlying, shares
         ]
     }
-    Flow {
+    impl<P> for Flow<P> {
         Self { comm, peer, sums: _, last_tag: _, last_bytes: _, last_site } => [comm, peer, last_site]
     }
-    PastCollective {
+    impl for PastCollective {
         Self {
             comm, sequence: _, name: _, root, operation: _, bytes: _, site, digest: _,
         } => [comm, root, site]
     }
-    Shares { Self { comm, sequence: _, sent, expected } => [comm, sent, expected] }
-    (RankSet, u64) { (ranks, _) => [ranks] }
-    PastCall { Self { name: _, comm, peer, tag: _, on_freed: _, site } => [comm, peer, site] }
-    Epoch { Self { window, kind, stage: _, site } => [window, kind, site] }
-    EpochKind {
+    impl for Shares { Self { comm, sequence: _, sent, expected } => [comm, sent, expected] }
+    impl for (RankSet, u64) { (ranks, _) => [ranks] }
+    impl<P> for PastCall<P> { Self { name: _, comm, peer, tag: _, on_freed: _, site } => [comm, peer, site] }
+    impl for Epoch { Self { window, kind, stage: _, site } => [window, kind, site] }
+    impl for EpochKind {
         Self::Lock { target, exclusive: _ } => [target],
         Self::Access(ranks) | Self::Exposure(ranks) => [ranks],
         Self::LockAll => [],
@@ -161,7 +162,7 @@ impl Walk for Wait {
     }
 }
 
-impl Walk for Underlying {
+impl<P: Walk + Clone> Walk for Underlying<P> {
     fn walk(&mut self, visit: &mut impl FnMut(Reference<'_>)) {
         let Self {
             phase: _,

@@ -29,6 +29,20 @@ proptest! {
         let text = serde_json::to_string(&snapshot).unwrap();
         prop_assert_eq!(serde_json::from_str::<Snapshot>(&text).unwrap(), snapshot);
     }
+
+    #[test]
+    fn damage_to_a_packed_snapshot_is_survived(
+        changes in prop::collection::vec((any::<prop::sample::Index>(), b'0'..=b'9'), 1..4),
+    ) {
+        let mut text = ring(6).pack().unwrap().into_bytes();
+        let digits = Vec::from_iter((0..text.len()).filter(|&at| text[at].is_ascii_digit()));
+        for (place, digit) in changes {
+            text[*place.get(&digits)] = digit;
+        }
+        let part = Unpacker::default().unpack(str::from_utf8(&text).unwrap());
+        let text = serde_json::to_string(&Snapshot::merge(part)).unwrap();
+        prop_assert!(serde_json::from_str::<Snapshot>(&text).is_ok());
+    }
 }
 
 #[test]
@@ -41,6 +55,50 @@ fn ranks_that_wait_for_a_neighbour_and_for_rank_0_are_one_entry() {
     assert_eq!(sets, ["0-998", "999"]);
     assert_eq!(entries[0]["fixed_peers"], "0");
     assert_eq!(from_value::<Snapshot>(document).unwrap(), snapshot);
+}
+
+#[test]
+fn alike_ranks_are_one_record_whether_saved_or_sent() {
+    let saved: Snapshot = from_value(to_value(ring(1000)).unwrap()).unwrap();
+    assert_eq!(saved.one_of_each().count(), 2);
+
+    let (plans, unpacker) = (sample::ring(12), Unpacker::default());
+    let hosts = [0, 1, 2].map(|host| sample::snapshot(&plans, |it| it == host));
+    let sent = hosts.map(|it| unpacker.unpack(&it.pack().unwrap()).unwrap());
+    assert!(std::ptr::eq::<Record>(
+        &*sent[1].ranks[1],
+        &*sent[2].ranks[1]
+    ));
+}
+
+#[test]
+fn a_self_communicator_is_dropped_unless_its_rank_has_used_it() {
+    let mut snapshot = ring(2);
+    let first = snapshot.communicators.len();
+    for (id, state) in (first as u32..).map(CommId).zip(&mut snapshot.ranks) {
+        snapshot.communicators.push(Communicator {
+            members: state.rank.into(),
+            name: Some("MPI_COMM_SELF".into()),
+            ..Communicator::default()
+        });
+        let count = state.rank.0.into();
+        state.mpi.as_mut().unwrap().collectives_entered = Some(vec![(id, count)]);
+    }
+    snapshot.drop_unused_self_communicators();
+    let counts = |rank: usize| {
+        snapshot.ranks[rank]
+            .mpi
+            .as_ref()?
+            .collectives_entered
+            .clone()
+    };
+    assert_eq!(counts(0), Some(vec![]));
+    assert_eq!(counts(1), Some(vec![(CommId(first as u32), 1)]));
+    assert_eq!(
+        snapshot.communicators.last().unwrap().members,
+        Rank(1).into()
+    );
+    assert_eq!(snapshot.communicators.len(), first + 1);
 }
 
 /// Written out, so that a change to the format shows.
@@ -81,9 +139,12 @@ fn an_entry_stands_for_each_of_its_ranks() {
     let snapshot: Snapshot = from_value(saved()).unwrap();
     let describe = |state: &RankState| {
         let requests = state.mpi.iter().flat_map(|mpi| &mpi.requests);
-        let peers = requests.map(|it| it.operation.envelope().unwrap().peer);
+        let peers = requests.map(|it| it.envelope_of(state.rank).unwrap().peer);
         let wait = state.threads[0].activity.system_wait().unwrap();
-        let (peers, joined) = (Vec::from_iter(peers), wait.awaited_thread().unwrap());
+        let (peers, joined) = (
+            Vec::from_iter(peers),
+            state.tid(wait.awaited_thread().unwrap()),
+        );
         format!("{} {} {joined} {peers:?}", state.host, state.pid)
     };
     assert_eq!(
@@ -106,7 +167,6 @@ fn a_damaged_or_huge_document_is_refused() {
     };
     check("/job/size", json!(16_777_217), "16777216 ranks");
     check("/ranks/0/ranks", json!("0-4294967295"), "16777216 ranks");
-    check("/ranks/0/ranks", json!("0-16777215"), "4 GiB");
     check("/ranks/0/ranks", json!("1-2"), "the same ranks");
     check("/ranks/0/ranks", json!("0-2"), "the same ranks");
     check("/hosts/1/ranks", json!("3"), "the same ranks");

@@ -85,7 +85,7 @@ fn a_rank_seen_twice_is_kept_once_and_alive() {
 
 #[test]
 fn ranks_with_references_that_lead_nowhere_become_gaps() {
-    fn mpi(part: &mut Snapshot) -> &mut MpiState {
+    fn mpi(part: &mut Snapshot) -> &mut shared::MpiState {
         part.ranks[1].mpi.as_mut().unwrap()
     }
     let check = |lost: &str, spoil: fn(&mut Snapshot)| {
@@ -98,7 +98,9 @@ fn ranks_with_references_that_lead_nowhere_become_gaps() {
     };
     check("5", |it| it.ranks[1].threads[0].stack = Some(StackId(9)));
     check("5", |it| mpi(it).requests.clear());
-    check("5", |it| mpi(it).tallies.as_mut().unwrap()[0].peer.0 = 8);
+    check("5", |it| {
+        mpi(it).tallies.as_mut().unwrap()[0].peer = Rank(8).into()
+    });
     check("4-7", |it| it.frames.clear());
     check("4-7", |it| it.communicators.clear());
     check("4-7", |it| it.communicators[0].members = RankSet::world(9));

@@ -1,13 +1,15 @@
 //! The JSON report of a job or a run. The schema is derived from these types, and has their names.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
 use analyzers::{Situation, Standing};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Serializer;
 use snapshot::{Gap, Missing, RankSet, Snapshot};
 
+use super::indented::Indented;
 use super::subject::{Options, Subject};
 use crate::report::run::{DiagnosedJob, Ending, Outcome, Trigger};
 use crate::report::{self, Provenance, SCHEMA};
@@ -223,8 +225,15 @@ pub(super) fn write(subject: Subject, _: &Options, out: &mut dyn Write) -> io::R
 }
 
 pub fn write_json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, value)?;
-    writeln!(out)
+    let mut out = BufWriter::with_capacity(1 << 16, out);
+    value.serialize(&mut Serializer::with_formatter(
+        &mut out,
+        Indented::default(),
+    ))?;
+    writeln!(out)?;
+    out.into_inner()
+        .map(drop)
+        .map_err(io::IntoInnerError::into_error)
 }
 
 fn run_report(outcome: &Outcome) -> RunReport<'_> {

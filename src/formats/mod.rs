@@ -3,6 +3,7 @@
 pub mod dot;
 pub mod github;
 pub mod html;
+mod indented;
 pub mod json;
 mod junit;
 pub mod markdown;

@@ -101,7 +101,7 @@ fn one_rank(sample: &Sample, state: &RankState, full: bool, width: usize) -> Lin
     let sentences = Sentences::new(&sample.report, full);
     let (names, threads) = (sentences.names, state.threads.iter());
     let threads = threads.filter(|thread| full || thread.role != Role::Helper);
-    let mut lines = threads.flat_map(|it| stack(names, it)).collect_vec();
+    let mut lines = threads.flat_map(|it| stack(names, state, it)).collect_vec();
     lines.extend(queues(names, state));
     let groups = sentences.diagnosis.groups.iter();
     for group in groups.filter(|group| group.ranks.contains(state.rank)) {
@@ -119,10 +119,10 @@ fn one_rank(sample: &Sample, state: &RankState, full: bool, width: usize) -> Lin
 }
 
 /// Innermost frame first, so that a short panel shows the call.
-fn stack(names: Names, thread: &Thread) -> Lines {
+fn stack(names: Names, state: &RankState, thread: &Thread) -> Lines {
     let heading = match thread.role {
         Role::Main => "Stack".into(),
-        _ => format!("Stack of thread {}", thread.tid),
+        _ => format!("Stack of thread {}", state.tid(thread.tid)),
     };
     let frames = thread.stack.iter();
     let frames = frames
@@ -161,7 +161,7 @@ fn queues(names: Names, state: &RankState) -> Lines {
             Direction::Probe => "probe from",
             Direction::Unreceived => "unreceived from",
         };
-        let (peer, tag) = one_rank::peer_and_tag(entry.envelope);
+        let (peer, tag) = one_rank::peer_and_tag(&entry.envelope);
         let size = entry.envelope.bytes.map(bytes).unwrap_or_default();
         let comm = names.communicator(entry.envelope.comm);
         let text = format!("  {what:15} {peer:5} tag {tag:5} {size:>8}  {comm}");

@@ -55,7 +55,7 @@ fn facts(entry: Endpoint) -> impl Iterator<Item = String> {
         false => "0 (pending)",
     };
     let size = entry.envelope.bytes.map(|it| format!("Size desired {it}"));
-    let (peer, tag) = one_rank::peer_and_tag(entry.envelope);
+    let (peer, tag) = one_rank::peer_and_tag(&entry.envelope);
     let known = [
         format!("Operation {operation} status {status}"),
         format!("Rank global {peer}"),

@@ -13,7 +13,7 @@ pub(super) fn known_not_to_be_files(snapshot: &Snapshot) -> HashSet<CommId> {
         _ => others.extend(comm),
     };
     let mut used = HashSet::new();
-    for state in &snapshot.ranks {
+    for state in snapshot.one_of_each() {
         for call in state.threads.iter().filter_map(|it| it.activity.call()) {
             if let Wait::Collective(collective) = &call.wait {
                 note(&call.name, collective.comm);

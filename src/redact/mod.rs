@@ -9,13 +9,14 @@ mod prose;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use snapshot::{
-    Activity, Backlog, Channel, CommId, Frame, Gap, Job, JobContext, Launch, LaunchProcess,
-    Launcher, Library, Machine, Module, Process, Program, RankState, Snapshot, SystemWait,
-    TextKind, Thread,
+    Activity, Backlog, Channel, CommId, Frame, Gap, HostName, Job, JobContext, Launch,
+    LaunchProcess, Launcher, Library, Machine, Module, Process, Program, RankState, Snapshot,
+    SystemWait, TextKind, Thread, edit_records,
 };
 
 use crate::report::run::Outcome;
@@ -41,11 +42,8 @@ pub struct RedactArgs {
 
 impl Redactor {
     pub fn report(&mut self, report: &mut Report) {
-        let mut snapshot = std::mem::take(&mut report.snapshot);
-        self.snapshot(&mut snapshot);
-        let version = report.origin.mpiwhy_version.take();
-        *report = Report::new(snapshot);
-        report.origin.mpiwhy_version = version;
+        self.snapshot(&mut report.snapshot);
+        report.diagnose_again();
         report.origin.redacted = true;
     }
 
@@ -68,7 +66,7 @@ impl Redactor {
         self.learn(snapshot);
         let not_files = communicators::known_not_to_be_files(snapshot);
         self.job(&mut snapshot.job);
-        snapshot.ranks.iter_mut().for_each(|it| self.rank(it));
+        self.ranks(&mut snapshot.ranks);
         snapshot.frames.iter_mut().for_each(|it| self.frame(it));
         if let Some(launch) = &mut snapshot.launch {
             self.launch(launch);
@@ -109,7 +107,7 @@ impl Redactor {
     fn learn(&mut self, snapshot: &mut Snapshot) {
         let context = &snapshot.context;
         let launched = snapshot.launch.iter().flat_map(|it| &it.remote_hosts);
-        let hosts = (snapshot.ranks.iter().map(|state| &*state.host))
+        let hosts = (snapshot.ranks.iter().map(|state| &*state.host).dedup())
             .chain(context.machines.iter().map(|machine| &*machine.name))
             .chain(snapshot.unreachable_hosts.iter().map(String::as_str))
             .chain(launched.flat_map(Option::as_deref));
@@ -141,13 +139,19 @@ impl Redactor {
         }
     }
 
-    fn rank(&mut self, state: &mut RankState) {
-        // The only texts in `mpi` are the standard's names for calls and operations.
-        let RankState { host, threads, .. } = state;
-        *host = self.host(host).into();
-        for Thread { activity, .. } in threads {
-            self.activity(activity);
+    fn ranks(&mut self, ranks: &mut [RankState]) {
+        let mut aliases = HashMap::<HostName, HostName>::new();
+        for neighbours in ranks.chunk_by_mut(|a, b| a.host == b.host) {
+            let alias = aliases.entry(neighbours[0].host.clone());
+            let alias = alias.or_insert_with_key(|it| self.host(it).into());
+            neighbours.iter_mut().for_each(|it| it.host = alias.clone());
         }
+        // The only texts in `mpi` are the standard's names for calls and operations.
+        edit_records(ranks, |record| {
+            for Thread { activity, .. } in &mut record.threads {
+                self.activity(activity);
+            }
+        });
     }
 
     fn activity(&mut self, activity: &mut Activity) {

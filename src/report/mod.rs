@@ -78,6 +78,14 @@ impl Report {
         }
     }
 
+    /// Diagnoses the snapshot afresh, after a change to it.
+    pub fn diagnose_again(&mut self) {
+        // The two analyses of a large job would not fit side by side.
+        self.diagnosis = analyzers::diagnose(&Snapshot::default());
+        secrets::mask_snapshot(&mut self.snapshot);
+        (self.diagnosis, self.shown) = (analyzers::diagnose(&self.snapshot), None);
+    }
+
     /// Leaves only these ranks in the groups. The verdict, causes and snapshot stay the whole job's.
     pub fn narrow(&mut self, ranks: &RankSet) {
         self.diagnosis.narrow(&self.snapshot, ranks);

@@ -27,7 +27,7 @@ pub fn up_to_mpi(frames: &[&Frame]) -> Range<usize> {
 
 /// The program's pending sends and receives, and the messages that lie unreceived. With each,
 /// whether a call waits for it.
-pub fn queued(state: &RankState) -> Vec<(Endpoint<'_>, bool)> {
+pub fn queued(state: &RankState) -> Vec<(Endpoint, bool)> {
     let Some(mpi) = &state.mpi else {
         return Vec::new();
     };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use analyzers::VerdictKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use snapshot::{Condition, LastRecords, RankSet, RankState};
+use snapshot::{Condition, LastRecords, RankSet};
 
 use super::{Provenance, Report};
 use crate::status;
@@ -97,7 +97,7 @@ impl DiagnosedJob {
         self.trigger == Trigger::Death
             && !records.is_some_and(LastRecords::had_stalled)
             && first.peek().is_some()
-            && first.all(RankState::has_given_up)
+            && first.all(|it| it.has_given_up())
             && ranks.iter().all(|it| it.condition != Condition::Alive)
     }
 }

@@ -28,10 +28,20 @@ pub fn is_too_deep(json: &str) -> bool {
     false
 }
 
+/// The most bytes that parsing takes. Two bytes of text can stand for a whole frame.
+pub fn weight_of_parsing(json: &str) -> u64 {
+    let weight = |byte| match byte {
+        b'{' | b'[' => 320,
+        b',' => 48,
+        _ => 2,
+    };
+    json.bytes().map(weight).sum()
+}
+
 /// A member of a set that is no rank of the job. Work on a set takes time for each member.
 pub fn stray_rank(snapshot: &Snapshot) -> Option<Rank> {
     let comms = snapshot.communicators.iter();
-    let histories = (snapshot.ranks.iter()).filter_map(|it| it.mpi.as_ref()?.history.as_ref());
+    let histories = snapshot.one_of_each().filter_map(|it| it.history());
     let epochs = histories.flat_map(|history| history.epochs.iter().flatten());
     let partners = epochs.filter_map(|epoch| epoch.kind.partners());
     let sets = (comms.flat_map(|comm| comm.first_group.iter().chain([&comm.members])))

@@ -78,7 +78,7 @@ impl Saved {
         }
         for report in self.reports_mut() {
             if own_code.apply(&mut report.snapshot) {
-                report.diagnosis = analyzers::diagnose(&report.snapshot);
+                report.diagnose_again();
             }
         }
     }

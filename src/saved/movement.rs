@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use serde::Serialize;
+use snapshot::shared::MpiState;
 use snapshot::{
-    Activity, CommId, Condition, Frame, Motion, MpiState, Operation, Owner, Peer, Rank, RankSet,
-    RankState, Role, Snapshot, Tag, Wait,
+    Activity, CommId, Condition, Frame, Motion, Operation, Owner, Peer, Rank, RankSet, RankState,
+    Role, Snapshot, Tag, Wait,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -277,15 +278,15 @@ impl Side<'_> {
             add(
                 "messages sent",
                 tally.comm,
-                Some(tally.peer),
+                Some(tally.peer.of(self.1.rank)),
                 tally.sent.into(),
             );
         }
         for history in mpi.history.iter().filter(|history| history.is_counted) {
             for (sort, flows) in [("sends", &history.sent), ("receives", &history.received)] {
-                flows
-                    .iter()
-                    .for_each(|it| add(sort, it.comm, Some(it.peer), it.sums.count));
+                flows.iter().for_each(|it| {
+                    add(sort, it.comm, Some(it.peer.of(self.1.rank)), it.sums.count)
+                });
             }
         }
         counters
@@ -300,7 +301,7 @@ impl Side<'_> {
                 Operation::Receive(envelope) => ("receive from", envelope),
                 Operation::Probe(_) | Operation::Collective(..) | Operation::Other => return None,
             };
-            let peer = match envelope.peer {
+            let peer = match envelope.peer.of(self.1.rank) {
                 Peer::Rank(rank) => format!("rank {rank}"),
                 Peer::Any => "any rank".into(),
                 Peer::Outsider | Peer::Foreign(_) | Peer::Unknown => "an unknown rank".into(),

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use snapshot::{RankSet, Snapshot};
+use snapshot::{MOST_GIB, RankSet, Snapshot, Unexpanded};
 
 use super::Saved;
 use super::limits::{self, MOST_RANKS};
@@ -23,19 +24,6 @@ struct Label {
     snapshot: Option<IgnoredAny>,
 }
 
-/// The sizes of a report's jobs, which are checked before any is expanded.
-#[derive(Deserialize)]
-struct Sizes {
-    snapshot: SizeOfSnapshot,
-    #[serde(default)]
-    others: Vec<Sizes>,
-}
-
-#[derive(Deserialize)]
-struct SizeOfSnapshot {
-    job: snapshot::Job,
-}
-
 /// The fields of all the forms, less those that analysis gives again.
 #[derive(Deserialize)]
 struct Document {
@@ -43,7 +31,7 @@ struct Document {
     #[serde(default)]
     redacted: bool,
     verdict: Option<Verdict>,
-    snapshot: Snapshot,
+    snapshot: Unexpanded,
     trigger: Option<Trigger>,
     #[serde(default)]
     after_ms: u64,
@@ -64,10 +52,19 @@ pub(super) fn parse(text: &str, is_intact: bool) -> Result<Saved, Refusal> {
     if !is_intact {
         return Err(Refusal::Encoding);
     }
-    if serde_json::from_str::<Sizes>(text)?.total() > MOST_RANKS {
+    let (parsing, most) = (limits::weight_of_parsing(text), MOST_GIB << 30);
+    if parsing > most {
+        return Err(Refusal::TooHeavy);
+    }
+    let document: Document = serde_json::from_str(text)?;
+    if document.total(|it| it.size().into()) > MOST_RANKS {
         return Err(Refusal::TooManyRanks);
     }
-    serde_json::from_str::<Document>(text)?.analyse()
+    // Most of what parsing takes is freed before the analysis.
+    if document.total(Unexpanded::weight) > most - parsing / 3 {
+        return Err(Refusal::TooHeavy);
+    }
+    document.analyse()
 }
 
 fn check_label(text: &str) -> Result<(), Refusal> {
@@ -91,13 +88,13 @@ fn check_label(text: &str) -> Result<(), Refusal> {
     }
 }
 
-impl Sizes {
-    fn total(&self) -> u64 {
-        u64::from(self.snapshot.job.size) + self.others.iter().map(Self::total).sum::<u64>()
-    }
-}
-
 impl Document {
+    /// Over all its jobs.
+    fn total(&self, of: fn(&Unexpanded) -> u64) -> u64 {
+        let others = self.others.iter().map(|it| it.total(of));
+        others.fold(of(&self.snapshot), u64::saturating_add)
+    }
+
     fn origin(&self) -> Provenance {
         Provenance {
             mpiwhy_version: self.mpiwhy_version.clone(),
@@ -107,42 +104,41 @@ impl Document {
 
     fn analyse(mut self) -> Result<Saved, Refusal> {
         let others = std::mem::take(&mut self.others);
-        for Self { snapshot, .. } in others.iter().chain([&self]) {
-            if let Some(rank) = limits::stray_rank(snapshot) {
-                return Err(Refusal::StrayRank(rank, snapshot.job.size));
-            }
-        }
         let origin = self.origin();
         Ok(match self.run.take() {
             Some(run) => {
                 let documents = [self].into_iter().chain(others);
-                let mut findings: Vec<_> = documents.filter_map(Self::finding).collect();
+                let findings = documents.map(Self::finding).flatten_ok();
+                let mut findings: Vec<_> = findings.try_collect()?;
                 findings.sort_by_key(|finding| finding.after);
                 let mut outcome = run.into_outcome(findings, origin);
                 secrets::mask_command(&mut outcome.command);
                 (outcome.unwatched.iter_mut()).for_each(secrets::mask_in_place);
                 Saved::Run(outcome.into())
             }
-            None if self.verdict.is_some() => Saved::Diagnosis(self.report().into()),
+            None if self.verdict.is_some() => Saved::Diagnosis(self.report()?.into()),
             None => {
-                let mut sample = SingleSample::new(self.snapshot);
+                let mut sample = SingleSample::new(expand(self.snapshot)?);
                 sample.origin = origin;
                 Saved::SingleSample(sample.into())
             }
         })
     }
 
-    fn finding(self) -> Option<DiagnosedJob> {
-        Some(DiagnosedJob {
-            trigger: self.trigger?,
+    fn finding(self) -> Result<Option<DiagnosedJob>, Refusal> {
+        let Some(trigger) = self.trigger else {
+            return expand(self.snapshot).map(|_| None);
+        };
+        Ok(Some(DiagnosedJob {
+            trigger,
             after: Duration::from_millis(self.after_ms),
-            report: self.report(),
-        })
+            report: self.report()?,
+        }))
     }
 
-    fn report(self) -> Report {
+    fn report(self) -> Result<Report, Refusal> {
         let origin = self.origin();
-        let mut report = Report::new(self.snapshot);
+        let mut report = Report::new(expand(self.snapshot)?);
         report.origin = origin;
         if let Some(Verdict { kind, culprits }) = self.verdict
             && ((kind != report.diagnosis.kind.word() && kind != crate::formats::json::FINISHED)
@@ -154,6 +150,16 @@ impl Document {
                  this version reads its snapshot as follows"
             ));
         }
-        report
+        Ok(report)
+    }
+}
+
+fn expand(saved: Unexpanded) -> Result<Snapshot, Refusal> {
+    let snapshot = saved
+        .expand()
+        .map_err(<serde_json::Error as serde::de::Error>::custom)?;
+    match limits::stray_rank(&snapshot) {
+        Some(rank) => Err(Refusal::StrayRank(rank, snapshot.job.size)),
+        None => Ok(snapshot),
     }
 }

@@ -10,7 +10,7 @@ mod values;
 
 use std::sync::Arc;
 
-use snapshot::{Activity, Channel, Snapshot, SystemWait};
+use snapshot::{Activity, Channel, Snapshot, SystemWait, edit_records};
 
 pub use scan::{mask, mask_command};
 
@@ -46,9 +46,9 @@ pub fn mask_snapshot(snapshot: &mut Snapshot) {
         .chain((snapshot.gaps.iter_mut()).flat_map(|it| it.texts_mut().map(|(_, text)| text)))
         .chain(&mut snapshot.unreachable_hosts)
         .for_each(mask_in_place);
-    for thread in snapshot.ranks.iter_mut().flat_map(|it| &mut it.threads) {
-        mask_activity(&mut thread.activity);
-    }
+    edit_records(&mut snapshot.ranks, |record| {
+        (record.threads.iter_mut()).for_each(|it| mask_activity(&mut it.activity));
+    });
     if let Some(launch) = &mut snapshot.launch {
         (launch.remote_hosts.iter_mut().flatten()).for_each(mask_in_place);
         for process in &mut launch.processes {
@@ -63,11 +63,10 @@ pub fn mask_in_place(text: &mut String) {
 }
 
 fn mask_activity(activity: &mut Activity) {
-    let Activity::System(shared) = activity else {
+    let Activity::System(wait) = activity else {
         return;
     };
-    let mut wait = SystemWait::clone(shared);
-    let (text, processes) = match &mut wait {
+    let (text, processes) = match Arc::make_mut(wait) {
         SystemWait::Io { channel, peers, .. } => match channel {
             Channel::Pipe => (None, &mut peers[..]),
             Channel::Fifo { path } | Channel::File { path } => (Some(path), &mut peers[..]),
@@ -80,8 +79,4 @@ fn mask_activity(activity: &mut Activity) {
     };
     let names = processes.iter_mut().map(|it| &mut it.name);
     names.chain(text).for_each(mask_in_place);
-    // Alike ranks go on sharing one wait.
-    if wait != **shared {
-        *shared = Arc::new(wait);
-    }
 }

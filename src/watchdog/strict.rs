@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use ledger::CheckIn;
-use snapshot::{History, MOST_RANKS, Rank, RankSet, RankState, Snapshot, calls};
+use snapshot::{History, MOST_RANKS, PeerRule, Rank, RankSet, RankState, Snapshot, calls};
 use tempfile::TempDir;
 
 use super::delivery::Delivery;
@@ -109,7 +109,7 @@ pub(super) fn is_mismatched(snapshot: &Snapshot) -> bool {
         && !lax_ranks(snapshot).is_empty()
 }
 
-fn strict_history(rank: &RankState) -> Option<&History> {
+fn strict_history(rank: &RankState) -> Option<&History<PeerRule>> {
     rank.history().filter(|it| it.strict)
 }
 

@@ -40,7 +40,7 @@ pub(super) fn unseen(snapshot: &Snapshot, facts: JobFacts) -> Option<Unseen> {
     }
     let waits = || snapshot.ranks.iter().flat_map(calls);
     // Ranks in `MPI_Init` show that the missing ones are not at work together with them.
-    let is_starting = snapshot.ranks.iter().any(RankState::is_in_init);
+    let is_starting = snapshot.ranks.iter().any(|it| it.is_in_init());
     let has_more =
         (facts.may_run_elsewhere && !facts.knows_hosts) || !snapshot.unreachable_hosts.is_empty();
     if has_more && !facts.was_ever_whole && !is_starting {
@@ -119,24 +119,28 @@ fn calls(rank: &RankState) -> impl Iterator<Item = &Call> {
 
 #[cfg(test)]
 mod tests {
-    use snapshot::{Activity, Communicator, LaunchProcess, MpiState, Pid, Rank, ThreadLevel};
+    use snapshot::{
+        Activity, Communicator, LaunchProcess, MpiState, Pid, Rank, Record, ThreadLevel,
+    };
 
     use super::*;
 
     fn in_phase(phase: Phase) -> Snapshot {
-        let rank = RankState {
-            rank: Rank(0),
-            host: "n1".into(),
-            pid: Pid(7),
-            condition: Condition::Alive,
-            progressed: false,
-            threads: Vec::new(),
-            mpi: Some(MpiState {
-                phase,
-                thread_level: Some(ThreadLevel::Single),
-                ..MpiState::default()
-            }),
-        };
+        let rank = RankState::new(
+            Rank(0),
+            "n1".into(),
+            Pid(7),
+            Record {
+                condition: Condition::Alive,
+                progressed: false,
+                threads: Vec::new(),
+                mpi: Some(MpiState {
+                    phase,
+                    thread_level: Some(ThreadLevel::Single),
+                    ..MpiState::default()
+                }),
+            },
+        );
         Snapshot {
             ranks: vec![rank],
             ..Snapshot::default()

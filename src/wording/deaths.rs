@@ -56,7 +56,7 @@ impl Sentences<'_> {
         let site = group.path.last();
         let state = first.first().and_then(|it| self.names.snapshot.rank(it));
         match (&group.situation, self.last_call(group)) {
-            _ if let Some(abort) = state.and_then(RankState::recorded_abort) => {
+            _ if let Some(abort) = state.and_then(|it| it.recorded_abort()) => {
                 fates + &prefixed(" at ", self.names.call_site(abort.site))
             }
             (Situation::Mpi(call), _) if call == "MPI_Abort" => self.at(fates, site),
@@ -88,7 +88,7 @@ impl Sentences<'_> {
     pub(super) fn went_first(&self, first: &RankSet) -> Advice {
         let (named, snapshot) = (self.names.ranks(first), self.names.snapshot);
         let states = || snapshot.ranks.iter().filter(|it| first.contains(it.rank));
-        let is_own_doing = states().all(RankState::ended_by_own_doing);
+        let is_own_doing = states().all(|it| it.ended_by_own_doing());
         let lead = self.last_records().and_then(|it| it.lead_us);
         let unread = first.difference(&states().map(|it| it.rank).collect());
         let explanation = match lead {

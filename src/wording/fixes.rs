@@ -2,7 +2,7 @@
 
 use analyzers::{Cause, Group};
 use itertools::Itertools;
-use snapshot::{Evidence, RankSet, RankState, Watchdog};
+use snapshot::{Evidence, RankSet, Watchdog};
 
 use super::grammar::agree;
 use super::sentences::Sentences;
@@ -57,7 +57,7 @@ impl Sentences<'_> {
     }
 
     pub(super) fn is_strict(&self) -> bool {
-        self.names.snapshot.ranks.iter().any(RankState::is_strict)
+        self.names.snapshot.ranks.iter().any(|it| it.is_strict())
     }
 
     /// That of the source file in which the first of `ranks` is.

@@ -2,7 +2,8 @@
 
 use analyzers::VerdictKind;
 use itertools::Itertools;
-use snapshot::{PastCall, Peer, RankState};
+use snapshot::shared::PastCall;
+use snapshot::{Peer, RankState};
 
 use super::grammar::{count, prefixed};
 use super::names::Names;
@@ -23,7 +24,12 @@ impl Sentences<'_> {
             Some(ranks) => is_telling && ranks.contains(state.rank),
             None => names.full || diagnosis.culprits.contains(state.rank),
         };
-        let states = names.snapshot.ranks.iter().filter(is_wanted);
+        let recorded = names
+            .snapshot
+            .ranks
+            .iter()
+            .filter(|it| it.history().is_some());
+        let states = recorded.filter(is_wanted);
         let sections = states.map(move |state| Section {
             heading: format!("Last calls of {}", names.rank(state.rank)),
             lines: List {
@@ -47,7 +53,8 @@ impl Names<'_> {
             {
                 return (name + &at, false);
             }
-            let peer = call.peer.filter(|&peer| peer != Peer::Unknown);
+            let peer = call.peer.map(|it| it.of(state.rank));
+            let peer = peer.filter(|&peer| peer != Peer::Unknown);
             let details = [peer.map(|it| self.peer(it)), call.tag.map(traffic::tag)];
             let details = details.into_iter().flatten().join(", ");
             let comm = call.comm.filter(|_| with_comm);

@@ -2,8 +2,9 @@
 
 use analyzers::{Difference, NearMiss, Pending};
 use itertools::Itertools;
+use snapshot::Peer;
 use snapshot::calls::{self, DataFlow};
-use snapshot::{Message, Peer};
+use snapshot::shared::Message;
 
 use super::grammar::{bytes, capitalized, prefixed};
 use super::sentences::Sentences;
@@ -91,7 +92,7 @@ impl Sentences<'_> {
         };
         let mpi = self.names.snapshot.rank(need.rank)?.mpi.as_ref()?;
         let is_from_source = |message: &&Message| {
-            let envelope = message.envelope;
+            let envelope = message.envelope.of(need.rank);
             message.internal && (envelope.peer, envelope.comm) == (need.envelope.peer, comm)
         };
         let held = mpi.unexpected.iter().flatten().find(is_from_source)?;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use analyzers::{Direction, Traffic};
 use itertools::Itertools;
-use snapshot::{CommId, MpiState, Operation, RankSet, Wait};
+use snapshot::shared::MpiState;
+use snapshot::{CommId, Operation, RankSet, Wait};
 
 use super::gaps::PARTLY_READ;
 use super::grammar::prefixed;

@@ -1,6 +1,8 @@
 //! The JSON report, as a user's script would read it.
 
+use std::collections::HashMap;
 use std::fs;
+use std::sync::OnceLock;
 
 use serde::Deserialize;
 use snapshot::{Call, Communicator, Envelope, Gap, MpiState, Operation, Pid, Rank, RankSet};
@@ -20,6 +22,9 @@ pub struct Report {
     /// The file as it was saved.
     #[serde(skip)]
     pub json: String,
+    /// What [`Self::mpi`] lends.
+    #[serde(skip)]
+    pub own_states: OnceLock<HashMap<Rank, MpiState>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -135,7 +140,10 @@ impl Report {
 
     #[track_caller]
     pub fn mpi(&self, rank: u32) -> &MpiState {
-        let state = self.rank(rank).mpi.as_ref();
+        let own = |it: &RankState| Some((it.rank, it.own_record().mpi?.of(it.rank)));
+        let all =
+            (self.own_states).get_or_init(|| self.snapshot.ranks.iter().filter_map(own).collect());
+        let state = all.get(&Rank(rank));
         state.unwrap_or_else(|| panic!("rank {rank} has no MPI state:\n{}", self.text))
     }
 

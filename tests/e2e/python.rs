@@ -85,7 +85,7 @@ fn a_call_that_keeps_the_gil_is_blamed() {
     let report = job.await_deadlock(&[("0", "MPI_Recv"), ("1", "MPI_Comm_dup")]);
     report.assert_culprits("1");
     report.assert_at("1", &program, "allreduce(");
-    let threads = &report.rank(1).threads;
+    let threads = &report.rank(1).own_record().threads;
     let holder = threads
         .iter()
         .find(|it| it.activity.call().is_some())

@@ -32,10 +32,10 @@ fn settled(mode: &str, calls: &[(u32, &str)]) -> Snapshot {
     })
 }
 
-fn state(snapshot: &Snapshot, rank: usize) -> (&MpiState, &Wait) {
+fn state(snapshot: &Snapshot, rank: usize) -> (MpiState, &Wait) {
     let rank = &snapshot.ranks[rank];
     (
-        rank.mpi.as_ref().unwrap(),
+        rank.mpi.as_ref().unwrap().of(rank.rank),
         &rank.threads[0].activity.call().unwrap().wait,
     )
 }
@@ -83,7 +83,7 @@ fn requests_and_messages_are_in_world_ranks() {
     );
     assert_eq!(awaited(2), [(world(), peer(3), Tag::Any, None)]);
 
-    let messages = state(&snapshot, 0).0.unexpected.iter().flatten();
+    let messages = state(&snapshot, 0).0.unexpected.into_iter().flatten();
     let users = messages.filter(|message| !message.internal);
     let unreceived: Vec<_> = users.map(|it| summary(&snapshot, &it.envelope)).collect();
     let sent = [(1, 4), (2, 100_000)];

@@ -58,14 +58,13 @@ pub fn absences(facts: Facts, waits: &[CollectiveWait]) -> Vec<Absence> {
         return all;
     }
     let mut channels = vec![None; all.len()];
-    let members = facts.collectives.members(facts.snapshot);
-    for (id, member, is_first) in members.filter(|&(id, ..)| is_asked[id]) {
-        for step in member.steps(is_first) {
+    let snapshot = facts.snapshot;
+    (facts.collectives).visit_members(snapshot, &snapshot.ranks, |id, member, is_first| {
+        for step in member.steps(is_first).take_while(|_| is_asked[id]) {
             let (op, rank) = (&operations[id], member.state.rank);
-            let state = facts.matcher.visible_state(rank, step);
+            let state = facts.matching().visible_state(rank, step);
             let Some(it) = step
-                .operation
-                .envelope()
+                .envelope_of(rank)
                 .filter(|_| state == MatchState::Unmatched)
             else {
                 continue;
@@ -88,7 +87,7 @@ pub fn absences(facts: Facts, waits: &[CollectiveWait]) -> Vec<Absence> {
                 );
             }
         }
-    }
+    });
     let senders = senders_of_unreceived_steps(facts);
     for ((op, absence), channel) in operations.iter().zip(&mut all).zip(channels) {
         let lacking = &absence.sent_no_data;
@@ -128,11 +127,14 @@ fn may_be_ahead(op: &CollectiveOp, wait: &CollectiveWait) -> bool {
 
 fn senders_of_unreceived_steps(facts: Facts) -> HashMap<Channel, RankSet> {
     let mut senders: HashMap<_, RankSet> = HashMap::default();
-    let messages = facts.snapshot.ranks.iter().flat_map(unreceived_at);
-    for message in messages.filter(|message| message.internal) {
-        let Envelope { comm, tag, .. } = message.envelope;
-        if let Peer::Rank(sender) = message.envelope.peer {
-            senders.entry((comm, tag)).or_default().insert(sender);
+    for state in &facts.snapshot.ranks {
+        for message in unreceived_at(state).iter().filter(|it| it.internal) {
+            let Envelope {
+                comm, tag, peer, ..
+            } = message.envelope.of(state.rank);
+            if let Peer::Rank(sender) = peer {
+                senders.entry((comm, tag)).or_default().insert(sender);
+            }
         }
     }
     senders

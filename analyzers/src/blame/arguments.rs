@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use snapshot::{RankSet, RankState, Snapshot};
+use snapshot::{RankSet, Snapshot};
 
 use super::causes::{Cause, Misfit};
 use super::context::Context;
@@ -49,7 +49,7 @@ fn collectives_of(cause: &Cause) -> Vec<CollectiveId> {
 type Finding = (Cause, Option<RankSet>);
 
 fn by_recorders(cx: &Context, original: &Snapshot, stuck: &RankSet) -> Option<Finding> {
-    let is_recorded = |it: &Snapshot| it.ranks.iter().find_map(RankState::history).is_some();
+    let is_recorded = |it: &Snapshot| it.ranks.iter().find_map(|it| it.history()).is_some();
     let (collectives, is_in_view) = match is_recorded(cx.facts.snapshot) {
         true => (&cx.facts.collectives, true),
         false => (

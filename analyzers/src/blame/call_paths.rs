@@ -8,11 +8,12 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use snapshot::calls::{self, Kind, plain};
-use snapshot::{CommId, PastCall, PastCollective, Rank, RankSet, Snapshot, StackId};
+use snapshot::shared::PastCall;
+use snapshot::{CommId, PastCollective, Rank, RankSet, Snapshot, StackId};
 
 use super::causes::{Cause, OutOfStep};
 use super::culprits::Blame;
-use crate::facts::{Facts, HashMap, IndexMap, IndexSet, Place, user_path};
+use crate::facts::{Facts, HashMap, IndexMap, IndexSet, Place, ranks_by, ranks_by_past, user_path};
 
 /// The name of a collective and the user's path to it, numbered.
 type Path = usize;
@@ -105,54 +106,57 @@ fn is_about_collectives(facts: Facts, cause: Option<&Cause>, comm: CommId) -> bo
 }
 
 /// A rank forgets a communicator's collectives as it frees it, but for those among its last calls.
-fn on_freed_communicators(snapshot: &Snapshot) -> Vec<(Rank, PastCollective)> {
+fn on_freed_communicators(snapshot: &Snapshot) -> Vec<(RankSet, PastCollective)> {
     let comms = (0..).map(CommId).zip(&snapshot.communicators);
     let by_context = comms
         .filter(|it| !it.1.underlying)
         .into_group_map_by(|it| it.1.context);
-    let recall = |rank: Rank, call: &PastCall| {
-        let (context, sequence) = call.on_freed.filter(|_| !calls::of(&call.name).frees())?;
-        let &(comm, _) = by_context
-            .get(&context)?
-            .iter()
-            .find(|it| it.1.members.contains(rank))?;
-        let recalled = PastCollective {
-            comm,
-            sequence,
-            name: call.name.clone(),
-            root: None,
-            operation: None,
-            bytes: None,
-            site: call.site,
-            digest: 0,
-        };
-        Some((rank, recalled))
-    };
-    let calls = snapshot.ranks.iter().flat_map(|state| {
-        let calls = state.history().into_iter().flat_map(|it| &it.calls);
-        calls.map(|call| (state.rank, call))
+    let is_recalled = |call: &&PastCall| call.on_freed.is_some() && !calls::of(&call.name).frees();
+    let alike = ranks_by(&snapshot.ranks, |record| {
+        let recalled = record.history()?.calls.iter().filter(is_recalled);
+        Some(recalled.collect_vec()).filter(|it| !it.is_empty())
     });
-    calls
-        .filter_map(|(rank, call)| recall(rank, call))
-        .collect()
+    let mut found = Vec::new();
+    for (calls, ranks) in &alike {
+        for (call, (context, sequence)) in calls.iter().flat_map(|&it| Some(it).zip(it.on_freed)) {
+            let mut by_comm = IndexMap::<_, RankSet>::default();
+            for rank in ranks.iter() {
+                let mut namesakes = by_context.get(&context).into_iter().flatten();
+                if let Some(&(comm, _)) = namesakes.find(|it| it.1.members.contains(rank)) {
+                    by_comm.entry(comm).or_default().insert(rank);
+                }
+            }
+            found.extend(by_comm.into_iter().map(|(comm, ranks)| {
+                let recalled = PastCollective {
+                    comm,
+                    sequence,
+                    name: call.name.clone(),
+                    root: None,
+                    operation: None,
+                    bytes: None,
+                    site: call.site,
+                    digest: 0,
+                };
+                (ranks, recalled)
+            }));
+        }
+    }
+    found.sort_by_key(|(ranks, _)| ranks.first());
+    found
 }
 
 fn rounds_by_communicator<'a>(
     snapshot: &'a Snapshot,
-    on_freed: &'a [(Rank, PastCollective)],
+    on_freed: &'a [(RankSet, PastCollective)],
 ) -> BTreeMap<CommId, Rounds<'a>> {
     let (mut all, mut paths) = (BTreeMap::<_, Rounds>::new(), Paths::default());
-    let kept = (snapshot.ranks.iter()).flat_map(|state| {
-        state
-            .past_collectives()
-            .iter()
-            .map(|call| (state.rank, call))
-    });
-    for (rank, call) in kept.chain(on_freed.iter().map(|(rank, call)| (*rank, call))) {
+    let pasts = ranks_by_past(snapshot).collect_vec();
+    let kept = (pasts.iter()).flat_map(|&(past, ref ranks)| past.iter().map(move |it| (ranks, it)));
+    for (ranks, call) in kept.chain(on_freed.iter().map(|(ranks, call)| (ranks, call))) {
         if let Some(path) = paths.of(snapshot, call) {
             let round = all.entry(call.comm).or_default().entry(call.sequence);
             let side = round.or_default().entry(path);
-            side.or_insert((RankSet::new(), call)).0.insert(rank);
+            side.or_insert((RankSet::new(), call)).0.insert_all(ranks);
         }
     }
     all

@@ -8,22 +8,20 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use petgraph::graph::NodeIndex;
-use snapshot::calls::{DataFlow, Kind};
+use snapshot::calls::DataFlow;
 use snapshot::{Circumstance, EpochKind, Lock, Peer, Rank, RankSet, RankState, Thread};
 
 use super::context::{Context, Cycles};
 use super::near_misses::{Difference, NearMiss, Pending};
+use super::needs::Needs;
 use super::neighbours::one_sided;
 use super::skipped::has_skipped;
 use crate::facts::{
-    Awaited, CallWait, CollectiveId, CollectiveOp, Direction, Divergence, HashSet, MatchState,
-    OneSided, Place, UnevenCounts, WindowWait, awaited_outside_mpi, holder, polls, possibly_tested,
-    ranks_with, states_of, telling_threads,
+    Awaited, CallWait, CollectiveId, CollectiveOp, Divergence, HashSet, OneSided, Place,
+    UnevenCounts, WindowWait, awaited_outside_mpi, holder, polls, ranks_with, states_of,
+    telling_threads,
 };
 use crate::proof::{Party, WhyUnproved};
-
-/// How many operations a cause cites.
-const EXAMPLES: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -239,7 +237,7 @@ fn of_other_waits(cx: &Context, cycles: &Cycles) -> Option<Cause> {
         return Some(Cause::LockCycle(cycles.ranks.clone()));
     }
     let outside = ranks_on(cx, cycles, |state, it| {
-        !awaited_outside_mpi(state, it).is_empty()
+        it.activity.system_wait().is_some() && !awaited_outside_mpi(state, it).is_empty()
     });
     if !outside.is_empty() {
         return Some(Cause::OutsideMpi(outside));
@@ -262,28 +260,18 @@ fn of_calls(cx: &Context, cycles: &Cycles) -> Vec<Cause> {
         _ => None,
     };
     let collectives = cycles.nodes.iter().filter_map(collective).collect_vec();
-    let (mut needs, mut all_blocking) = (Vec::new(), true);
-    for (state, thread) in cx.threads_on(cycles).filter(|(it, _)| it.mpi.is_some()) {
-        let mut requests = possibly_tested(state, thread).collect_vec();
-        let call = thread.activity.call().map(|call| call.properties());
-        all_blocking &= requests.is_empty()
-            && call.is_none_or(|it| it.blocks() && matches!(it.kind, Kind::Receive | Kind::Probe));
-        requests.extend(Awaited::by(state, thread).requests());
-        let pending = (requests.iter()).filter_map(|it| cx.describer.pending(state.rank, it, true));
-        needs.extend(pending.filter(|need| {
-            let elsewhere =
-                matches!(need.envelope.peer, Peer::Rank(it) if !cycles.ranks.contains(it));
-            need.state <= MatchState::Unsure && !elsewhere
-        }));
+    let needs = Needs::on(cx, cycles);
+    if needs.is_empty() {
+        let pollers = ranks_on(cx, cycles, |_, thread| polls(thread));
+        if !pollers.is_empty() {
+            return vec![Cause::Polling(pollers)];
+        }
     }
-    let pollers = ranks_on(cx, cycles, |_, thread| polls(thread));
-    if needs.is_empty() && !pollers.is_empty() {
-        return vec![Cause::Polling(pollers)];
-    }
-    if let Some(send) = still_buffered(cx, cycles, &needs) {
+    // A mistake in an envelope explains more.
+    if let (Some(send), None) = (needs.buffered, needs.mistake) {
         return vec![Cause::StillBuffered(send)];
     }
-    let of_messages = of_messages(cx, &needs, collectives.is_empty(), all_blocking);
+    let of_messages = of_messages(needs, collectives.is_empty());
     let causes = match (of_messages, of_collectives(cx, collectives)) {
         (Some(cause @ Cause::NeverSent(_)), Some(skip @ Cause::MissingFromCollective(id)))
             if was_skipped(cx, cycles, id) =>
@@ -311,53 +299,23 @@ fn was_skipped(cx: &Context, cycles: &Cycles, id: CollectiveId) -> bool {
     ) == Some(true)
 }
 
-/// A send that a call on the cycles waits for in order to empty its buffer, if no mistake in an
-/// envelope explains more.
-fn still_buffered(cx: &Context, cycles: &Cycles, needs: &[Pending]) -> Option<Pending> {
-    let emptying = ranks_on(cx, cycles, |_, thread| {
-        (thread.activity.call()).is_some_and(|it| it.properties().empties_a_buffer())
-    });
-    let send = needs.iter().find(|it| emptying.contains(it.rank))?;
-    let mut misses = needs.iter().filter_map(|it| it.near_miss);
-    misses.all(|it| it.later_round).then_some(*send)
-}
-
-fn of_messages(
-    cx: &Context,
-    needs: &[Pending],
-    messages_only: bool,
-    all_blocking: bool,
-) -> Option<Cause> {
-    let (sends, receives): (Vec<&Pending>, Vec<&Pending>) =
-        (needs.iter()).partition(|need| need.direction == Direction::Send);
-    let misses = || {
-        let needs = receives.iter().chain(&sends);
-        needs.filter_map(|&&need| Some((need, need.near_miss?)))
-    };
-    let mistakes = misses().filter(|(_, miss)| !miss.later_round);
-    if let Some((need, miss)) = mistakes.min_by_key(|(_, miss)| miss.difference as u8) {
+fn of_messages(needs: Needs, messages_only: bool) -> Option<Cause> {
+    if let Some((need, miss)) = needs.mistake {
         return Some(Cause::NearMiss(need, miss));
     }
     // Whoever holds a message of the next round is the one who was left behind.
-    if let Some((need, _)) = misses().next() {
+    if let Some(need) = needs.left_behind {
         return Some(Cause::NeverSent(vec![need]));
     }
-    let smallest = sends.iter().min_by_key(|send| send.envelope.bytes);
-    Some(match (smallest, &receives[..]) {
-        (None, []) => return None,
-        (Some(send), []) if send.envelope.peer == Peer::Rank(send.rank) => {
-            Cause::SendToSelf(**send)
-        }
-        (Some(send), []) if messages_only => Cause::HeadToHeadSends(**send),
-        (Some(send), []) => Cause::NeverReceived(**send),
+    Some(match (needs.smallest_send, needs.receives) {
+        (None, 0) => return None,
+        (Some(send), 0) if send.envelope.peer == Peer::Rank(send.rank) => Cause::SendToSelf(send),
+        (Some(send), 0) if messages_only => Cause::HeadToHeadSends(send),
+        (Some(send), 0) => Cause::NeverReceived(send),
         (Some(_), _) if messages_only => Cause::CrossedOrder,
-        (_, [_, _, ..]) if all_blocking => Cause::ReceivesFirst,
-        _ => {
-            // The ranks that are held up in turn all lack the same sort of message.
-            let rarity = |need: &&Pending| cx.describer.receives_lacking(&need.envelope);
-            let rarest = receives.into_iter().min_set_by_key(rarity);
-            Cause::NeverSent(rarest.into_iter().take(EXAMPLES).copied().collect())
-        }
+        (_, 2..) if !needs.is_beyond_receives => Cause::ReceivesFirst,
+        // The ranks that are held up in turn all lack the same sort of message.
+        _ => Cause::NeverSent(needs.rarest_receives),
     })
 }
 

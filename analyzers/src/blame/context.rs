@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use petgraph::graph::NodeIndex;
+use petgraph::visit::Visitable;
 use snapshot::{Lock, RankSet, RankState, SystemWait, Thread};
 
 use super::absence::Absence;
@@ -29,7 +30,7 @@ pub struct Cycles {
 
 impl<'a> Context<'a> {
     pub fn party(&self, node: NodeIndex) -> &'a Party {
-        &self.proof.graph[node].party
+        &self.proof.graph[node]
     }
 
     pub fn thread(&self, node: NodeIndex) -> Option<(&'a RankState, &'a Thread)> {
@@ -47,7 +48,14 @@ impl<'a> Context<'a> {
 
     pub fn cycles(&self, edges: Vec<(NodeIndex, NodeIndex)>) -> Cycles {
         let sources = edges.iter().map(|&(from, _)| from);
-        let nodes = sources.sorted_unstable().dedup().collect_vec();
+        // A bit for each node of the graph is quicker than sorting, unless the cycles are small.
+        let nodes = if edges.len() > self.proof.graph.node_count() / 64 {
+            let mut marked = self.proof.graph.visit_map();
+            sources.for_each(|it| marked.insert(it.index()));
+            marked.ones().map(NodeIndex::new).collect_vec()
+        } else {
+            sources.sorted_unstable().dedup().collect_vec()
+        };
         let ranks = self.ranks_of(nodes.iter().copied());
         Cycles {
             edges,

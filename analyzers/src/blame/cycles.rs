@@ -3,9 +3,11 @@
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
+use std::iter::successors;
 
-use petgraph::Direction::{Incoming, Outgoing};
-use petgraph::graph::{DiGraph, EdgeIndex, NodeIndex};
+use itertools::Itertools;
+use petgraph::Direction::{self, Incoming, Outgoing};
+use petgraph::graph::{EdgeIndex, NodeIndex};
 use petgraph::visit::EdgeRef;
 
 use super::components::components;
@@ -29,7 +31,7 @@ pub enum End {
 pub fn ends(
     graph: &Graph,
     keep_node: impl Fn(NodeIndex) -> bool,
-    keep_link: impl Fn(Link) -> bool,
+    keep_link: impl Fn(Link) -> bool + Copy,
 ) -> Vec<End> {
     let keep_edge = |edge: EdgeIndex| {
         let edge = &graph.raw_edges()[edge.index()];
@@ -42,116 +44,157 @@ pub fn ends(
         let from = leader(edge.source());
         has_exit[from.index()] |= from != leader(edge.target());
     }
-    let part = graph.filter_map(
-        |index, node| {
-            let length = u32::from(matches!(node.party, Party::Thread(..)));
-            let is_at_an_end = keep_node(index) && !has_exit[leader(index).index()];
-            is_at_an_end.then_some(Stop { index, length })
-        },
-        |_, &link| keep_link(link).then_some(()),
-    );
     let mut closed: IndexMap<NodeIndex, Vec<NodeIndex>> = IndexMap::default();
-    for node in part.node_indices() {
-        closed
-            .entry(leader(part[node].index))
-            .or_default()
-            .push(node);
+    let is_at_an_end = |&node: &NodeIndex| keep_node(node) && !has_exit[leader(node).index()];
+    for (leader, nodes) in &graph
+        .node_indices()
+        .filter(is_at_an_end)
+        .chunk_by(|&it| leader(it))
+    {
+        closed.entry(leader).or_default().extend(nodes);
     }
+    drop((leaders, has_exit));
     let mut search = Search {
-        part: &part,
-        marks: vec![Mark::default(); part.node_count()],
+        graph,
+        keep_link,
+        marks: vec![Mark::default(); graph.node_count()],
+        degrees: Vec::new(),
     };
     (closed.into_values().rev())
         .map(|component| match component[..] {
-            [leaf] => End::Leaf(part[leaf].index),
+            [leaf] => End::Leaf(leaf),
             _ => End::Cycles(search.shortest_cycles(component)),
         })
         .collect()
 }
 
-struct Stop {
-    /// In the whole graph.
-    index: NodeIndex,
-    /// What passing through it adds to a cycle.
-    length: u32,
-}
-
 #[derive(Clone, Copy, Default)]
 struct Mark {
+    /// It is in a component whose search has begun. No kept link joins two of those.
+    is_member: bool,
+    /// What passing through it adds to a cycle.
+    length: u8,
     /// It may lie on a cycle that has not been looked at.
     candidate: bool,
     traced: bool,
     distance: u32,
-    /// Edges to and from candidates, indexed by direction.
-    degree: [u32; 2],
 }
 
-struct Search<'a> {
-    part: &'a DiGraph<Stop, ()>,
+struct Search<'a, F> {
+    graph: &'a Graph,
+    keep_link: F,
     marks: Vec<Mark>,
+    /// Edges to and from candidates, indexed by direction. Empty until a search needs a second pivot.
+    degrees: Vec<[u32; 2]>,
 }
 
-impl Search<'_> {
+impl<'a, F: Fn(Link) -> bool + Copy> Search<'a, F> {
+    /// Those outside the component are among them, and are no candidates.
+    fn neighbours(
+        &self,
+        node: NodeIndex,
+        direction: Direction,
+    ) -> impl Iterator<Item = NodeIndex> + use<'a, F> {
+        let (keep_link, edges) = (self.keep_link, self.graph.raw_edges());
+        let first = self
+            .graph
+            .first_edge(node, direction)
+            .map(|it| &edges[it.index()]);
+        let all = successors(first, move |it| edges.get(it.next_edge(direction).index()));
+        all.filter(move |it| keep_link(it.weight))
+            .map(move |it| match direction {
+                Outgoing => it.target(),
+                Incoming => it.source(),
+            })
+    }
+
+    fn degree(&self, node: NodeIndex) -> [u32; 2] {
+        [Outgoing, Incoming].map(|direction| {
+            let is_member = |it: &NodeIndex| self.marks[it.index()].is_member;
+            self.neighbours(node, direction).filter(is_member).count() as u32
+        })
+    }
+
     /// Takes the cycles through one node at a time and then drops that node. Hubs go first, so
     /// that a collective is crossed once, and a ring falls apart after a single search.
     fn shortest_cycles(&mut self, mut component: Vec<NodeIndex>) -> Vec<(NodeIndex, NodeIndex)> {
-        let part = self.part;
-        let mut budget = 0;
         for &node in &component {
-            self.marks[node.index()].candidate = true;
-            self.marks[node.index()].distance = FAR;
-            for target in part.neighbors(node) {
-                self.marks[node.index()].degree[Outgoing.index()] += 1;
-                self.marks[target.index()].degree[Incoming.index()] += 1;
-                budget += PASSES;
+            self.marks[node.index()] = Mark {
+                is_member: true,
+                length: matches!(self.graph[node], Party::Thread(..)).into(),
+                candidate: true,
+                distance: FAR,
+                ..Mark::default()
+            };
+        }
+        let (mut all_edges, mut hub) = (0, (0, component[0]));
+        for &node in &component {
+            let [out, into] = self.degree(node);
+            all_edges += out as usize;
+            if out + into > hub.0 {
+                hub = (out + into, node);
             }
         }
-        component.sort_by_key(|n| {
-            (
-                Reverse(self.marks[n.index()].degree.iter().sum::<u32>()),
-                *n,
-            )
-        });
-        let (mut best, mut edges) = (FAR, Vec::new());
+        let (mut budget, mut edges) = (PASSES * all_edges, Vec::with_capacity(all_edges));
+        let mut best = self.measure(hub.1, FAR, &mut budget, |_| {}).unwrap_or(FAR);
+        self.trace(hub.1, best, &mut edges);
+        // If every edge leads away from the hub or back to it, no cycle avoids it.
+        if edges.len() == all_edges {
+            return edges;
+        }
+        self.degrees.resize(self.marks.len(), [0; 2]);
+        for &node in &component {
+            self.degrees[node.index()] = self.degree(node);
+            self.unmark(node);
+        }
+        component.sort_by_key(|it| Reverse(self.degrees[it.index()].iter().sum::<u32>()));
+        self.drop_node(hub.1);
+        let mut reached = Vec::new();
         for pivot in component {
             if !self.marks[pivot.index()].candidate {
                 continue;
             }
             if budget > 0 {
-                let (length, reached) = self.measure(pivot, best, &mut budget);
-                if let Some(length) = length {
+                if let Some(length) = self.measure(pivot, best, &mut budget, |it| reached.push(it))
+                {
                     if length < best {
                         best = length;
                         edges.clear();
                     }
                     self.trace(pivot, length, &mut edges);
                 }
-                for node in reached {
-                    self.marks[node.index()].distance = FAR;
-                    self.marks[node.index()].traced = false;
-                }
+                reached.drain(..).for_each(|it| self.unmark(it));
             }
             self.drop_node(pivot);
         }
+        edges.shrink_to_fit();
         edges
     }
 
-    /// The length of the shortest cycle through `pivot` if it is within `limit`, and the nodes
-    /// whose distances from `pivot` are now marked.
+    fn unmark(&mut self, node: NodeIndex) {
+        let mark = &mut self.marks[node.index()];
+        (mark.distance, mark.traced) = (FAR, false);
+    }
+
+    /// The length of the shortest cycle through `pivot` if it is within `limit`. `reach` gets the
+    /// nodes whose distances from `pivot` are now marked.
     fn measure(
         &mut self,
         pivot: NodeIndex,
         limit: u32,
         budget: &mut usize,
-    ) -> (Option<u32>, Vec<NodeIndex>) {
-        let (mut length, mut reached) = (None, vec![pivot]);
+        mut reach: impl FnMut(NodeIndex),
+    ) -> Option<u32> {
+        let mut length = None;
+        reach(pivot);
         let mut queue = VecDeque::from([pivot]);
         self.marks[pivot.index()].distance = 0;
         while let Some(node) = queue.pop_front() {
-            for next in self.part.neighbors(node) {
-                *budget = budget.saturating_sub(1);
-                let distance = self.marks[node.index()].distance + self.part[next].length;
+            for next in self.neighbours(node, Outgoing) {
+                let before = self.marks[node.index()].distance;
                 let mark = &mut self.marks[next.index()];
+                *budget = budget.saturating_sub(mark.is_member.into());
+                let distance = before + u32::from(mark.length);
                 if !mark.candidate || distance > length.unwrap_or(limit) {
                     continue;
                 }
@@ -159,29 +202,34 @@ impl Search<'_> {
                     length = Some(distance);
                 } else if distance < mark.distance {
                     mark.distance = distance;
-                    reached.push(next);
-                    match self.part[next].length {
+                    reach(next);
+                    match mark.length {
                         0 => queue.push_front(next),
                         _ => queue.push_back(next),
                     }
                 }
             }
         }
-        (length, reached)
+        length
     }
 
     /// Walks back from `pivot` along every edge that lies on a cycle of this length.
     fn trace(&mut self, pivot: NodeIndex, length: u32, edges: &mut Vec<(NodeIndex, NodeIndex)>) {
-        let part = self.part;
-        let mut stack = vec![(pivot, length)];
-        while let Some((node, distance)) = stack.pop() {
-            for before in part.neighbors_directed(node, Incoming) {
+        let mut stack = vec![pivot];
+        while let Some(node) = stack.pop() {
+            let distance = if node == pivot {
+                length
+            } else {
+                self.marks[node.index()].distance
+            };
+            let own = u32::from(self.marks[node.index()].length);
+            for before in self.neighbours(node, Incoming) {
                 let mark = &mut self.marks[before.index()];
-                if mark.candidate && mark.distance == distance - part[node].length {
-                    edges.push((part[before].index, part[node].index));
+                if mark.candidate && mark.distance == distance - own {
+                    edges.push((before, node));
                     if before != pivot && !mark.traced {
                         mark.traced = true;
-                        stack.push((before, mark.distance));
+                        stack.push(before);
                     }
                 }
             }
@@ -194,10 +242,10 @@ impl Search<'_> {
         let mut dropped = vec![first];
         while let Some(node) = dropped.pop() {
             for direction in [Outgoing, Incoming] {
-                for other in self.part.neighbors_directed(node, direction) {
+                for other in self.neighbours(node, direction) {
                     let mark = &mut self.marks[other.index()];
                     if mark.candidate {
-                        let degree = &mut mark.degree[direction.opposite().index()];
+                        let degree = &mut self.degrees[other.index()][direction.opposite().index()];
                         *degree -= 1;
                         if *degree == 0 {
                             mark.candidate = false;

@@ -26,6 +26,6 @@ pub fn may_end_a_stall(snapshot: &Snapshot) -> bool {
     snapshot.context.last_records.as_ref().is_some_and(|it| {
         it.had_stalled()
             && !it.has_clear_lead()
-            && !states_of(snapshot, &it.first).any(RankState::ended_by_own_doing)
+            && !states_of(snapshot, &it.first).any(|it| it.ended_by_own_doing())
     })
 }

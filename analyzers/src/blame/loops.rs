@@ -1,11 +1,12 @@
 //! The loops that moving ranks are in, which may be livelocks.
 
 use std::iter::once;
+use std::rc::Rc;
 
 use itertools::Itertools;
-use snapshot::{RankSet, Role, Snapshot, Thread};
+use snapshot::{RankSet, Role, Snapshot, StackId, Thread};
 
-use crate::facts::{Facts, IndexMap, Place, states_of, user_path};
+use crate::facts::{Facts, HashMap, IndexMap, Place, ranks_by, states_of, user_path};
 
 /// Fewer samples say little about a loop.
 const FEWEST_SAMPLES: usize = 4;
@@ -35,27 +36,31 @@ struct Sample<'a> {
     call: Option<&'a str>,
 }
 
+/// By their stack and call. There is none without a frame of the user's.
+type Samples<'a> = HashMap<(StackId, Option<&'a str>), Option<Rc<Sample<'a>>>>;
+
 pub fn of_moving_ranks(facts: Facts) -> Vec<Loop> {
-    let mut found: IndexMap<_, (RankSet, Vec<Sample>)> = IndexMap::default();
-    for state in states_of(facts.snapshot, &facts.moving) {
-        for thread in state.threads.iter().filter(|it| !it.also_seen.is_empty()) {
-            let samples = samples(facts.snapshot, thread);
+    let mut found: IndexMap<_, (RankSet, Vec<Rc<Sample>>)> = IndexMap::default();
+    let (moving, mut known) = (states_of(facts.snapshot, &facts.moving), Samples::default());
+    for (threads, own) in ranks_by(moving, |it| Some(&it.threads)) {
+        for thread in threads.iter().filter(|it| !it.also_seen.is_empty()) {
+            let samples = samples(facts.snapshot, thread, &mut known);
             let is_telling =
                 thread.role == Role::Main || samples.iter().any(|it| it.call.is_some());
             if let Some(depth) = shared_depth(&samples).filter(|_| is_telling) {
                 let places = &samples[0].places;
                 let key = (places[..depth].to_vec(), places[depth].function.clone());
                 let (ranks, all) = found.entry(key).or_default();
-                ranks.insert(state.rank);
+                ranks.insert_all(&own);
                 all.extend(samples);
             }
         }
     }
     // Ranks that were only ever caught in one callee of a loop are in that loop too.
     found.sort_by(|a, _, b, _| a.0.len().cmp(&b.0.len()));
-    let mut loops: Vec<(Vec<Place>, RankSet, Vec<Sample>)> = Vec::new();
+    let mut loops: Vec<(Vec<Place>, RankSet, Vec<Rc<Sample>>)> = Vec::new();
     for ((callers, _), (ranks, samples)) in found {
-        let surrounds = |(outer, _, seen): &&mut (Vec<Place>, RankSet, Vec<Sample>)| {
+        let surrounds = |(outer, _, seen): &&mut (Vec<Place>, RankSet, Vec<Rc<Sample>>)| {
             let line = callers.get(outer.len());
             callers.starts_with(outer) && seen.iter().any(|it| it.places.get(outer.len()) == line)
         };
@@ -75,22 +80,31 @@ pub fn of_moving_ranks(facts: Facts) -> Vec<Loop> {
     loops.sorted_by_key(|it| it.ranks.first()).collect()
 }
 
-fn samples<'a>(snapshot: &Snapshot, thread: &'a Thread) -> Vec<Sample<'a>> {
+fn samples<'a>(
+    snapshot: &Snapshot,
+    thread: &'a Thread,
+    known: &mut Samples<'a>,
+) -> Vec<Rc<Sample<'a>>> {
     let others = (thread.also_seen.iter()).map(|it| (Some(it.stack), it.call.as_deref()));
     let last = (thread.stack, thread.activity.call().map(|it| &*it.name));
     let samples = once(last).chain(others).filter_map(|(stack, call)| {
-        let path = user_path(snapshot, stack?, call);
-        (!path.places.is_empty()).then_some(Sample {
-            places: path.places,
-            callee: path.callee,
-            call,
-        })
+        let read = |&(stack, call): &_| {
+            let path = user_path(snapshot, stack, call);
+            (!path.places.is_empty()).then(|| {
+                Rc::new(Sample {
+                    places: path.places,
+                    callee: path.callee,
+                    call,
+                })
+            })
+        };
+        known.entry((stack?, call)).or_insert_with_key(read).clone()
     });
     samples.collect()
 }
 
 /// The depth of the innermost frame that all have: one function, called by the same lines.
-fn shared_depth(samples: &[Sample]) -> Option<usize> {
+fn shared_depth(samples: &[Rc<Sample>]) -> Option<usize> {
     let first = &samples
         .first()
         .filter(|_| samples.len() >= FEWEST_SAMPLES)?;
@@ -103,7 +117,7 @@ fn shared_depth(samples: &[Sample]) -> Option<usize> {
     (0..first.places.len()).take_while(is_shared).last()
 }
 
-fn steps(samples: &[Sample], depth: usize) -> Vec<LoopStep> {
+fn steps(samples: &[Rc<Sample>], depth: usize) -> Vec<LoopStep> {
     let mut calls: IndexMap<_, Vec<String>> = IndexMap::default();
     for sample in samples {
         let inner = sample.places.get(depth + 1);

@@ -14,6 +14,7 @@ mod explain;
 mod libraries;
 mod loops;
 mod near_misses;
+mod needs;
 mod neighbours;
 mod odd_ones_out;
 mod partners;

@@ -3,14 +3,13 @@
 use std::sync::OnceLock;
 
 use petgraph::graph::{DiGraph, NodeIndex};
-use snapshot::{
-    CommId, Envelope, Message, Operation, Peer, Rank, Request, SendMode, Snapshot, StackId, Tag,
-};
+use snapshot::shared::{Flow, Message, Request};
+use snapshot::{CommId, Envelope, Lookup, Operation, Peer, Rank, Record, SendMode, StackId, Tag};
 
 use super::components::components;
 use crate::facts::{
-    COMM, Direction, Endpoint, FROM, Facts, HashMap, MatchState, PatternIndex, Slot, TAG, TO,
-    offers, posted,
+    COMM, Direction, Endpoint, Endpoints, FROM, Facts, HashMap, MatchState, Offers, Pattern, TAG,
+    TO,
 };
 
 /// The one field in which a near miss differs.
@@ -57,7 +56,7 @@ impl Pending {
         Self {
             rank: own.rank,
             direction: own.direction,
-            envelope: *own.envelope,
+            envelope: own.envelope,
             state,
             near_miss: None,
             awaited: false,
@@ -70,36 +69,26 @@ impl Pending {
 
 /// The program's own operations and messages that nothing could fit.
 pub struct Strays {
-    offers: PatternIndex<Slot>,
-    receives: PatternIndex<Slot>,
+    offers: Offers,
+    receives: Endpoints,
     receives_by_tag: OnceLock<HashMap<(Option<CommId>, Tag), usize>>,
     /// By a rank's place in the snapshot, one node for all ranks on its ring of leads.
     rings: OnceLock<Vec<NodeIndex>>,
-    /// Where the latest message of a tag was sent, by its sender, receiver and communicator.
-    send_sites: HashMap<(Peer, Rank, Option<CommId>, Tag), StackId>,
+    /// The flows that show where their latest message was sent, by its receiver, communicator and tag.
+    sited_flows: Lookup<Flow, Option<(Rank, Option<CommId>, Tag)>>,
 }
 
-impl Strays {
-    pub fn new(facts: Facts) -> Self {
-        let stray = |(slot, it): (Slot, Endpoint)| {
-            let is_plain = !is_the_librarys(facts, &it) && !it.matched && it.is_certain();
-            (is_plain && facts.matcher.partner(&it).is_none()).then(|| (it.pattern(), slot))
-        };
-        let mut send_sites = HashMap::default();
-        for state in &facts.snapshot.ranks {
-            for flow in state.sent() {
-                let tag = Tag::Value(flow.last_tag);
-                let key = (Peer::Rank(state.rank), flow.peer, Some(flow.comm), tag);
-                send_sites.extend(flow.last_site.map(|site| (key, site)));
-            }
-        }
-        let receives = posted(facts.snapshot, Direction::Receive);
+impl Default for Strays {
+    fn default() -> Self {
         Self {
-            offers: offers(facts.snapshot).filter_map(stray).collect(),
-            receives: receives.filter_map(stray).collect(),
+            offers: Offers::default(),
+            receives: Endpoints::new(Direction::Receive),
             receives_by_tag: OnceLock::new(),
             rings: OnceLock::new(),
-            send_sites,
+            sited_flows: Lookup::new(Record::sent, |sender, it| {
+                let key = (it.peer.of(sender), Some(it.comm), Tag::Value(it.last_tag));
+                it.last_site.and(Some(key))
+            }),
         }
     }
 }
@@ -111,6 +100,19 @@ pub struct Describer<'a> {
 }
 
 impl Describer<'_> {
+    fn is_stray(self, it: &Endpoint) -> bool {
+        let is_plain = !is_the_librarys(self.facts, it) && !it.matched && it.is_certain();
+        is_plain && self.facts.matching().partner(it).is_none()
+    }
+
+    fn stray_offer(self, pattern: Pattern) -> Option<Endpoint> {
+        (self.strays.offers).find(self.facts.snapshot, pattern, |it| self.is_stray(it))
+    }
+
+    fn stray_receive(self, pattern: Pattern) -> Option<Endpoint> {
+        (self.strays.receives).find(self.facts.snapshot, pattern, |it| self.is_stray(it))
+    }
+
     /// `None` for a message of the library's own.
     pub fn unreceived(self, rank: Rank, message: &Message) -> Option<Pending> {
         let own = Endpoint::of_message(rank, message);
@@ -119,7 +121,7 @@ impl Describer<'_> {
 
     /// `None` unless the request is point-to-point, and the program's own.
     pub fn pending(self, rank: Rank, request: &Request, awaited: bool) -> Option<Pending> {
-        let (own, matcher) = (Endpoint::of_request(rank, request)?, &self.facts.matcher);
+        let (own, matcher) = (Endpoint::of_request(rank, request)?, self.facts.matching());
         if is_the_librarys(self.facts, &own) {
             return None;
         }
@@ -139,8 +141,12 @@ impl Describer<'_> {
     pub fn receives_lacking(self, envelope: &Envelope) -> usize {
         let counts = self.strays.receives_by_tag.get_or_init(|| {
             let mut counts = HashMap::default();
-            for Endpoint { envelope, .. } in endpoints(self.facts.snapshot, &self.strays.receives) {
-                *counts.entry((envelope.comm, envelope.tag)).or_default() += 1;
+            let sort = |it: Endpoint| {
+                self.is_stray(&it)
+                    .then_some((it.envelope.comm, it.envelope.tag))
+            };
+            for sort in self.strays.receives.pick(self.facts.snapshot, sort) {
+                *counts.entry(sort).or_default() += 1;
             }
             counts
         });
@@ -153,8 +159,8 @@ impl Describer<'_> {
         let (snapshot, strays) = (self.facts.snapshot, self.strays);
         let awaits_reply = |offer: &Endpoint| {
             let reply = offer.pattern().reversed();
-            strays.receives.find(reply).is_some()
-                && strays.offers.find(reply.ignoring(TAG | COMM)).is_none()
+            self.stray_receive(reply).is_some()
+                && self.stray_offer(reply.ignoring(TAG | COMM)).is_none()
         };
         // A rank that was not read claims no lead, so is on no ring.
         let lead = |offer: &Endpoint| {
@@ -168,8 +174,9 @@ impl Describer<'_> {
             })
         };
         let rings = strays.rings.get_or_init(|| {
-            let ahead = endpoints(snapshot, &strays.offers).filter(awaits_reply);
-            let leads = DiGraph::<(), ()>::from_edges(ahead.filter_map(|it| lead(&it)));
+            let ahead =
+                |it: Endpoint| (self.is_stray(&it) && awaits_reply(&it)).then(|| lead(&it))?;
+            let leads = DiGraph::<(), ()>::from_edges(strays.offers.pick(snapshot, &ahead));
             components(&leads, |_| true)
         });
         let ring = |place: u32| rings.get(place as usize);
@@ -185,32 +192,43 @@ impl Describer<'_> {
             (Difference::Destination, TO),
         ];
         // A wrong peer is told from the receiver's side only, so that it is told once.
-        let (strays, fields) = match (own.direction, own.envelope.peer) {
-            (Direction::Send, _) => (&self.strays.receives, &FIELDS[..2]),
-            (_, Peer::Rank(_)) => (&self.strays.offers, &FIELDS[..]),
-            _ => (&self.strays.offers, &FIELDS[..2]),
+        let fields = match (own.direction, own.envelope.peer) {
+            (Direction::Receive | Direction::Probe, Peer::Rank(_)) => &FIELDS[..],
+            _ => &FIELDS[..2],
         };
-        // A probe takes no message, so a stray may fit it exactly.
-        if strays.find(own.pattern()).is_some() {
-            return None;
-        }
+        let find = |pattern| match own.direction {
+            Direction::Send => self.stray_receive(pattern),
+            _ => self.stray_offer(pattern),
+        };
+        // Whatever fits but for its tag or its communicator is found by this one search.
+        let fields = match find(own.pattern().ignoring(TAG | COMM)) {
+            None => &fields[2..],
+            // A probe takes no message, so a stray may fit it exactly.
+            Some(_) if find(own.pattern()).is_some() => return None,
+            Some(_) => fields,
+        };
         fields.iter().find_map(|&(difference, field)| {
-            let slot = strays.find(own.pattern().ignoring(field))?;
-            let stray = Endpoint::at(self.facts.snapshot, *slot)?;
+            let stray = find(own.pattern().ignoring(field))?;
             let later_round = own.direction != Direction::Send && self.is_of_later_round(&stray);
-            let envelope = *stray.envelope;
-            let key = (envelope.peer, stray.rank, envelope.comm, envelope.tag);
-            let site = self.strays.send_sites.get(&key).copied();
             // In a stalled exchange, every rank holds the next message of its other neighbours.
-            (!later_round || field & (FROM | TO) == 0).then_some(NearMiss {
+            (!later_round || field & (FROM | TO) == 0).then(|| NearMiss {
                 difference,
                 rank: stray.rank,
                 direction: stray.direction,
-                envelope,
+                envelope: stray.envelope,
                 later_round,
-                sent_at: site.filter(|_| stray.direction == Direction::Unreceived),
+                sent_at: self.send_site(&stray),
             })
         })
+    }
+
+    fn send_site(self, message: &Endpoint) -> Option<StackId> {
+        let (snapshot, it) = (self.facts.snapshot, message.envelope);
+        let (Direction::Unreceived, Peer::Rank(sender)) = (message.direction, it.peer) else {
+            return None;
+        };
+        let (flows, key) = (&self.strays.sited_flows, (message.rank, it.comm, it.tag));
+        (flows.last(&snapshot.ranks, snapshot.rank(sender)?, Some(key))?).last_site
     }
 }
 
@@ -218,14 +236,7 @@ fn is_the_librarys(facts: Facts, it: &Endpoint) -> bool {
     let disguised = &facts.collectives.disguised;
     it.internal
         || match it.direction {
-            Direction::Unreceived => disguised.has_message(it.rank, it.envelope),
-            _ => disguised.has_request(it.rank, it.envelope),
+            Direction::Unreceived => disguised.has_message(it.rank, &it.envelope),
+            _ => disguised.has_request(it.rank, &it.envelope),
         }
-}
-
-fn endpoints<'a>(
-    snapshot: &'a Snapshot,
-    strays: &'a PatternIndex<Slot>,
-) -> impl Iterator<Item = Endpoint<'a>> {
-    (strays.values()).filter_map(|&slot| Endpoint::at(snapshot, slot))
 }

@@ -58,7 +58,7 @@ fn peers_of_unnamed(facts: Facts, rank: Rank, id: CollectiveId) -> Vec<Rank> {
         Operation::Collective(_, part) => &part.steps[..],
         _ => &[],
     });
-    let peer = |&step| match mpi?.request(step)?.operation.envelope()?.peer {
+    let peer = |&step| match mpi?.request(step)?.envelope_of(rank)?.peer {
         Peer::Rank(peer) => Some(peer),
         _ => None,
     };

@@ -11,6 +11,14 @@ use crate::proof::Party;
 
 /// `None` unless the cycles show a disagreement, or a partner that has gone on to a collective.
 pub fn culprits(cx: &Context, cycles: &Cycles) -> Option<RankSet> {
+    let may_have_partners = |&node| match *cx.party(node) {
+        Party::Collective(id) => {
+            let op = &cx.facts.collectives[id];
+            op.meeting.is_some() || op.name.is_none()
+        }
+        _ => false,
+    };
+    cycles.nodes.iter().any(may_have_partners).then_some(())?;
     let (mut awaited, mut joined) = (Vec::new(), HashMap::default());
     for &(from, to) in &cycles.edges {
         match (cx.party(from), cx.party(to)) {

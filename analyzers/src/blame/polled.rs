@@ -1,9 +1,9 @@
 //! Finds a nonblocking collective that most members have started and poll, while others have not.
 
-use itertools::Itertools;
-use snapshot::{Operation, RankSet, Request, StackId};
+use snapshot::shared::Request;
+use snapshot::{Operation, RankSet, StackId};
 
-use crate::facts::{CollectiveId, CollectiveOp, Facts, polls, ranks_with, requests_of};
+use crate::facts::{CollectiveId, CollectiveOp, Facts, polls, ranks_with, requests_of, states_of};
 
 /// A nonblocking collective that its members have started, and that lacks others.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,13 +44,22 @@ pub fn find(facts: Facts, suspects: &RankSet) -> Option<(PolledCollective, RankS
 }
 
 fn describe(facts: Facts, id: CollectiveId, pollers: RankSet) -> Option<PolledCollective> {
-    let members = facts.collectives.members(facts.snapshot);
-    let members = members.filter(|it| it.0 == id).map(|it| it.1).collect_vec();
-    // It may be about to complete, or be an `MPI_Isendrecv` that only looks like a collective.
-    members.iter().all(|it| !it.is_active).then_some(())?;
-    let mut steps = members.iter().flat_map(|it| it.steps(false)).peekable();
+    let (snapshot, present) = (facts.snapshot, &facts.collectives[id].present);
+    let (mut is_active, mut moves_no_data) = (false, None);
     let is_empty = |it: &Request| it.operation.envelope().and_then(|it| it.bytes) == Some(0);
-    let mut requests = members.iter().take(1).flat_map(|it| requests_of(it.state));
+    (facts.collectives).visit_members(snapshot, states_of(snapshot, present), |own, member, _| {
+        if own == id {
+            is_active |= member.is_active;
+            for step in member.steps(false) {
+                *moves_no_data.get_or_insert(true) &= is_empty(step);
+            }
+        }
+    });
+    // It may be about to complete, or be an `MPI_Isendrecv` that only looks like a collective.
+    (!is_active).then_some(())?;
+    let mut requests = states_of(snapshot, present)
+        .take(1)
+        .flat_map(|it| requests_of(it));
     let own = requests.find(|it| {
         matches!(it.operation, Operation::Collective(..))
             && facts.collectives.of_request(it) == Some(id)
@@ -59,6 +68,6 @@ fn describe(facts: Facts, id: CollectiveId, pollers: RankSet) -> Option<PolledCo
         id,
         pollers,
         started_at: own.and_then(|it| it.posted_at),
-        moves_no_data: steps.peek().is_some() && steps.all(is_empty),
+        moves_no_data: moves_no_data == Some(true),
     })
 }

@@ -29,19 +29,19 @@ use crate::proof::{Link, Party};
 pub fn of_launch(facts: Facts) -> Option<Blame> {
     let snapshot = facts.snapshot;
     let lacks_a_parent = |op: &CollectiveOp| {
-        let is_started = |rank| snapshot.rank(rank).is_some_and(RankState::is_past_init);
+        let is_started = |rank| snapshot.rank(rank).is_some_and(|it| it.is_past_init());
         op.properties().spawns() && op.absent.iter().any(is_started)
     };
     if facts.collectives.all.iter().any(lacks_a_parent) {
         return None;
     }
-    let in_init = ranks_where(snapshot, RankState::is_in_init);
+    let in_init = ranks_where(snapshot, |it| it.is_in_init());
     let has_no_rank = snapshot.ranks.is_empty() && snapshot.launch.is_some();
     if in_init.is_empty() && !has_no_rank {
         return None;
     }
     // Some libraries let a rank leave MPI_Init before all have entered it.
-    let arrived = in_init.union(&ranks_where(snapshot, RankState::is_past_init));
+    let arrived = in_init.union(&ranks_where(snapshot, |it| it.is_past_init()));
     let awaited = RankSet::world(snapshot.job.size).difference(&arrived);
     let culprits = if awaited.is_empty() {
         &in_init

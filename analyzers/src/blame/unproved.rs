@@ -1,7 +1,8 @@
 //! Finds what keeps a cycle from being a proof.
 
 use petgraph::graph::NodeIndex;
-use snapshot::{Doubt, Evidence, Motion, Peer, Rank, RankState, Request, Thread};
+use snapshot::shared::Request;
+use snapshot::{Doubt, Evidence, Motion, Peer, Rank, RankState, Thread};
 
 use super::context::{Context, Cycles};
 use crate::facts::{Awaited, Gate, MatchState, callers, is_in_a_call, polls};
@@ -77,7 +78,7 @@ fn other_thread(state: &RankState) -> Option<WhyUnproved> {
 fn of_request(cx: &Context, rank: Rank, request: &Request) -> Option<WhyUnproved> {
     let envelope = request.operation.envelope()?;
     match envelope.peer {
-        _ if cx.facts.matcher.state(rank, request) != MatchState::Unmatched => {
+        _ if cx.facts.matching().state(rank, request) != MatchState::Unmatched => {
             cx.doubts.of_members(envelope.comm)
         }
         Peer::Any => cx.doubts.on_communicator(Some(envelope.comm?)),

@@ -2,16 +2,17 @@
 
 use itertools::Itertools;
 use snapshot::calls::{self, Kind, Properties};
-use snapshot::{Call, CommId, Rank, RankSet, Request, Snapshot};
+use snapshot::shared::Request;
+use snapshot::{Call, CommId, Lookup, Rank, RankSet, RankState, Record, Snapshot};
 
 use super::callbacks::callback;
 use super::divergence::{Divergence, Divergences};
-use super::members::{Key, Member, members};
+use super::members::{Key, Member, members_of};
 use super::partners::{self, Disguised, Leaders, Meeting};
 use super::ranks::states_of;
 use super::spread::Spread;
 use super::tables::{HashMap, HashSet, IndexMap, IndexSet};
-use super::worlds::Ties;
+use super::worlds::{PerRecordAndWorld, Ties};
 
 /// Each operation lists its absent members, so beyond this many on one communicator they are
 /// told apart by name only. That keeps the work linear, and errs in the job's favour.
@@ -96,12 +97,19 @@ pub struct Collectives {
     pub disguised: Disguised,
     /// In the order of `all`.
     keys: IndexSet<Key<'static>>,
-    /// What [`Self::members`] tells of each member.
-    memberships: Vec<(u32, bool)>,
     /// Communicators on which sequence numbers cannot tell operations apart.
     unnumbered: HashSet<Option<CommId>>,
     /// Communicators with a nonblocking collective of an unknown kind.
     unnamed: HashSet<Option<CommId>>,
+}
+
+/// What holds for one part of all ranks of a record and a world.
+struct Membership<'a> {
+    member: Member<'a>,
+    id: CollectiveId,
+    is_at_the_disk: bool,
+    /// It may add to a [`Meeting`], or to what is [`Disguised`].
+    has_partners: bool,
 }
 
 impl Collectives {
@@ -114,13 +122,22 @@ impl Collectives {
         found.find_missing_details(snapshot);
         let mut at_place: HashMap<(CommId, u64), RankSet> = HashMap::default();
         let mut roots: IndexMap<(CollectiveId, Rank), RankSet> = IndexMap::default();
-        for member in members(snapshot) {
-            let (id, rank) = (found.add(snapshot, &member), member.state.rank);
-            if let Some(place) = member.part.and_then(|it| it.comm.zip(it.sequence)) {
-                at_place.entry(place).or_default().insert(rank);
-            }
-            if let Some(root) = member.part.and_then(|it| it.root) {
-                roots.entry((id, root)).or_default().insert(rank);
+        let mut known = PerRecordAndWorld::new(snapshot);
+        for state in &snapshot.ranks {
+            let add = |world| {
+                let add = |member| found.add_first(snapshot, member);
+                members_of(state, world).map(add).collect_vec()
+            };
+            for membership in known.get(state, add) {
+                membership.member.state = state;
+                found.add(membership);
+                let (member, id, rank) = (&membership.member, membership.id, state.rank);
+                if let Some(place) = member.part.and_then(|it| it.comm.zip(it.sequence)) {
+                    at_place.entry(place).or_default().insert(rank);
+                }
+                if let Some(root) = member.part.and_then(|it| it.root) {
+                    roots.entry((id, root)).or_default().insert(rank);
+                }
             }
         }
         for ((id, root), ranks) in roots {
@@ -176,7 +193,7 @@ impl Collectives {
     /// rank supplies it.
     fn find_missing_details(&mut self, snapshot: &Snapshot) {
         let mut sequences: HashMap<_, HashSet<_>> = HashMap::default();
-        for Member { key, .. } in members(snapshot) {
+        for Member { key, .. } in snapshot.one_of_each().flat_map(|it| members_of(it, 0)) {
             if key.partners.is_some() {
                 continue;
             }
@@ -201,7 +218,20 @@ impl Collectives {
         key
     }
 
-    fn add(&mut self, snapshot: &Snapshot, member: &Member) -> CollectiveId {
+    fn add(&mut self, membership: &Membership) {
+        let (member, rank) = (&membership.member, membership.member.state.rank);
+        let op = &mut self.all[membership.id];
+        op.present.insert(rank);
+        if membership.is_at_the_disk {
+            op.at_the_disk.insert(rank);
+        }
+        if membership.has_partners {
+            Meeting::note(&mut op.meeting, member);
+            self.disguised.note(member);
+        }
+    }
+
+    fn add_first<'a>(&mut self, snapshot: &Snapshot, member: Member<'a>) -> Membership<'a> {
         let id = self.of_key(member.key.clone()).unwrap_or_else(|| {
             let key = self.comparable(member.key.clone());
             self.all.push(CollectiveOp {
@@ -215,16 +245,16 @@ impl Collectives {
             self.keys.insert_full(key.into_owned()).0
         });
         let op = &mut self.all[id];
-        let is_first = op.present.insert(member.state.rank);
-        self.memberships.push((id as u32, is_first));
         op.inferred |= member.inferred;
-        Meeting::note(&mut op.meeting, member);
-        self.disguised.note(member);
         op.calls_back |= (member.thread).is_some_and(|it| callback(snapshot, it).is_some());
-        if member.is_at_the_disk() {
-            op.at_the_disk.insert(member.state.rank);
+        Membership {
+            id,
+            is_at_the_disk: member.is_at_the_disk(),
+            has_partners: member.key.partnership().is_some()
+                || member.part.is_some_and(|it| it.partners.is_some())
+                || member.steps(false).any(|it| !it.internal),
+            member,
         }
-        id
     }
 
     fn of_key(&self, key: Key) -> Option<CollectiveId> {
@@ -240,13 +270,32 @@ impl Collectives {
         self.of_key(Key::of_request(request)?)
     }
 
-    /// Every member with its operation, and whether this is its rank's first part in that.
-    pub fn members<'a>(
+    /// Visits the members among some of the snapshot's ranks, in order. With each come its operation,
+    /// and whether this is its rank's first part in that.
+    pub fn visit_members<'a>(
         &self,
         snapshot: &'a Snapshot,
-    ) -> impl Iterator<Item = (CollectiveId, Member<'a>, bool)> {
-        let all = members(snapshot).zip(&self.memberships);
-        all.map(|(member, &(id, is_first))| (id as usize, member, is_first))
+        states: impl IntoIterator<Item = &'a RankState>,
+        mut visit: impl FnMut(CollectiveId, &Member<'a>, bool),
+    ) {
+        if self.all.is_empty() {
+            return;
+        }
+        let mut known = PerRecordAndWorld::new(snapshot);
+        for state in states {
+            let parts = |world| {
+                let mut joined = HashSet::default();
+                let part = |member: Member<'a>| {
+                    let id = self.of_key(member.key.clone())?;
+                    Some((id, member, joined.insert(id)))
+                };
+                members_of(state, world).filter_map(part).collect_vec()
+            };
+            for (id, member, is_first) in known.get(state, parts) {
+                member.state = state;
+                visit(*id, member, *is_first);
+            }
+        }
     }
 }
 
@@ -283,32 +332,33 @@ fn find_absent(op: &mut CollectiveOp, snapshot: &Snapshot, counts: &Counts, ties
 }
 
 /// What the ranks' counts of collectives say.
-struct Counts {
-    /// Sorted.
-    entered: Vec<((Rank, CommId), u64)>,
+struct Counts<'a> {
+    snapshot: &'a Snapshot,
+    entered: Lookup<(CommId, u64), CommId>,
     /// Who is inside some collective at each place of a communicator's sequence.
     at_place: HashMap<(CommId, u64), RankSet>,
 }
 
-impl Counts {
-    fn new(snapshot: &Snapshot, at_place: HashMap<(CommId, u64), RankSet>) -> Self {
-        let in_use: HashSet<CommId> = at_place.keys().map(|&(comm, _)| comm).collect();
-        let mut entered = Vec::new();
-        for state in &snapshot.ranks {
-            let counts = state.mpi.iter().flat_map(|m| &m.collectives_entered);
-            let wanted = counts.flatten().filter(|(comm, _)| in_use.contains(comm));
-            entered.extend(wanted.map(|&(comm, count)| ((state.rank, comm), count)));
+fn collectives_entered(record: &Record) -> &[(CommId, u64)] {
+    let counts = record
+        .mpi
+        .as_ref()
+        .and_then(|it| it.collectives_entered.as_deref());
+    counts.unwrap_or_default()
+}
+
+impl<'a> Counts<'a> {
+    fn new(snapshot: &'a Snapshot, at_place: HashMap<(CommId, u64), RankSet>) -> Self {
+        Self {
+            snapshot,
+            entered: Lookup::new(collectives_entered, |_, it| it.0),
+            at_place,
         }
-        entered.sort_by_key(|&(key, _)| key);
-        Self { entered, at_place }
     }
 
     fn entered(&self, rank: Rank, comm: CommId) -> Option<u64> {
-        let end = self
-            .entered
-            .partition_point(|&(key, _)| key <= (rank, comm));
-        let &(key, count) = self.entered[..end].last()?;
-        (key == (rank, comm)).then_some(count)
+        let state = self.snapshot.rank(rank)?;
+        Some(self.entered.last(&self.snapshot.ranks, state, comm)?.1)
     }
 
     fn lag(&self, ranks: &RankSet, (comm, sequence): (CommId, u64)) -> Option<Spread<u64>> {

@@ -2,13 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 use snapshot::calls::{self, Kind, plain};
-use snapshot::{CommId, PastCollective, Rank, RankSet, Snapshot};
+use snapshot::{CommId, PastCollective, RankSet, Snapshot};
 
 use super::members::Key;
+use super::ranks::ranks_by;
 
 /// What the members of a collective disagree on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +34,7 @@ pub struct Divergence {
     pub began_earlier: bool,
 }
 
-type Places<'a> = BTreeMap<u64, Vec<(Rank, &'a PastCollective)>>;
+type Places<'a> = BTreeMap<u64, Vec<(Rc<RankSet>, &'a PastCollective)>>;
 
 /// The communicators whose members diverged, with all that is remembered of them.
 pub struct Divergences<'a>(BTreeMap<CommId, (Divergence, Places<'a>)>);
@@ -40,11 +42,11 @@ pub struct Divergences<'a>(BTreeMap<CommId, (Divergence, Places<'a>)>);
 impl<'a> Divergences<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut all: HashMap<CommId, Places> = HashMap::new();
-        for state in &snapshot.ranks {
-            let past = state.past_collectives().iter();
+        for (past, ranks) in ranks_by_past(snapshot) {
+            let (past, ranks) = (past.iter(), Rc::new(ranks));
             for call in past.filter(|call| calls::of(&call.name).kind != Kind::Finalize) {
                 let place = all.entry(call.comm).or_default().entry(call.sequence);
-                place.or_default().push((state.rank, call));
+                place.or_default().push((ranks.clone(), call));
             }
         }
         let diverged = all
@@ -67,13 +69,14 @@ impl<'a> Divergences<'a> {
             return RankSet::new();
         };
         let is_alike = |call: &PastCollective| Some(plain(&call.name)) == key.name.as_deref();
-        let ranks_at = |(_, calls): (_, &Vec<(Rank, &PastCollective)>)| {
-            let alike = calls.iter().filter(|(_, call)| is_alike(call));
-            alike.map(|&(rank, _)| rank).collect_vec()
-        };
-        let partners: RankSet = places.range(first.sequence..).flat_map(ranks_at).collect();
-        let remembered = places.get(&sequence).into_iter().flatten();
-        let remembered: RankSet = remembered.map(|&(rank, _)| rank).collect();
+        let since = places.range(first.sequence..).flat_map(|(_, calls)| calls);
+        let (mut partners, mut remembered) = (RankSet::new(), RankSet::new());
+        for (ranks, _) in since.filter(|(_, call)| is_alike(call)) {
+            partners.insert_all(ranks);
+        }
+        for (ranks, _) in places.get(&sequence).into_iter().flatten() {
+            remembered.insert_all(ranks);
+        }
         ahead.intersection(&remembered).difference(&partners)
     }
 
@@ -84,6 +87,14 @@ impl<'a> Divergences<'a> {
             first.disagreement == Disagreement::Kind || first.began_earlier
         })
     }
+}
+
+/// The ranks that remember the same collectives, with those.
+pub fn ranks_by_past(snapshot: &Snapshot) -> impl Iterator<Item = (&[PastCollective], RankSet)> {
+    ranks_by(&snapshot.ranks, |it| {
+        Some(it.history()?.collectives.as_slice())
+    })
+    .into_iter()
 }
 
 fn first_in(comm: CommId, places: &Places) -> Option<Divergence> {
@@ -109,11 +120,11 @@ fn first_in(comm: CommId, places: &Places) -> Option<Divergence> {
 }
 
 fn sides<'a>(
-    calls: &[(Rank, &'a PastCollective)],
+    calls: &[(Rc<RankSet>, &'a PastCollective)],
     on: Disagreement,
 ) -> Vec<(RankSet, &'a PastCollective)> {
     let mut sides = IndexMap::new();
-    for &(rank, call) in calls {
+    for &(ref own, call) in calls {
         let detail = match on {
             Disagreement::Kind => Some((plain(&call.name), 0)),
             Disagreement::Root => call.root.map(|root| ("", u64::from(root.0))),
@@ -123,7 +134,7 @@ fn sides<'a>(
         };
         if let Some(detail) = detail {
             let (ranks, _) = sides.entry(detail).or_insert((RankSet::new(), call));
-            ranks.insert(rank);
+            ranks.insert_all(own);
         }
     }
     sides.into_values().collect()

@@ -1,10 +1,12 @@
 //! All the facts of one snapshot together.
 
-use snapshot::{Call, Condition, Motion, Rank, RankSet, RankState, Snapshot, Thread};
+use snapshot::{
+    Call, Condition, Motion, Rank, RankSet, RankState, Record, Snapshot, Thread, parallel,
+};
 
 use super::callbacks::callback;
 use super::collectives::{CollectiveId, Collectives};
-use super::matching::Matcher;
+use super::matching::{Matcher, Matching};
 use super::ranks::ranks_where;
 use super::requests::Awaited;
 use super::threads::is_in_a_call;
@@ -38,15 +40,26 @@ pub enum CallWait<'a> {
 
 impl Index {
     pub fn new(snapshot: &Snapshot) -> Self {
+        let has_moved = |state: &RankState| {
+            state.progressed || state.threads.iter().any(|it| it.motion == Motion::Moved)
+        };
+        let (collectives, (matcher, windows, seen, moved)) = parallel::both(
+            snapshot.ranks.len(),
+            || Collectives::new(snapshot),
+            || {
+                let [seen, moved] = [
+                    ranks_where(snapshot, |_| true),
+                    ranks_where(snapshot, has_moved),
+                ];
+                (Matcher::new(snapshot), Windows::new(snapshot), seen, moved)
+            },
+        );
         Self {
-            matcher: Matcher::new(snapshot),
-            collectives: Collectives::new(snapshot),
-            windows: Windows::new(snapshot),
-            seen: ranks_where(snapshot, |_| true),
-            moving: ranks_where(snapshot, |state| {
-                state.progressed || state.threads.iter().any(|it| it.motion == Motion::Moved)
-            })
-            .union(&super::torch::computing_unawaited(snapshot)),
+            matcher,
+            collectives,
+            windows,
+            seen,
+            moving: moved.union(&super::torch::computing_unawaited(snapshot)),
         }
     }
 }
@@ -59,7 +72,11 @@ impl std::ops::Deref for Facts<'_> {
     }
 }
 
-impl Facts<'_> {
+impl<'f> Facts<'f> {
+    pub fn matching(self) -> Matching<'f> {
+        self.index.matcher.on(self.snapshot)
+    }
+
     pub fn wait_of<'a>(self, state: &'a RankState, thread: &'a Thread) -> CallWait<'a> {
         let (call, world) = (
             thread.activity.call(),
@@ -85,14 +102,17 @@ impl Facts<'_> {
 
     /// Whether the rank's library is running, as it must be for a transfer to advance.
     pub fn is_inside_mpi(self, rank: Rank) -> bool {
-        self.snapshot.rank(rank).is_some_and(|state| {
-            let sleeps = |call: &Call| call.properties().goes_through_launcher();
-            let drives = |it: &Thread| {
-                is_in_a_call(it)
-                    && !it.activity.call().is_some_and(sleeps)
-                    && callback(self.snapshot, it).is_none()
-            };
-            state.condition == Condition::Alive && state.threads.iter().any(drives)
-        })
+        (self.snapshot.rank(rank)).is_some_and(|it| self.drives_mpi(it))
+    }
+
+    /// The same for the ranks of one record.
+    pub fn drives_mpi(self, state: &Record) -> bool {
+        let sleeps = |call: &Call| call.properties().goes_through_launcher();
+        let drives = |it: &Thread| {
+            is_in_a_call(it)
+                && !it.activity.call().is_some_and(sleeps)
+                && callback(self.snapshot, it).is_none()
+        };
+        state.condition == Condition::Alive && state.threads.iter().any(drives)
     }
 }

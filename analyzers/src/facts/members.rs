@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use snapshot::calls::{self, Kind, Partnership, Properties};
+use snapshot::shared::Request;
 use snapshot::{
-    Call, Certainty, Collective, CommId, Motion, Operation, Partners, RankSet, RankState, Request,
-    Role, Snapshot, Thread, Wait,
+    Call, Certainty, Collective, CommId, Motion, Operation, Partners, RankSet, RankState, Role,
+    Thread, Wait,
 };
 
 use super::requests::requests_of;
@@ -96,6 +97,7 @@ fn own_partners(name: &str, part: &Collective, started: bool) -> Option<Partners
 }
 
 /// One rank's part in a collective operation.
+#[derive(Clone)]
 pub struct Member<'a> {
     pub state: &'a RankState,
     pub key: Key<'a>,
@@ -107,39 +109,37 @@ pub struct Member<'a> {
     pub is_active: bool,
 }
 
-/// Every part that any rank has, in rank order.
-pub fn members(snapshot: &Snapshot) -> impl Iterator<Item = Member<'_>> {
-    snapshot.ranks.iter().flat_map(move |state| {
-        let threads = state.threads.iter().filter(|t| t.role != Role::Helper);
-        let blocking = threads.filter_map(move |thread| {
-            let call = thread.activity.call()?;
-            let key = Key::of_call(call, snapshot.job.world_of(state.rank))?;
-            Some(Member {
-                state,
-                inferred: key.comm.is_some() && call.certainty == Certainty::Inferred,
-                key,
-                part: match &call.wait {
-                    Wait::Collective(part) => Some(part),
-                    _ => None,
-                },
-                thread: Some(thread),
-                is_active: thread.motion != Motion::Settled,
-            })
-        });
-        blocking.chain(requests_of(state).iter().filter_map(move |request| {
-            let Operation::Collective(_, part) = &request.operation else {
-                return None;
-            };
-            Some(Member {
-                state,
-                key: Key::of_request(request)?,
-                part: Some(part),
-                thread: None,
-                inferred: request.certainty == Certainty::Inferred,
-                is_active: request.matched,
-            })
-        }))
-    })
+/// A rank's parts: those of its threads, and then those that it has started.
+pub fn members_of(state: &RankState, world: usize) -> impl Iterator<Item = Member<'_>> {
+    let threads = state.threads.iter().filter(|t| t.role != Role::Helper);
+    let blocking = threads.filter_map(move |thread| {
+        let call = thread.activity.call()?;
+        let key = Key::of_call(call, world)?;
+        Some(Member {
+            state,
+            inferred: key.comm.is_some() && call.certainty == Certainty::Inferred,
+            key,
+            part: match &call.wait {
+                Wait::Collective(part) => Some(part),
+                _ => None,
+            },
+            thread: Some(thread),
+            is_active: thread.motion != Motion::Settled,
+        })
+    });
+    blocking.chain(requests_of(state).iter().filter_map(move |request| {
+        let Operation::Collective(_, part) = &request.operation else {
+            return None;
+        };
+        Some(Member {
+            state,
+            key: Key::of_request(request)?,
+            part: Some(part),
+            thread: None,
+            inferred: request.certainty == Certainty::Inferred,
+            is_active: request.matched,
+        })
+    }))
 }
 
 impl<'a> Member<'a> {

@@ -1,96 +1,31 @@
 //! Joins the senders' counts with the receivers', which tells what was sent and not received.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
 use snapshot::{
-    CommId, Envelope, Flow, Message, Operation, Peer, Rank, RequestId, Snapshot, Sums, TAG_LANES,
-    Tag, Wait,
+    CommId, Envelope, Message, Peer, Rank, RankSet, RequestId, Snapshot, Sums, Tag, Wait,
 };
 
 use super::requests::requests_of;
+use super::streams::{self, RequestAt, Route, Stream};
+use super::tables::{HashMap, HashSet};
 use super::threads::callers;
 
 /// How many unreceived messages are spelled out, beyond the first of each kind.
 const MOST_MESSAGES: u64 = 1 << 18;
 
-/// A request, by its rank's place in the snapshot and its own in the rank.
-pub type RequestAt = (usize, usize);
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Route {
-    to: Rank,
-    comm: CommId,
-    from: Rank,
-    lane: i32,
-}
-
-/// The messages on one route, and the pending requests that are about them.
-#[derive(Default)]
-struct Stream<'a> {
-    sent: Option<&'a Flow>,
-    received: Sums,
-    sends: Vec<(i32, RequestAt)>,
-    receives: Vec<(i32, RequestAt)>,
-}
-
 /// What the counts show of the pending requests, and of the messages that none stands for.
 #[derive(Default)]
 pub struct MessageCounts {
-    /// Requests that have found their partners.
+    /// Requests that have found their partners, sorted.
     pub matched: Vec<RequestAt>,
-    /// Sends that no receive can have taken yet.
-    pub untaken: HashSet<RequestAt>,
+    /// Sends that no receive can have taken yet, sorted.
+    untaken: Vec<RequestAt>,
     /// By their receiver, messages that neither a pending send nor a matched receive stands for.
     pub unreceived: Vec<(Rank, Message)>,
     /// Communicators whose every member shows its counts. Freeing one takes them away.
     counted: HashSet<CommId>,
-    counters: HashSet<(Rank, CommId)>,
-}
-
-/// Where a receive or a probe may go for any of several messages.
-type Contested = HashSet<(Rank, Option<CommId>)>;
-
-fn streams(snapshot: &Snapshot) -> (BTreeMap<Route, Stream<'_>>, Contested) {
-    let (mut all, mut contested) = (BTreeMap::<Route, Stream>::new(), Contested::new());
-    let route = |from, to, comm, tag: i32| Route {
-        to,
-        comm,
-        from,
-        lane: tag % TAG_LANES,
-    };
-    for (place, state) in snapshot.ranks.iter().enumerate() {
-        let (Some(mpi), Some(history), own) = (&state.mpi, state.history(), state.rank) else {
-            continue;
-        };
-        for flow in &history.sent {
-            let route = route(own, flow.peer, flow.comm, flow.last_tag);
-            all.entry(route).or_default().sent = Some(flow);
-        }
-        for flow in &history.received {
-            let route = route(flow.peer, own, flow.comm, flow.last_tag);
-            all.entry(route).or_default().received = flow.sums;
-        }
-        for (index, request) in mpi.requests.iter().enumerate() {
-            let Some(it) = request.operation.envelope() else {
-                continue;
-            };
-            match (&request.operation, it.comm, it.peer, it.tag) {
-                (Operation::Send(..), Some(comm), Peer::Rank(peer), Tag::Value(tag)) => {
-                    let stream = all.entry(route(own, peer, comm, tag)).or_default();
-                    stream.sends.push((tag, (place, index)));
-                }
-                (Operation::Receive(_), Some(comm), Peer::Rank(peer), Tag::Value(tag))
-                    if !request.matched =>
-                {
-                    let stream = all.entry(route(peer, own, comm, tag)).or_default();
-                    stream.receives.push((tag, (place, index)));
-                }
-                (Operation::Send(..), ..) => {}
-                _ => _ = contested.insert((own, it.comm)),
-            }
-        }
-    }
-    (all, contested)
+    counters: HashMap<CommId, RankSet>,
 }
 
 /// The tags that add up to these sums, if nothing else does.
@@ -114,7 +49,11 @@ fn tags_of(sums: Sums) -> Option<BTreeMap<i32, u64>> {
 }
 
 fn by_tag(requests: &[(i32, RequestAt)]) -> HashMap<i32, Vec<RequestAt>> {
-    itertools::Itertools::into_group_map(requests.iter().copied())
+    let mut all = HashMap::<_, Vec<_>>::default();
+    for &(tag, request) in requests {
+        all.entry(tag).or_default().push(request);
+    }
+    all
 }
 
 impl MessageCounts {
@@ -122,26 +61,31 @@ impl MessageCounts {
         let mut found = Self::default();
         for state in snapshot.ranks.iter().filter(|it| it.has_full_counts()) {
             let listed = state.mpi.iter().flat_map(|it| &it.collectives_entered);
-            (found.counters).extend(listed.flatten().map(|&(comm, _)| (state.rank, comm)));
+            for &(comm, _) in listed.flatten() {
+                found.counters.entry(comm).or_default().insert(state.rank);
+            }
         }
         for (comm, it) in (0..).map(CommId).zip(&snapshot.communicators) {
             if it.members.iter().all(|rank| found.counts(rank, comm)) {
                 found.counted.insert(comm);
             }
         }
-        let (streams, contested) = streams(snapshot);
-        for (route, stream) in streams {
-            let Route { to, comm, from, .. } = route;
-            if found.counts(to, comm) && found.counts(from, comm) {
-                let is_contested = [Some(comm), None].map(|comm| contested.contains(&(to, comm)));
-                found.add(snapshot, route, &stream, is_contested.contains(&true));
+        streams::for_each(snapshot, |route, stream| {
+            if found.counts(route.to, route.comm) && found.counts(route.from, route.comm) {
+                found.add(snapshot, route, stream);
             }
-        }
+        });
+        found.matched.sort_unstable();
+        found.untaken.sort_unstable();
         found
     }
 
     fn counts(&self, rank: Rank, comm: CommId) -> bool {
-        self.counters.contains(&(rank, comm))
+        self.counters.get(&comm).is_some_and(|it| it.contains(rank))
+    }
+
+    pub fn is_untaken(&self, send: RequestAt) -> bool {
+        self.untaken.binary_search(&send).is_ok()
     }
 
     /// Whether the counts would show any message that was sent for a receive or a probe.
@@ -152,8 +96,8 @@ impl MessageCounts {
         })
     }
 
-    fn add(&mut self, snapshot: &Snapshot, route: Route, stream: &Stream, is_contested: bool) {
-        let left = (stream.sent.map(|it| it.sums).unwrap_or_default()).less(stream.received);
+    fn add(&mut self, snapshot: &Snapshot, route: Route, stream: &Stream) {
+        let left = stream.left();
         let (mut sends, receives) = (by_tag(&stream.sends), by_tag(&stream.receives));
         let as_pending = || {
             let counts = sends.iter().map(|(&tag, all)| (tag, all.len() as u64));
@@ -168,7 +112,7 @@ impl MessageCounts {
         };
         for (tag, count) in outstanding {
             let sends = sends.remove(&tag).unwrap_or_default();
-            let receives = receives.get(&tag).filter(|_| !is_contested);
+            let receives = receives.get(&tag).filter(|_| !stream.is_contested);
             // Messages of one tag are taken in order, by receives in order.
             let takers = receives.into_iter().flatten().take(count as usize);
             let taken = takers.map(|&slot| self.matched.push(slot)).count();
@@ -188,7 +132,7 @@ impl MessageCounts {
             if stream.received.count == 0 {
                 self.untaken.extend(pending);
             } else if let (Some(flow), Some(&(place, index))) = (latest, pending.last()) {
-                let site = requests_of(&snapshot.ranks[place])[index].posted_at;
+                let site = requests_of(&snapshot.ranks[place as usize])[index as usize].posted_at;
                 let is_latest = (site.is_some() && site == flow.last_site)
                     || is_the_last_call(snapshot, (place, index));
                 self.untaken.extend(is_latest.then_some((place, index)));
@@ -222,20 +166,20 @@ impl MessageCounts {
 
 /// Whether a send is that of a blocking call, with no other thread that could have sent since.
 fn is_the_last_call(snapshot: &Snapshot, (place, index): RequestAt) -> bool {
-    let mut callers = callers(&snapshot.ranks[place]);
+    let mut callers = callers(&snapshot.ranks[place as usize]);
     let only = callers.next().filter(|_| callers.next().is_none());
     let call = only.and_then(|(_, thread)| thread.activity.call());
     call.is_some_and(|call| {
         !(call.properties().blocks() && call.properties().completes_requests())
-            && matches!(&call.wait, Wait::All(ids) if ids.contains(&RequestId(index as u32)))
+            && matches!(&call.wait, Wait::All(ids) if ids.contains(&RequestId(index)))
     })
 }
 
 /// Whether a call would have returned if this request had completed.
 fn blocks(snapshot: &Snapshot, (place, index): RequestAt) -> bool {
-    let threads = snapshot.ranks[place].threads.iter();
+    let threads = snapshot.ranks[place as usize].threads.iter();
     let mut calls = threads.filter_map(|thread| thread.activity.call());
-    calls.any(|call| matches!(&call.wait, Wait::All(ids) if ids[..] == [RequestId(index as u32)]))
+    calls.any(|call| matches!(&call.wait, Wait::All(ids) if ids[..] == [RequestId(index)]))
 }
 
 #[cfg(test)]

@@ -140,7 +140,7 @@ pub struct Disguised(HashSet<(Rank, Peer, Option<CommId>, Tag)>);
 impl Disguised {
     pub fn note(&mut self, member: &Member) {
         let steps = member.steps(false).filter(|it| !it.internal);
-        let envelopes = steps.filter_map(|it| it.operation.envelope());
+        let envelopes = steps.filter_map(|it| it.envelope_of(member.state.rank));
         (self.0).extend(envelopes.map(|it| (member.state.rank, it.peer, it.comm, it.tag)));
         // Where a leader's own steps are not shown, its greeting may still lie at the other leader.
         let is_unshown = member.state.history().is_none() && member.steps(false).next().is_none();

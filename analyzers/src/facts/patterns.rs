@@ -24,6 +24,7 @@ pub struct Pattern {
 
 impl Pattern {
     /// A message to `rank` from the envelope's peer.
+    #[inline]
     pub fn inbound(rank: Rank, envelope: &Envelope, internal: bool) -> Self {
         let peer = match envelope.peer {
             Peer::Rank(peer) => peer.0,
@@ -41,7 +42,21 @@ impl Pattern {
         }
     }
 
+    /// Its receiver, unless that is open.
+    #[inline]
+    pub fn receiver(self) -> Option<Rank> {
+        Some(Rank(self.values[0])).filter(|it| it.0 != OPEN)
+    }
+
+    /// Whether the two agree wherever both have a value.
+    #[inline]
+    pub fn fits(self, other: Self) -> bool {
+        let agree = |(one, other)| one == other || one == OPEN || other == OPEN;
+        self.internal == other.internal && self.values.into_iter().zip(other.values).all(agree)
+    }
+
     /// The same message going the other way.
+    #[inline]
     pub fn reversed(mut self) -> Self {
         self.values.swap(0, 1);
         self
@@ -53,6 +68,7 @@ impl Pattern {
         self
     }
 
+    #[inline]
     pub fn ignoring(mut self, fields: Fields) -> Self {
         for (bit, value) in self.values.iter_mut().enumerate() {
             *value |= OPEN * u32::from(fields >> bit & 1);
@@ -123,6 +139,7 @@ impl View {
 impl<T> PatternIndex<T> {
     /// The first entry that agrees with `query` wherever both have a value.
     pub fn find(&self, query: Pattern) -> Option<&T> {
+        self.entries.first()?;
         let open = query.open_fields();
         let pattern = |index: u32| self.entries[index as usize].0.ignoring(open);
         let count = self.entries.len() as u32;
@@ -130,10 +147,6 @@ impl<T> PatternIndex<T> {
         let hits = self.shapes.iter();
         let first = hits.filter_map(|&shape| view.first(query.ignoring(shape), pattern));
         first.min().map(|index| &self.entries[index as usize].1)
-    }
-
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.entries.iter().map(|(_, value)| value)
     }
 }
 

@@ -1,6 +1,10 @@
 //! Picks ranks out of a snapshot.
 
-use snapshot::{Rank, RankSet, RankState, Snapshot, Thread};
+use std::hash::Hash;
+
+use snapshot::{PerRecord, Rank, RankSet, RankState, Record, Snapshot, Thread};
+
+use super::tables::IndexMap;
 
 /// The states of those of `ranks` that were read, at a cost that the others do not add to.
 pub fn states_of<'a>(
@@ -12,9 +16,30 @@ pub fn states_of<'a>(
         let first = Rank(*range.start());
         let start = (snapshot.place_of(first))
             .unwrap_or_else(|| states.partition_point(|state| state.rank < first));
-        let from_start = states[start..].iter();
-        from_start.take_while(move |state| state.rank.0 <= *range.end())
+        let last = Rank(*range.end());
+        let past = || states.partition_point(|state| state.rank <= last);
+        &states[start..snapshot.place_of(last).map_or_else(past, |it| it + 1)]
     })
+}
+
+/// Each `key` that ranks have, with those ranks, in the order of the lowest.
+pub fn ranks_by<'a, K: Hash + Eq>(
+    states: impl IntoIterator<Item = &'a RankState>,
+    mut key: impl FnMut(&'a Record) -> Option<K>,
+) -> IndexMap<K, RankSet> {
+    let (mut all, mut places) = (IndexMap::<K, RankSet>::default(), PerRecord::default());
+    for state in states {
+        let add = |record| {
+            let entry = all.entry(key(record)?);
+            let place = entry.index();
+            entry.or_default();
+            Some(place)
+        };
+        if let Some(place) = *places.get(state, add) {
+            all[place].insert(state.rank);
+        }
+    }
+    all
 }
 
 pub fn ranks_where(snapshot: &Snapshot, holds: impl Fn(&RankState) -> bool) -> RankSet {

@@ -3,15 +3,18 @@
 use std::borrow::Cow;
 
 use snapshot::calls::{self, Kind};
-use snapshot::{Certainty, Message, Operation, RankState, Request, RequestId, Thread, Wait};
+use snapshot::shared::{Message, Request};
+use snapshot::{Certainty, Operation, RankState, Record, RequestId, Thread, Wait};
 
 use super::threads::polling_call;
 
-pub fn requests_of(state: &RankState) -> &[Request] {
+#[inline]
+pub fn requests_of(state: &Record) -> &[Request] {
     state.mpi.as_ref().map_or(&[], |mpi| &mpi.requests)
 }
 
-pub fn unreceived_at(state: &RankState) -> &[Message] {
+#[inline]
+pub fn unreceived_at(state: &Record) -> &[Message] {
     let messages = state.mpi.as_ref().and_then(|mpi| mpi.unexpected.as_deref());
     messages.unwrap_or_default()
 }

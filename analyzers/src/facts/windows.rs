@@ -1,7 +1,8 @@
 //! Whom a call that opens or closes an epoch of a window waits for.
 
+use snapshot::shared::Flow;
 use snapshot::{
-    Call, CommId, Epoch, EpochKind, Flow, Rank, RankSet, RankState, Snapshot, StackId, Stage, Wait,
+    Call, CommId, Epoch, EpochKind, Rank, RankSet, RankState, Snapshot, StackId, Stage, Wait,
 };
 
 use super::ranks::states_of;
@@ -97,14 +98,16 @@ impl Windows {
         };
         match &epoch.kind {
             EpochKind::Exposure(origins) => {
-                let count = |flows: &[Flow], peer| {
-                    let is_its = |it: &&Flow| (it.comm, it.peer) == (epoch.window, peer);
+                let count = |flows: &[Flow], own, peer| {
+                    let is_its = |it: &&Flow| (it.comm, it.peer.of(own)) == (epoch.window, peer);
                     flows.iter().find(is_its).map_or(0, |it| it.sums.count)
                 };
                 let seen = &state.history()?.completions_seen;
                 let done = states_of(snapshot, origins).filter(|origin| {
                     let made = origin.history().map(|it| &it.completions_made);
-                    made.is_some_and(|made| count(made, state.rank) > count(seen, origin.rank))
+                    made.is_some_and(|made| {
+                        count(made, origin.rank, state.rank) > count(seen, state.rank, origin.rank)
+                    })
                 });
                 wait.awaited = origins.difference(&done.map(|it| it.rank).collect());
             }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use snapshot::calls::{Kind, Properties};
-use snapshot::{Phase, RankSet, RankState, Snapshot};
+use snapshot::{Job, PerRecord, Phase, RankSet, RankState, Snapshot};
 
 use super::ranks::ranks_where;
 use super::tables::{HashMap, HashSet};
@@ -68,4 +68,31 @@ pub fn has_finished(state: &RankState) -> bool {
 fn calls(state: &RankState) -> impl Iterator<Item = Properties> {
     let threads = state.threads.iter();
     threads.filter_map(|it| Some(it.activity.call()?.properties()))
+}
+
+/// Remembers what follows from a record and a world. Ranks must be asked about in order.
+pub struct PerRecordAndWorld<'a, T> {
+    job: &'a Job,
+    world: usize,
+    known: PerRecord<'a, T>,
+}
+
+impl<'a, T> PerRecordAndWorld<'a, T> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        Self {
+            job: &snapshot.job,
+            world: 0,
+            known: PerRecord::default(),
+        }
+    }
+
+    /// `work` is given the world.
+    #[inline]
+    pub fn get(&mut self, state: &'a RankState, work: impl FnOnce(usize) -> T) -> &mut T {
+        let world = self.job.world_of(state.rank);
+        if world != self.world {
+            (self.world, self.known) = (world, PerRecord::default());
+        }
+        self.known.get(state, |_| work(world))
+    }
 }

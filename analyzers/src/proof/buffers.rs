@@ -5,9 +5,10 @@
 use std::sync::Arc;
 
 use snapshot::calls::{self, Kind};
+use snapshot::shared::{PastCall, Request};
 use snapshot::{
-    Activity, Certainty, Envelope, Operation, PastCall, Peer, RankState, Request, RequestId,
-    SendMode, Snapshot, Thread, Wait,
+    Activity, Certainty, Envelope, Operation, Peer, PeerRule, RankState, RequestId, SendMode,
+    Snapshot, Thread, Wait,
 };
 
 use crate::facts::{HashMap, unreceived_at};
@@ -19,10 +20,8 @@ fn is_unread(thread: &Thread) -> bool {
 
 pub fn has_unread_call(snapshot: &Snapshot) -> bool {
     snapshot
-        .ranks
-        .iter()
-        .flat_map(|it| &it.threads)
-        .any(is_unread)
+        .one_of_each()
+        .any(|it| it.threads.iter().any(is_unread))
 }
 
 /// Has each such call wait for its rank's messages that lie unreceived.
@@ -36,12 +35,11 @@ pub fn guess_waits(snapshot: &mut Snapshot) {
             .iter()
             .filter(|it| !it.internal && !it.eager)
         {
-            sent.entry(message.envelope.peer)
-                .or_default()
-                .push(Envelope {
-                    peer: Peer::Rank(state.rank),
-                    ..message.envelope
-                });
+            let envelope = message.envelope.of(state.rank);
+            sent.entry(envelope.peer).or_default().push(Envelope {
+                peer: Peer::Rank(state.rank),
+                ..envelope
+            });
         }
     }
     for state in &mut snapshot.ranks {
@@ -67,7 +65,10 @@ fn likely_sends(state: &RankState, messages: Vec<Envelope>) -> Vec<Request> {
         call.starts.unwrap_or(call.kind) == Kind::Send(SendMode::Buffered)
     };
     let past = state.history().into_iter().flat_map(|it| &it.calls);
-    let sites = (past.filter(is_buffered)).map(|it| ((it.comm, it.peer, it.tag), it.site));
+    let sites = past.filter(is_buffered).map(|it| {
+        let peer = it.peer.map(|it| it.of(state.rank));
+        ((it.comm, peer, it.tag), it.site)
+    });
     let sites: HashMap<_, _> = sites.collect();
     let site = |it: &Envelope| sites.get(&(it.comm, Some(it.peer), Some(it.tag)));
     let is_any_known = messages.iter().any(|it| site(it).is_some());
@@ -76,7 +77,10 @@ fn likely_sends(state: &RankState, messages: Vec<Envelope>) -> Vec<Request> {
         .filter(|it| !is_any_known || site(it).is_some());
     let send = |envelope: &Envelope| Request {
         posted_at: site(envelope).copied().flatten(),
-        ..Request::new(Operation::Send(*envelope, SendMode::FromBuffer))
+        ..Request::new(Operation::Send(
+            envelope.map_peers(&PeerRule::from),
+            SendMode::FromBuffer,
+        ))
     };
     likely.map(send).collect()
 }

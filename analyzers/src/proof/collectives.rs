@@ -1,14 +1,15 @@
 //! Whether a collective operation holds its members until the absent ones come.
 
 use snapshot::calls::{DataFlow, Kind};
+use snapshot::shared::Request;
 use snapshot::{
-    Certainty, CommId, Condition, Operation, Peer, Rank, RankSet, RankState, Request, Snapshot,
+    Certainty, CommId, Condition, Operation, Peer, Rank, RankSet, RankState, Snapshot, parallel,
 };
 
 use super::doubts::{Doubts, WhyUnproved};
 use super::hidden_members::Visibility;
 use super::partners;
-use crate::facts::{CollectiveOp, Facts, MatchState, Matcher, Member, states_of};
+use crate::facts::{CollectiveOp, Facts, MatchState, Matching, Member, states_of};
 
 /// How firmly one operation holds its members.
 #[derive(Clone, Default)]
@@ -36,9 +37,18 @@ pub struct CollectiveWait {
 /// One for each operation.
 pub fn waits(facts: Facts, doubts: &Doubts) -> Vec<CollectiveWait> {
     let (snapshot, operations) = (facts.snapshot, &facts.collectives.all);
-    let mut waits = vec![CollectiveWait::default(); operations.len()];
-    for (id, member, is_first) in facts.collectives.members(snapshot) {
-        waits[id].add_member(&member, is_first, &facts.matcher, doubts);
+    let of_members = parallel::by_ranges(snapshot.ranks.len(), |places| {
+        let mut waits = vec![CollectiveWait::default(); operations.len()];
+        let states = &snapshot.ranks[places];
+        (facts.collectives).visit_members(snapshot, states, |id, member, is_first| {
+            waits[id].add_member(member, is_first, facts.matching(), doubts);
+        });
+        waits
+    });
+    let mut of_members = of_members.into_iter();
+    let mut waits = of_members.next().unwrap_or_default();
+    for later in of_members {
+        (waits.iter_mut().zip(later)).for_each(|(wait, later)| wait.add_members(later));
     }
     let visibility = Visibility::new(snapshot, operations);
     for (wait, op) in waits.iter_mut().zip(operations) {
@@ -62,7 +72,7 @@ impl CollectiveWait {
         !self.may_advance && self.doubt.is_none()
     }
 
-    fn add_member(&mut self, member: &Member, is_first: bool, matcher: &Matcher, doubts: &Doubts) {
+    fn add_member(&mut self, member: &Member, is_first: bool, matcher: Matching, doubts: &Doubts) {
         let (state, rank) = (member.state, member.state.rank);
         self.may_advance |=
             member.is_active || state.progressed || state.condition != Condition::Alive;
@@ -81,7 +91,7 @@ impl CollectiveWait {
             }
             self.may_advance |= found != MatchState::Unmatched;
             if found >= MatchState::InTransit
-                && let Some(Peer::Rank(peer)) = step.operation.envelope().map(|it| it.peer)
+                && let Some(Peer::Rank(peer)) = step.envelope_of(rank).map(|it| it.peer)
             {
                 self.transfers.push((rank, peer));
             }
@@ -90,6 +100,15 @@ impl CollectiveWait {
             self.may_advance = true;
             self.transfers.push((rank, sender));
         }
+    }
+
+    /// `later` has been given only [`Self::add_member`], with higher ranks.
+    fn add_members(&mut self, later: Self) {
+        self.may_advance |= later.may_advance;
+        self.lacks_steps |= later.lacks_steps;
+        self.partly_read = self.partly_read.or(later.partly_read);
+        self.doubt = self.doubt.or(later.doubt);
+        self.transfers.extend(later.transfers);
     }
 
     /// Finds the absent members that the operation cannot do without.
@@ -122,7 +141,7 @@ impl CollectiveWait {
         let needs_a_latecomer = !self.essential.is_empty() && self.essential.is_subset(&op.behind);
         self.must_wait = op.is_finalize()
             || (needs_a_latecomer && !call.synchronizes_by_custom())
-            || (call.gets_strict_barrier() && present().all(RankState::is_strict) && !is_inter);
+            || (call.gets_strict_barrier() && present().all(|it| it.is_strict()) && !is_inter);
     }
 
     /// The members that have joined may still be passing data, to each other or from one that has

@@ -23,10 +23,10 @@ impl Proof {
     pub fn new(facts: Facts) -> Self {
         let doubts = Doubts::new(facts.snapshot);
         let collectives = collectives::waits(facts, &doubts);
-        let graph = waits::build(facts, &doubts, &collectives);
-        let blocked = graph::blocked(&graph);
+        let gated = waits::build(facts, &doubts, &collectives);
+        let (blocked, graph) = (graph::blocked(&gated), gated.graph);
         // Threads may block each other for ever in a rank that goes on to finish without them.
-        let is_rank = |node: &NodeIndex| matches!(graph[*node].party, Party::Rank(_));
+        let is_rank = |node: &NodeIndex| matches!(graph[*node], Party::Rank(_));
         let ranks = graph.node_indices().filter(is_rank);
         let stuck = ranks.filter(|rank| blocked[rank.index()]).count();
         // Any rank that runs can revoke a communicator, and nothing shows a revocation on its way.

@@ -2,11 +2,12 @@
 //!
 //! Time shows nothing of the kind: a message may be on its way for minutes.
 
-use std::cell::{OnceCell, RefCell};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
+use snapshot::shared::{Message, MpiState, Request};
 use snapshot::{
-    CommId, Doubt, Envelope, Evidence, Motion, MpiState, Operation, Peer, Phase, Rank, RankSet,
-    RankState, Request, Snapshot, Tag, Thread, Wait,
+    CommId, Doubt, Envelope, Evidence, Lookup, Motion, Operation, Peer, Phase, Rank, RankSet,
+    RankState, Snapshot, Tag, Thread, Wait,
 };
 
 use crate::facts::{HashMap, states_of, unreceived_at};
@@ -45,27 +46,35 @@ pub enum WhyUnproved {
     Unknowns,
 }
 
-/// The receiver, the sender, and the rest of what a message is matched by.
-type Announcement = (Rank, Peer, Option<CommId>, Tag, bool);
+/// The sender and the rest of what a message is matched by, and whether it came with its data.
+type Announcement = (Peer, Option<CommId>, Tag, bool, bool);
+
+fn announcement(receiver: Rank, message: &Message) -> Announcement {
+    let it = message.envelope.of(receiver);
+    (it.peer, it.comm, it.tag, message.internal, message.eager)
+}
 
 /// Each of its tables is filled when it is first needed.
 pub struct Doubts<'a> {
     snapshot: &'a Snapshot,
-    /// With the sizes announced.
-    announcements: OnceCell<HashMap<Announcement, Vec<Option<u64>>>>,
-    is_at_rest: OnceCell<bool>,
-    has_inferred_members: OnceCell<bool>,
-    on_communicators: RefCell<HashMap<Option<CommId>, Option<WhyUnproved>>>,
+    announcements: Lookup<Message, Announcement>,
+    sized_announcements: Lookup<Message, (Announcement, Option<u64>)>,
+    is_at_rest: OnceLock<bool>,
+    has_inferred_members: OnceLock<bool>,
+    on_communicators: Mutex<HashMap<Option<CommId>, Option<WhyUnproved>>>,
 }
 
 impl<'a> Doubts<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         Self {
             snapshot,
-            announcements: OnceCell::new(),
-            is_at_rest: OnceCell::new(),
-            has_inferred_members: OnceCell::new(),
-            on_communicators: RefCell::default(),
+            announcements: Lookup::new(unreceived_at, announcement),
+            sized_announcements: Lookup::new(unreceived_at, |receiver, it| {
+                (announcement(receiver, it), it.envelope.bytes)
+            }),
+            is_at_rest: OnceLock::new(),
+            has_inferred_members: OnceLock::new(),
+            on_communicators: Mutex::default(),
         }
     }
 
@@ -73,7 +82,7 @@ impl<'a> Doubts<'a> {
     /// [`super::recorded`] has judged that already.
     pub fn of_request(&self, rank: Rank, request: &Request) -> Option<WhyUnproved> {
         let own = self.snapshot.rank(rank)?;
-        let envelope = request.operation.envelope()?;
+        let envelope = &request.envelope_of(rank)?;
         if let Some(doubt) = self.of_members(envelope.comm) {
             return Some(doubt);
         }
@@ -88,7 +97,7 @@ impl<'a> Doubts<'a> {
             return unseen_between([own, peer?], envelope.comm);
         };
         let is_shown = peer.is_some_and(|peer| {
-            self.is_announced(rank, peer.rank, envelope, request.internal)
+            self.is_announced(rank, peer, envelope, request.internal)
                 || (own.host == peer.host && has_shut_down(peer))
                 || (has_freed(peer, envelope.comm) && self.is_at_rest())
         });
@@ -105,26 +114,28 @@ impl<'a> Doubts<'a> {
     }
 
     /// Whether the receiver holds a note that this send waits for a receive.
-    fn is_announced(&self, from: Rank, to: Rank, envelope: &Envelope, internal: bool) -> bool {
-        let all = self.announcements.get_or_init(|| {
-            let mut all: HashMap<_, Vec<_>> = HashMap::default();
-            for state in &self.snapshot.ranks {
-                for message in unreceived_at(state).iter().filter(|it| !it.eager) {
-                    let it = &message.envelope;
-                    let key = (state.rank, it.peer, it.comm, it.tag, message.internal);
-                    let sizes = all.entry(key).or_default();
-                    if sizes.last() != Some(&it.bytes) {
-                        sizes.push(it.bytes);
-                    }
-                }
+    fn is_announced(
+        &self,
+        from: Rank,
+        to: &RankState,
+        envelope: &Envelope,
+        internal: bool,
+    ) -> bool {
+        let ranks = &self.snapshot.ranks;
+        let is_listed = |comm| {
+            let key = (Peer::Rank(from), comm, envelope.tag, internal, false);
+            let has_size = |bytes| {
+                self.sized_announcements
+                    .last(ranks, to, (key, bytes))
+                    .is_some()
+            };
+            match envelope.bytes {
+                None => self.announcements.last(ranks, to, key).is_some(),
+                bytes => has_size(bytes) || has_size(None),
             }
-            all
-        });
+        };
         // A receiver that has freed the communicator may still list the notice.
-        let key = |comm| (to, Peer::Rank(from), comm, envelope.tag, internal);
-        let keys = [envelope.comm, None].map(key);
-        let mut sizes = keys.iter().filter_map(|key| all.get(key)).flatten();
-        envelope.tag != Tag::Unknown && sizes.any(|&it| may_be_equal(it, envelope.bytes))
+        envelope.tag != Tag::Unknown && (is_listed(envelope.comm) || is_listed(None))
     }
 
     /// Whether all ranks are on one host, waiting, and moving no data. No buffer is then taken, so
@@ -147,7 +158,8 @@ impl<'a> Doubts<'a> {
     /// Whether a message on a communicator could be on its way with nothing to show it. An unknown
     /// communicator may hold any rank.
     pub fn on_communicator(&self, comm: Option<CommId>) -> Option<WhyUnproved> {
-        let mut known = self.on_communicators.borrow_mut();
+        let known = self.on_communicators.lock();
+        let mut known = known.unwrap_or_else(PoisonError::into_inner);
         *known.entry(comm).or_insert_with(|| {
             let members = match comm.and_then(|id| self.snapshot.communicator(id)) {
                 Some(comm) => &comm.members,
@@ -181,10 +193,6 @@ fn has_freed(state: &RankState, comm: Option<CommId>) -> bool {
     let mpi = state.mpi.as_ref().filter(|it| !it.tallied.is_empty());
     mpi.zip(comm)
         .is_some_and(|(mpi, comm)| !mpi.tallied.contains(&comm))
-}
-
-pub fn may_be_equal(one: Option<u64>, other: Option<u64>) -> bool {
-    one.zip(other).is_none_or(|(one, other)| one == other)
 }
 
 /// Within a host, a message is in its sender's requests or within its receiver's reach.

@@ -45,19 +45,44 @@ pub enum Link {
     Incidental,
 }
 
-pub struct Node {
-    pub party: Party,
-    pub gate: Gate,
+pub type Graph = DiGraph<Party, Link>;
+
+/// The graph with what only the fixed point needs.
+pub struct GatedGraph {
+    pub graph: Graph,
+    /// By node.
+    gates: Vec<Gate>,
 }
 
-pub type Graph = DiGraph<Node, Link>;
+impl GatedGraph {
+    /// With room for a thread and a few waits of each rank, so that it is seldom moved as it grows.
+    pub fn for_ranks(ranks: usize) -> Self {
+        Self {
+            graph: Graph::with_capacity(ranks * 9 / 4, ranks * 13 / 4),
+            gates: Vec::with_capacity(ranks * 9 / 4),
+        }
+    }
+
+    pub fn add(&mut self, party: Party, gate: Gate) -> NodeIndex {
+        self.gates.push(gate);
+        self.graph.add_node(party)
+    }
+
+    pub fn link(&mut self, from: NodeIndex, to: NodeIndex, link: Link) {
+        self.graph.add_edge(from, to, link);
+    }
+
+    pub fn set_gate(&mut self, node: NodeIndex, gate: Gate) {
+        self.gates[node.index()] = gate;
+    }
+}
 
 /// For each node, whether it is still waiting after everything that could be released has been.
-pub fn blocked(graph: &Graph) -> Vec<bool> {
+pub fn blocked(GatedGraph { graph, gates }: &GatedGraph) -> Vec<bool> {
     let needs = |node: NodeIndex| {
         let links = || graph.edges(node).map(|edge| *edge.weight());
         let binding = links().filter(|&link| link != Link::Doubtful).count() as u32;
-        match graph[node].gate {
+        match gates[node.index()] {
             Gate::Open => 0,
             Gate::All => binding,
             Gate::Any if links().any(|link| link == Link::Doubtful) => 0,

@@ -12,6 +12,7 @@ mod hidden_members;
 mod partners;
 mod recorded;
 mod rest;
+mod threads;
 mod waits;
 
 pub use collectives::CollectiveWait;

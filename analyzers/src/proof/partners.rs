@@ -1,7 +1,8 @@
 //! Whether a library's state shows that a collective waits for the partners that it lacks.
 
+use snapshot::RankSet;
 use snapshot::calls::Partnership;
-use snapshot::{MpiState, RankSet};
+use snapshot::shared::MpiState;
 
 use super::doubts::WhyUnproved;
 use crate::facts::{CollectiveOp, Facts, states_of};

@@ -1,26 +1,24 @@
 //! Turns what each thread waits for into the graph. Every doubt is resolved for the job here.
 
 use petgraph::graph::NodeIndex;
-use snapshot::{
-    Activity, CommId, Condition, EpochKind, Motion, Peer, Rank, RankSet, RankState, Request, Role,
-    Thread,
-};
+use snapshot::shared::Request;
+use snapshot::{CommId, Condition, EpochKind, Peer, Rank, RankSet, RankState};
 
 use super::collectives::CollectiveWait;
 use super::congestion;
 use super::doubts::Doubts;
-use super::graph::{Graph, Link, Node, Party};
+use super::graph::{GatedGraph, Link, Party};
+use super::threads::{Awaits, Threads};
 use crate::facts::{
-    CallWait, CollectiveId, CollectiveOp, Facts, Gate, HashMap, MatchState, WindowWait,
-    awaited_outside_mpi, awaits_some_sibling, callback, callers, has_crashed, holder, is_in_a_call,
-    may_be_unlocked_by_another, polls, possibly_tested, requests_of, states_of,
+    Awaited, CallWait, CollectiveId, CollectiveOp, Facts, Gate, HashMap, MatchState,
+    PerRecordAndWorld, WindowWait, awaited_outside_mpi, ranks_by, requests_of, states_of,
 };
 
-pub fn build(facts: Facts, doubts: &Doubts, collectives: &[CollectiveWait]) -> Graph {
+pub fn build(facts: Facts, doubts: &Doubts, collectives: &[CollectiveWait]) -> GatedGraph {
     let mut builder = Builder {
         facts,
         doubts,
-        graph: Graph::new(),
+        graph: GatedGraph::for_ranks(facts.snapshot.ranks.len()),
         collectives: Vec::new(),
         any_member: HashMap::default(),
         idle_members: HashMap::default(),
@@ -32,9 +30,11 @@ pub fn build(facts: Facts, doubts: &Doubts, collectives: &[CollectiveWait]) -> G
     for (id, wait) in collectives.iter().enumerate() {
         builder.add_collective(id, &facts.collectives[id], wait);
     }
+    let mut known = PerRecordAndWorld::new(facts.snapshot);
     for (index, state) in facts.snapshot.ranks.iter().enumerate() {
         if state.condition == Condition::Alive {
-            builder.add_threads(NodeIndex::new(index), state);
+            let threads = known.get(state, |_| Threads::of(facts, state));
+            builder.add_threads(NodeIndex::new(index), state, threads);
         }
     }
     congestion::allow_for(facts, &mut builder.graph);
@@ -44,7 +44,7 @@ pub fn build(facts: Facts, doubts: &Doubts, collectives: &[CollectiveWait]) -> G
 struct Builder<'a, 'b> {
     facts: Facts<'a>,
     doubts: &'a Doubts<'b>,
-    graph: Graph,
+    graph: GatedGraph,
     collectives: Vec<NodeIndex>,
     /// By communicator, and by whether the waiters are in its first group.
     any_member: HashMap<(Option<CommId>, Option<bool>), NodeIndex>,
@@ -54,7 +54,7 @@ struct Builder<'a, 'b> {
 
 impl Builder<'_, '_> {
     fn add(&mut self, party: Party, gate: Gate) -> NodeIndex {
-        self.graph.add_node(Node { party, gate })
+        self.graph.add(party, gate)
     }
 
     fn rank(&mut self, rank: Rank) -> NodeIndex {
@@ -65,15 +65,15 @@ impl Builder<'_, '_> {
     }
 
     fn link_ranks(&mut self, from: NodeIndex, ranks: &RankSet, link: Link) {
-        let mut unseen = ranks.clone();
+        let mut seen = RankSet::new();
         for state in states_of(self.facts.snapshot, ranks) {
-            unseen.remove(state.rank);
+            seen.insert(state.rank);
             let to = self.rank(state.rank);
-            self.graph.add_edge(from, to, link);
+            self.graph.link(from, to, link);
         }
-        if !unseen.is_empty() {
-            let to = self.add(Party::Unseen(Box::new(unseen)), Gate::Open);
-            self.graph.add_edge(from, to, link);
+        if seen != *ranks {
+            let to = self.add(Party::Unseen(Box::new(ranks.difference(&seen))), Gate::Open);
+            self.graph.link(from, to, link);
         }
     }
 
@@ -89,7 +89,7 @@ impl Builder<'_, '_> {
         };
         self.link_ranks(node, awaited, Link::Firm);
         if wait.binds() && !awaited.is_empty() {
-            self.graph[node].gate = gate;
+            self.graph.set_gate(node, gate);
         }
         if gate == Gate::Any && !awaited.is_empty() && op.nonblocking {
             // A member that has started it may still have data to pass on.
@@ -98,88 +98,73 @@ impl Builder<'_, '_> {
         for &(rank, peer) in &wait.transfers {
             if facts.is_inside_mpi(rank) && facts.is_inside_mpi(peer) {
                 let transfer = self.add(Party::Transfer(rank, peer), Gate::Open);
-                self.graph.add_edge(node, transfer, Link::Doubtful);
+                self.graph.link(node, transfer, Link::Doubtful);
             }
         }
         // A call that goes through the launcher leaves the library idle, and needs no more of it.
         let sleeps = op.properties().goes_through_launcher() && !op.calls_back;
-        let is_idle = |&rank: &Rank| match facts.snapshot.rank(rank).filter(|_| sleeps) {
-            Some(state) => state.condition != Condition::Alive,
-            None => !facts.is_inside_mpi(rank),
-        };
-        let idle: RankSet = op.present.iter().filter(is_idle).collect();
+        let idle = ranks_by(
+            states_of(facts.snapshot, &op.present),
+            |record| match sleeps {
+                true => (record.condition != Condition::Alive).then_some(()),
+                false => (!facts.drives_mpi(record)).then_some(()),
+            },
+        );
+        let idle = idle.into_values().next().unwrap_or_default();
         self.link_ranks(node, &idle, Link::Doubtful);
     }
 
-    fn add_threads(&mut self, rank: NodeIndex, state: &RankState) {
-        let mut nodes = HashMap::default();
-        let mut unlinked = Vec::new();
-        for (index, thread) in callers(state) {
+    fn add_threads(&mut self, rank: NodeIndex, state: &RankState, threads: &Threads) {
+        let first = self.graph.graph.node_count();
+        for (&index, &link) in &threads.parties {
             let node = self.add(Party::Thread(state.rank, index), Gate::Open);
-            let dormant = match thread.role {
-                Role::Worker => matches!(thread.activity, Activity::System(_) | Activity::Unknown),
-                // It most likely waits for the thread that is in MPI.
-                _ => awaits_some_sibling(state, thread) && state.threads.iter().any(is_in_a_call),
-            };
-            let link = match dormant {
-                true => Link::Incidental,
-                false => Link::Firm,
-            };
-            self.graph.add_edge(rank, node, link);
-            nodes.insert(index, node);
-            unlinked.push((node, thread));
+            if let Some(link) = link {
+                self.graph.link(rank, node, link);
+            }
         }
-        while let Some((node, thread)) = unlinked.pop() {
-            let gate = if has_crashed(thread) || callback(self.facts.snapshot, thread).is_some() {
-                Gate::Open
-            } else if thread.activity.call().is_some() {
-                self.link_call(node, state, thread)
-            } else if let Some((index, holder)) = holder(state, thread) {
-                // A thread that may not call MPI is in the graph only for what it holds.
-                let to = *nodes.entry(index).or_insert_with(|| {
-                    let to = self.add(Party::Thread(state.rank, index), Gate::Open);
-                    unlinked.extend((holder.role != Role::Helper).then_some((to, holder)));
-                    to
-                });
-                // Some programs lock a mutex twice, for another thread to unlock it.
-                let relocks = to == node;
-                let is_other = |it: &Thread| it.role != Role::Helper && it.tid != thread.tid;
-                let to = if relocks { rank } else { to };
-                self.graph.add_edge(node, to, Link::Firm);
-                let may_open = relocks && state.threads.iter().any(is_other);
-                match may_open || may_be_unlocked_by_another(state, thread) {
-                    true => Gate::Open,
-                    false => Gate::All,
+        for it in &threads.waits {
+            let node = NodeIndex::new(first + it.party);
+            let gate = match &it.awaits {
+                Awaits::Nothing => Gate::Open,
+                &Awaits::Call(CallWait::Collective(id)) => {
+                    self.graph.link(node, self.collectives[id], Link::Firm);
+                    Gate::All
                 }
-            } else {
-                self.link_ranks(node, &awaited_outside_mpi(state, thread), Link::Doubtful);
-                Gate::Open
+                // Whom that waits for differs from rank to rank.
+                Awaits::Call(CallWait::Window(_)) => match self.facts.wait_of(state, it.thread) {
+                    CallWait::Window(wait) => self.link_window(node, &wait),
+                    _ => Gate::Open,
+                },
+                Awaits::Call(CallWait::Requests(awaited)) => {
+                    self.link_requests(node, state, awaited)
+                }
+                &Awaits::Sibling(party, gate) => {
+                    let to = party.map_or(rank, |it| NodeIndex::new(first + it));
+                    self.graph.link(node, to, Link::Firm);
+                    gate
+                }
+                Awaits::Outside => {
+                    self.link_ranks(node, &awaited_outside_mpi(state, it.thread), Link::Doubtful);
+                    Gate::Open
+                }
             };
-            for request in possibly_tested(state, thread) {
+            for request in &it.possibly_tested {
                 if let Some((to, _)) = self.target(state.rank, request) {
-                    self.graph.add_edge(node, to, Link::Doubtful);
+                    self.graph.link(node, to, Link::Doubtful);
                 }
             }
-            if thread.motion == Motion::Settled && !polls(thread) {
-                self.graph[node].gate = gate;
+            if it.is_settled {
+                self.graph.set_gate(node, gate);
             }
         }
     }
 
-    fn link_call(&mut self, node: NodeIndex, state: &RankState, thread: &Thread) -> Gate {
-        let awaited = match self.facts.wait_of(state, thread) {
-            CallWait::Collective(id) => {
-                self.graph.add_edge(node, self.collectives[id], Link::Firm);
-                return Gate::All;
-            }
-            CallWait::Window(wait) => return self.link_window(node, &wait),
-            CallWait::Requests(awaited) => awaited,
-        };
+    fn link_requests(&mut self, node: NodeIndex, state: &RankState, awaited: &Awaited) -> Gate {
         let mut gate = awaited.gate;
         for id in awaited.ids.iter() {
             let request = requests_of(state).get(id.0 as usize);
             match request.and_then(|it| self.target(state.rank, it)) {
-                Some((to, link)) => _ = self.graph.add_edge(node, to, link),
+                Some((to, link)) => self.graph.link(node, to, link),
                 None if gate == Gate::Any => gate = Gate::Open,
                 None => {}
             }
@@ -188,7 +173,7 @@ impl Builder<'_, '_> {
     }
 
     fn link_window(&mut self, thread: NodeIndex, wait: &WindowWait) -> Gate {
-        let Party::Thread(rank, index) = self.graph[thread].party else {
+        let Party::Thread(rank, index) = self.graph.graph[thread] else {
             return Gate::Open;
         };
         // Without hardware support, a target grants its lock only while its library runs.
@@ -211,7 +196,7 @@ impl Builder<'_, '_> {
         let is_firm = wait.is_certain && !wait.awaited.is_empty();
         let gate = if is_firm { Gate::Any } else { Gate::Open };
         let node = self.add(Party::Window(rank, index), gate);
-        self.graph.add_edge(thread, node, Link::Firm);
+        self.graph.link(thread, node, Link::Firm);
         self.link_ranks(node, awaited, Link::Firm);
         self.link_ranks(node, &wait.contenders.union(&idle), Link::Incidental);
         Gate::All
@@ -223,8 +208,8 @@ impl Builder<'_, '_> {
         if let Some(id) = facts.collectives.of_request(request) {
             return Some((self.collectives[id], Link::Firm));
         }
-        let envelope = request.operation.envelope()?;
-        let found = facts.matcher.state(rank, request);
+        let envelope = request.envelope_of(rank)?;
+        let found = facts.matching().state(rank, request);
         let under_way = found >= MatchState::InTransit;
         let to = match envelope.peer {
             Peer::Outsider | Peer::Foreign(_) => return None,

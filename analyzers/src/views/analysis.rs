@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use snapshot::{Condition, RankSet, Snapshot, Thread};
+use snapshot::{Condition, RankSet, Snapshot, Thread, edit_records};
 
 use super::traffic::{self, Traffic};
 use crate::blame::{Describer, Strays, VerdictKind};
@@ -47,7 +47,7 @@ impl Analysis {
 
     pub(crate) fn describer<'a>(&'a self, snapshot: &'a Snapshot) -> Describer<'a> {
         let facts = self.facts(snapshot);
-        let strays = self.strays.get_or_init(|| Strays::new(facts));
+        let strays = self.strays.get_or_init(Strays::default);
         Describer { facts, strays }
     }
 
@@ -97,7 +97,7 @@ impl Analysis {
 fn as_recorded(snapshot: &Snapshot) -> Option<Snapshot> {
     snapshot.context.last_records.as_ref()?;
     let mut recorded = snapshot.clone();
-    (recorded.ranks.iter_mut()).for_each(|it| it.condition = Condition::Alive);
+    edit_records(&mut recorded.ranks, |it| it.condition = Condition::Alive);
     Some(recorded)
 }
 

@@ -1,6 +1,6 @@
 //! The verdict, and all that explains it.
 
-use snapshot::{RankSet, Snapshot};
+use snapshot::{RankSet, Snapshot, parallel};
 
 use super::analysis::Analysis;
 use super::groups::{Group, group};
@@ -47,8 +47,14 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis {
     };
     let blame = explain(&context, snapshot, kind);
     let victims = blame.waiting.difference(&blame.culprits);
-    let groups = group(describer, &blame.culprits, &victims, None);
-    let parting = parting(snapshot, blame.causes.first(), &blame.culprits, &victims);
+    let (groups, (parting, blocked)) = parallel::both(
+        snapshot.ranks.len(),
+        || group(describer, &blame.culprits, &victims, None),
+        || {
+            let parting = parting(snapshot, blame.causes.first(), &blame.culprits, &victims);
+            (parting, analysis.blocked(snapshot))
+        },
+    );
     analysis.drop_strays();
     Diagnosis {
         kind,
@@ -57,7 +63,7 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis {
         culprits: blame.culprits,
         victims,
         moving: analysis.index.moving.clone(),
-        blocked: analysis.blocked(snapshot),
+        blocked,
         causes: blame.causes,
         absences,
         analysis,

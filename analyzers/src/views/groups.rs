@@ -4,16 +4,18 @@ use std::iter::once;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use snapshot::shared::MpiState;
 use snapshot::{
-    Activity, Backend, Circumstance, Condition, Motion, MpiState, Pid, Process, RankSet, RankState,
-    Role, Snapshot, StackId, SystemWait, Thread, Tid,
+    Activity, Backend, Circumstance, Condition, Motion, Pid, Process, RankSet, RankState, Role,
+    Snapshot, StackId, SystemWait, Thread, Tid,
 };
 
 use super::traffic::{Entry, Traffic, all_of, condense};
 use crate::blame::{Describer, Pending};
 use crate::facts::{
     CallWait, CollectiveId, Direction, Facts, HashMap, IndexMap, IndexSet, LibraryCall, MatchState,
-    Place, WindowWait, holder, polls, siblings_that_matter, states_of, telling_threads, user_path,
+    PerRecordAndWorld, Place, WindowWait, holder, polls, siblings_that_matter, states_of,
+    telling_threads, user_path,
 };
 
 /// How many lines a group's awaited operations may take before their details are blurred.
@@ -112,7 +114,7 @@ struct Members<'a> {
     ranks: RankSet,
     are_siblings: Option<bool>,
     holder: Option<Tid>,
-    system_wait: Option<&'a SystemWait>,
+    system_wait: Option<SystemWait>,
     backend: Option<Backend>,
     needs_only_one: bool,
     needs: Vec<Entry<'a>>,
@@ -129,6 +131,30 @@ struct Paths<'a> {
     known: HashMap<(StackId, Option<&'a str>), usize>,
 }
 
+#[derive(Default)]
+struct Grouper<'a> {
+    paths: Paths<'a>,
+    groups: IndexMap<Key<'a>, Members<'a>>,
+}
+
+/// Where the ranks go that have one record, world and standing, and that move or do not.
+struct Plan<'a> {
+    seats: Vec<Seat<'a>>,
+    /// What they have posted and do not await, and what lies unreceived there.
+    others: Vec<Entry<'a>>,
+}
+
+/// One thread's part in a group.
+struct Seat<'a> {
+    group: usize,
+    thread: Option<&'a Thread>,
+    /// Places in the group's `collectives`.
+    collectives: Vec<usize>,
+    needs: Vec<Entry<'a>>,
+    /// Whom that waits for differs from rank to rank.
+    is_in_window_call: bool,
+}
+
 /// The groups of the whole job, or of `only` some of its ranks.
 pub fn group(
     describer: Describer,
@@ -137,48 +163,31 @@ pub fn group(
     only: Option<&RankSet>,
 ) -> Vec<Group> {
     let (facts, snapshot) = (describer.facts, describer.facts.snapshot);
-    let mut paths = Paths::default();
-    let mut groups: IndexMap<Key, Members> = IndexMap::default();
+    let mut grouper = Grouper::default();
+    let mut plans = PerRecordAndWorld::<[[Option<Box<Plan>>; 2]; 3]>::new(snapshot);
     for state in states_of(snapshot, only.unwrap_or(&facts.seen)) {
         let standing = match state.rank {
             rank if culprits.contains(rank) => Standing::Culprit,
             rank if victims.contains(rank) => Standing::Victim,
             _ => Standing::Bystander,
         };
-        let siblings = match facts.moving.contains(state.rank) {
-            true => Vec::new(),
-            false => siblings_that_matter(snapshot, state, standing == Standing::Culprit),
-        };
-        // A rank that shows no thread is in a group too.
-        let mut threads = telling_threads(state).chain(siblings);
-        for (index, thread) in once(threads.next()).chain(threads.map(Some)).enumerate() {
-            let holder = thread.and_then(|it| holder(state, it)).map(|(_, it)| it);
-            let is_the_waiter = holder.map(|it| it.tid) == thread.map(|it| it.tid);
-            let settled = thread.is_some_and(|thread| thread.motion == Motion::Settled);
-            let is_sibling = thread.is_some_and(|it| it.role != Role::Main);
-            let key = Key {
-                standing,
-                doing: thread.map_or(Doing::Other(Situation::Unknown), Doing::of),
-                circumstances: thread.map_or(&[], |thread| &thread.circumstances),
-                holder: holder.map(|it| (Doing::of(it), paths.of(snapshot, it), is_the_waiter)),
-                is_sibling_outside_mpi: is_sibling
-                    && thread.is_some_and(|it| it.activity.call_name().is_none()),
-                condition: state.condition,
-                moving: !settled && facts.moving.contains(state.rank),
-                path: thread.and_then(|it| paths.of(snapshot, it)),
-            };
-            let members = groups.entry(key).or_default();
-            members.ranks.insert(state.rank);
-            members.are_siblings = Some(is_sibling && members.are_siblings != Some(false));
-            members.holder = members.holder.or(holder.map(|it| it.tid));
-            if let Some(thread) = thread {
-                members.add_waits(facts, state, thread);
-            }
+        let moves = facts.moving.contains(state.rank);
+        let plan = &mut plans.get(state, |_| Default::default())[standing as usize][moves as usize];
+        let plan = plan.get_or_insert_with(|| grouper.plan(facts, state, standing, moves).into());
+        for (index, seat) in plan.seats.iter().enumerate() {
+            let members = &mut grouper.groups[seat.group];
+            members.add(facts, state, seat);
             if index == 0 {
-                members.add_others(describer, state, thread.is_some_and(polls));
+                members.add_others(
+                    describer,
+                    state,
+                    &plan.others,
+                    seat.thread.is_some_and(polls),
+                );
             }
         }
     }
+    let Grouper { paths, mut groups } = grouper;
     let unseen = facts.unseen();
     let unseen = unseen.intersection(only.unwrap_or(&unseen));
     let (blamed, rest) = (unseen.intersection(culprits), unseen.difference(culprits));
@@ -203,46 +212,133 @@ pub fn group(
     groups
 }
 
+impl<'a> Grouper<'a> {
+    /// Also notes in the groups all that any one of the plan's ranks shows.
+    fn plan(
+        &mut self,
+        facts: Facts,
+        state: &'a RankState,
+        standing: Standing,
+        moves: bool,
+    ) -> Plan<'a> {
+        let (snapshot, paths) = (facts.snapshot, &mut self.paths);
+        let siblings = match moves {
+            true => Vec::new(),
+            false => siblings_that_matter(snapshot, state, standing == Standing::Culprit),
+        };
+        // A rank that shows no thread is in a group too.
+        let mut threads = telling_threads(state).chain(siblings);
+        let seats = once(threads.next()).chain(threads.map(Some)).map(|thread| {
+            let holder = thread.and_then(|it| holder(state, it)).map(|(_, it)| it);
+            let is_the_waiter = holder.map(|it| it.tid) == thread.map(|it| it.tid);
+            let settled = thread.is_some_and(|thread| thread.motion == Motion::Settled);
+            let is_sibling = thread.is_some_and(|it| it.role != Role::Main);
+            let entry = self.groups.entry(Key {
+                standing,
+                doing: thread.map_or(Doing::Other(Situation::Unknown), Doing::of),
+                circumstances: thread.map_or(&[], |thread| &thread.circumstances),
+                holder: holder.map(|it| (Doing::of(it), paths.of(snapshot, it), is_the_waiter)),
+                is_sibling_outside_mpi: is_sibling
+                    && thread.is_some_and(|it| it.activity.call_name().is_none()),
+                condition: state.condition,
+                moving: !settled && moves,
+                path: thread.and_then(|it| paths.of(snapshot, it)),
+            });
+            let mut seat = Seat {
+                group: entry.index(),
+                thread,
+                collectives: Vec::new(),
+                needs: Vec::new(),
+                is_in_window_call: false,
+            };
+            let members = entry.or_default();
+            members.are_siblings = Some(is_sibling && members.are_siblings != Some(false));
+            members.holder = members.holder.or(holder.map(|it| state.tid(it.tid)));
+            if let Some(thread) = thread {
+                members.note_waits(facts, state, thread, &mut seat);
+            }
+            seat
+        });
+        let is_other = |it: &Entry| !matches!(it, Entry::Awaited(..));
+        Plan {
+            seats: seats.collect(),
+            others: all_of(state).filter(is_other).collect(),
+        }
+    }
+}
+
 impl<'a> Members<'a> {
-    fn add_waits(&mut self, facts: Facts, state: &'a RankState, thread: &'a Thread) {
+    fn note_waits(
+        &mut self,
+        facts: Facts,
+        state: &'a RankState,
+        thread: &'a Thread,
+        seat: &mut Seat<'a>,
+    ) {
         match thread.activity.system_wait() {
             Some(&SystemWait::Torch { backend, .. }) => self.backend = self.backend.or(backend),
-            wait => self.system_wait = self.system_wait.or(wait),
+            Some(wait) => _ = self.system_wait.get_or_insert_with(|| state.own_wait(wait)),
+            None => {}
         }
-        let mut join = |id| self.collectives.entry(id).or_default().insert(state.rank);
+        let mut join = |id| {
+            let entry = self.collectives.entry(id);
+            seat.collectives.push(entry.index());
+            entry.or_default();
+        };
         match facts.wait_of(state, thread) {
-            CallWait::Collective(id) => _ = join(id),
-            CallWait::Window(wait) => _ = self.windows.entry(wait).or_default().insert(state.rank),
+            CallWait::Collective(id) => join(id),
+            CallWait::Window(_) => seat.is_in_window_call = true,
             CallWait::Requests(awaited) => {
                 self.needs_only_one |= awaited.has_alternatives();
                 self.needs_unread |= awaited.has_unread();
                 for request in awaited.requests() {
                     facts.collectives.of_request(request).map(&mut join);
                     if request.operation.envelope().is_some() {
-                        self.needs.push(Entry::Awaited(state.rank, request));
+                        seat.needs.push(Entry::Awaited(state.rank, request));
                     }
                 }
             }
         }
     }
 
-    fn add_others(&mut self, describer: Describer, state: &'a RankState, polls: bool) {
+    fn add(&mut self, facts: Facts, state: &RankState, seat: &Seat<'a>) {
+        let rank = state.rank;
+        self.ranks.insert(rank);
+        for &place in &seat.collectives {
+            self.collectives[place].insert(rank);
+        }
+        self.needs.extend(seat.needs.iter().map(|it| it.of(rank)));
+        if let Some(thread) = seat.thread.filter(|_| seat.is_in_window_call)
+            && let CallWait::Window(wait) = facts.wait_of(state, thread)
+        {
+            self.windows.entry(wait).or_default().insert(rank);
+        }
+    }
+
+    fn add_others(
+        &mut self,
+        describer: Describer,
+        state: &RankState,
+        all: &[Entry<'a>],
+        polls: bool,
+    ) {
         let sees_completions = state.mpi.as_ref().is_some_and(MpiState::sees_completions);
         // If not, a transfer is listed until the program sees it end, a probe until the next call.
         let may_be_over = |it: Pending| {
             it.state == MatchState::Matched || (it.direction == Direction::Probe && !polls)
         };
-        let matcher = &describer.facts.matcher;
-        self.others
-            .extend(all_of(state).filter(|entry| match entry {
-                Entry::Awaited(..) => false,
-                Entry::Posted(..) => {
-                    sees_completions || !entry.describe(describer).is_some_and(may_be_over)
-                }
-                Entry::Unreceived(rank, message) => {
-                    !matcher.is_announcement(*rank, &message.envelope)
-                }
-            }));
+        let matching = describer.facts.matching();
+        self.others.extend(
+            all.iter()
+                .map(|it| it.of(state.rank))
+                .filter(|entry| match entry {
+                    Entry::Awaited(..) => false,
+                    Entry::Posted(..) => {
+                        sees_completions || !entry.describe(describer).is_some_and(may_be_over)
+                    }
+                    Entry::Unreceived(rank, message) => !matching.is_announcement(*rank, message),
+                }),
+        );
     }
 
     fn into_group(self, key: Key, paths: &Paths, describer: Describer) -> Group {
@@ -251,7 +347,7 @@ impl<'a> Members<'a> {
         Group {
             ranks: self.ranks,
             standing: key.standing,
-            situation: (self.system_wait.cloned()).map_or(key.doing.into(), Situation::System),
+            situation: self.system_wait.map_or(key.doing.into(), Situation::System),
             backend: self.backend,
             circumstances: key.circumstances.to_vec(),
             holder: holder.map(|((doing, path, is_the_waiter), tid)| Holder {

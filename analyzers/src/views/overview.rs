@@ -80,7 +80,7 @@ pub fn overview(snapshot: &Snapshot, diagnosis: &Diagnosis) -> Overview {
     };
     builder.place_ranks(diagnosis);
     for node in graph.node_indices() {
-        if let Party::Thread(rank, _) | Party::Window(rank, _) = graph[node].party
+        if let Party::Thread(rank, _) | Party::Window(rank, _) = graph[node]
             && (builder.proof.is_blocked(node) || !diagnosis.moving.contains(rank))
             && let Some(from) = builder.actor_of(rank)
             && !matches!(&builder.actors[from], Actor::Ranks { groups, .. } if groups.is_empty())
@@ -176,13 +176,13 @@ impl Builder<'_> {
     /// Adds the waits of one node of the whole graph to those of its actor.
     fn follow(&mut self, node: NodeIndex, from: usize) {
         let (graph, is_blocked) = (&self.proof.graph, self.proof.is_blocked(node));
-        let party = &graph[node].party;
+        let party = &graph[node];
         let is_alternative = match party.thread(self.facts.snapshot) {
             Some((state, thread)) => Awaited::by(state, thread).has_alternatives(),
             None => *party == Party::AnyMember,
         };
         for edge in graph.edges(node) {
-            let (link, target) = (*edge.weight(), &graph[edge.target()].party);
+            let (link, target) = (*edge.weight(), &graph[edge.target()]);
             // Beside a wait that never ends, one that might would only distract.
             if link == Link::Incidental || (link == Link::Doubtful && is_blocked) {
                 continue;
@@ -215,7 +215,7 @@ impl Builder<'_> {
     /// The actors that a node of the whole graph falls into, each with the ranks meant.
     fn targets(&mut self, from: usize, waiter: &Party, node: NodeIndex) -> Vec<(usize, RankSet)> {
         let graph = &self.proof.graph;
-        match (&graph[node].party, waiter) {
+        match (&graph[node], waiter) {
             (Party::Window(..), _) | (Party::Transfer(..), Party::Collective(_)) => Vec::new(),
             (Party::Transfer(rank, peer), _) if rank == peer => Vec::new(),
             (&(Party::Rank(rank) | Party::Thread(rank, _) | Party::Transfer(_, rank)), _) => {
@@ -253,17 +253,17 @@ impl Builder<'_> {
     /// Tells a thread's waits which messages they are about.
     fn note_messages(&mut self, node: NodeIndex, from: usize) {
         let (facts, graph) = (self.facts, &self.proof.graph);
-        let Some((state, thread)) = graph[node].party.thread(facts.snapshot) else {
+        let Some((state, thread)) = graph[node].thread(facts.snapshot) else {
             return;
         };
         let wildcard = graph.neighbors(node).find_map(|it| {
-            let is_wildcard = graph[it].party == Party::AnyMember;
+            let is_wildcard = graph[it] == Party::AnyMember;
             self.hubs.get(&it).copied().filter(|_| is_wildcard)
         });
         for request in Awaited::by(state, thread).requests() {
             let is_beside_the_point = self.proof.is_blocked(node)
-                && facts.matcher.state(state.rank, request) != MatchState::Unmatched;
-            let envelope = request.operation.envelope();
+                && facts.matching().state(state.rank, request) != MatchState::Unmatched;
+            let envelope = request.envelope_of(state.rank);
             let Some(envelope) = envelope.filter(|_| !request.internal && !is_beside_the_point)
             else {
                 continue;

@@ -1,9 +1,9 @@
 //! Finds the function in which the culprits went another way than the ranks that wait for them.
 
-use snapshot::{RankSet, Role, Snapshot, StackId};
+use snapshot::{RankSet, Role, Snapshot};
 
 use crate::blame::Cause;
-use crate::facts::{IndexMap, Place, states_of, user_path};
+use crate::facts::{HashMap, IndexMap, IndexSet, Place, ranks_by, states_of, user_path};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parting {
@@ -25,31 +25,30 @@ pub fn parting(
         Some(Cause::OutOfStep(it)) => &it.sides,
         _ => &[],
     };
-    let past = past
-        .iter()
-        .filter_map(|(ranks, it)| Some(((it.site?, Some(&*it.name)), ranks.clone())));
-    of_stacks(snapshot, past, culprits).or_else(|| {
-        let mut now = IndexMap::<_, RankSet>::default();
-        for state in states_of(snapshot, &culprits.union(victims)) {
-            let main = state.threads.iter().find(|it| it.role == Role::Main);
-            if let Some(key) = main.and_then(|it| Some((it.stack?, it.activity.call_name()))) {
-                now.entry(key).or_default().insert(state.rank);
-            }
+    let path = |stack, call| user_path(snapshot, stack, call).places;
+    let mut paths = IndexMap::<_, RankSet>::default();
+    for (ranks, call) in past {
+        if let Some(site) = call.site {
+            let own = paths.entry(path(site, Some(&call.name))).or_default();
+            own.insert_all(ranks);
         }
-        of_stacks(snapshot, now.into_iter(), culprits)
+    }
+    of_paths(&paths, culprits).or_else(|| {
+        let (mut places, mut known) = (IndexSet::default(), HashMap::default());
+        let now = ranks_by(states_of(snapshot, &culprits.union(victims)), |record| {
+            let main = record.threads.iter().find(|it| it.role == Role::Main)?;
+            let (stack, call) = (main.stack?, main.activity.call_name());
+            let add = || places.insert_full(path(stack, call)).0;
+            Some(*known.entry((stack, call)).or_insert_with(add))
+        });
+        of_paths(
+            &places.into_iter().zip(now.into_values()).collect(),
+            culprits,
+        )
     })
 }
 
-fn of_stacks<'a>(
-    snapshot: &Snapshot,
-    stacks: impl Iterator<Item = ((StackId, Option<&'a str>), RankSet)>,
-    culprits: &RankSet,
-) -> Option<Parting> {
-    let mut paths = IndexMap::<_, RankSet>::default();
-    for ((stack, call), ranks) in stacks {
-        let places = user_path(snapshot, stack, call).places;
-        paths.entry(places).or_default().insert_all(&ranks);
-    }
+fn of_paths(paths: &IndexMap<Vec<Place>, RankSet>, culprits: &RankSet) -> Option<Parting> {
     let first = culprits.first()?;
     let (own, _) = paths.iter().find(|(_, ranks)| ranks.contains(first))?;
     let others = paths.iter().filter(|(path, _)| *path != own);

@@ -1,6 +1,10 @@
 //! Condenses any number of sends and receives into a few lines.
 
-use snapshot::{Job, Message, Operation, Peer, Rank, RankSet, RankState, Request, RequestId, Tag};
+use std::hash::Hash;
+use std::iter::successors;
+
+use snapshot::shared::{Message, Request};
+use snapshot::{Job, Operation, Peer, Rank, RankSet, RankState, RequestId, Tag, parallel};
 
 use crate::blame::{Describer, Pending};
 use crate::facts::{Awaited, HashSet, IndexMap, Spread, requests_of, unreceived_at};
@@ -31,6 +35,14 @@ pub enum Entry<'a> {
 }
 
 impl Entry<'_> {
+    /// The same entry of another rank that has the same record.
+    pub fn of(mut self, other: Rank) -> Self {
+        let (Self::Awaited(rank, _) | Self::Posted(rank, _) | Self::Unreceived(rank, _)) =
+            &mut self;
+        *rank = other;
+        self
+    }
+
     /// `None` unless it is point-to-point, and the program's own.
     pub fn describe(self, describer: Describer) -> Option<Pending> {
         match self {
@@ -88,9 +100,15 @@ enum Peers {
 /// Uses the most exact grouping that needs no more than `limit` lines.
 pub fn condense(all: &[Entry], describer: Describer, limit: usize) -> Vec<Traffic> {
     let job = &describer.facts.snapshot.job;
-    let described = || all.iter().filter_map(|entry| entry.describe(describer));
-    let attempt = |peers, exact, limit| lines(described(), job, peers, exact, limit);
-    let either = |exact| {
+    let attempt = |peers, exact, limit| {
+        let parts = parallel::by_ranges(all.len(), |range| {
+            let described = all[range].iter().filter_map(|it| it.describe(describer));
+            lines(described, job, peers, exact, limit)
+        });
+        let joined = join(Option::from_iter(parts)?);
+        (joined.len() <= limit).then_some(joined)
+    };
+    let either_within = |exact, limit| {
         let absolute = attempt(Peers::Absolute, exact, limit);
         // `rank+1` is worth reading only where it stands for several ranks.
         if all.len() <= 2 && absolute.is_some() {
@@ -98,6 +116,14 @@ pub fn condense(all: &[Entry], describer: Describer, limit: usize) -> Vec<Traffi
         }
         let fewer = absolute.as_ref().map(|lines| lines.len().saturating_sub(1));
         attempt(Peers::Relative, exact, fewer.unwrap_or(limit)).or(absolute)
+    };
+    // Under a high limit, the way that needs a line for each rank is given up before it has them.
+    let either = |exact| {
+        let lower = successors(Some(256_usize), |it| it.checked_mul(16));
+        let limits = lower.take_while(|&it| it < limit.min(all.len()));
+        limits
+            .chain([limit])
+            .find_map(|it| either_within(exact, it))
     };
     let found = either(true).or_else(|| either(false));
     let mut lines = found
@@ -107,13 +133,13 @@ pub fn condense(all: &[Entry], describer: Describer, limit: usize) -> Vec<Traffi
     lines
 }
 
-fn lines(
-    all: impl Iterator<Item = Pending>,
+fn lines<I: Iterator<Item = Pending>>(
+    all: I,
     job: &Job,
     by: Peers,
     exact: bool,
     limit: usize,
-) -> Option<Vec<Traffic>> {
+) -> Option<IndexMap<impl Hash + Eq + use<I>, Traffic>> {
     let mut lines = IndexMap::default();
     for pending in all {
         let envelope = pending.envelope;
@@ -149,19 +175,46 @@ fn lines(
         if let Some(peer) = peer {
             line.peers.insert(peer);
         }
-        line.offset = line.offset.filter(|_| line.offset == offset);
         line.wraps |= offset != distance;
-        line.tags.include(envelope.tag);
-        line.bytes.include(envelope.bytes);
-        line.several_communicators |= envelope.comm != line.example.envelope.comm;
-        if pending.posted_at != line.example.posted_at {
-            line.example.posted_at = None;
-        }
+        line.widen(&pending, offset, envelope.tag, envelope.bytes);
         if lines.len() > limit {
             return None;
         }
     }
-    Some(lines.into_values().collect())
+    Some(lines)
+}
+
+/// Each part has the lines of some consecutive entries.
+fn join<K: Hash + Eq>(parts: Vec<IndexMap<K, Traffic>>) -> Vec<Traffic> {
+    let mut parts = parts.into_iter();
+    let mut lines = parts.next().unwrap_or_default();
+    for (key, more) in parts.flatten() {
+        let Some(line) = lines.get_mut(&key) else {
+            lines.insert(key, more);
+            continue;
+        };
+        line.count += more.count;
+        line.ranks.insert_all(&more.ranks);
+        line.peers.insert_all(&more.peers);
+        line.wraps |= more.wraps;
+        line.several_communicators |= more.several_communicators;
+        line.tags.include(more.tags.least);
+        line.bytes.include(more.bytes.least);
+        line.widen(&more.example, more.offset, more.tags.most, more.bytes.most);
+    }
+    lines.into_values().collect()
+}
+
+impl Traffic {
+    fn widen(&mut self, other: &Pending, offset: Option<i64>, tag: Tag, bytes: Option<u64>) {
+        self.offset = self.offset.filter(|_| self.offset == offset);
+        self.tags.include(tag);
+        self.bytes.include(bytes);
+        self.several_communicators |= other.envelope.comm != self.example.envelope.comm;
+        if other.posted_at != self.example.posted_at {
+            self.example.posted_at = None;
+        }
+    }
 }
 
 /// The distance to a peer, and the shortest way round. Among several worlds, neither means much.

@@ -61,7 +61,7 @@ fn blur(rng: &mut Rng, snapshot: &mut Snapshot) {
             }
         }
     }
-    match (kind, &mut mpi.history) {
+    match (kind, mpi.history.as_mut().map(Arc::make_mut)) {
         (3, Some(history)) => history.is_counted = false,
         (3, None) => (mpi.requests_complete, mpi.unexpected, mpi.tallies) = (false, None, None),
         (4, Some(history)) => history.underlying = Some(Box::default()),
@@ -102,6 +102,13 @@ fn check(rng: &mut Rng, machine: &Machine, snapshot: &Snapshot, context: &str) -
     true
 }
 
+/// A job that has been read back shares its records, and must get the same diagnosis.
+fn check_sharing(snapshot: &Snapshot, context: &str) {
+    let shared = serde_json::from_slice(&serde_json::to_vec(snapshot).unwrap()).unwrap();
+    let [own, shared] = [snapshot, &shared].map(|it| format!("{:?}", diagnose(it)));
+    assert_eq!(own, shared, "{context}");
+}
+
 /// Checks one program at each of its stops, and counts the deadlocks that were reported.
 fn check_program(seed: u64) -> u64 {
     let rng = &mut Rng::with_seed(seed);
@@ -118,6 +125,9 @@ fn check_program(seed: u64) -> u64 {
                 blur(rng, &mut snapshot);
             }
             let context = format!("seed {seed}, stop {stop}, {source:?}");
+            if stop == STOPS - 1 && seed.is_multiple_of(3) {
+                check_sharing(&snapshot, &context);
+            }
             proofs += u64::from(check(rng, &machine, &snapshot, &context));
         }
     }
@@ -174,7 +184,7 @@ fn a_plain_job_that_is_wholly_stuck_is_called_deadlocked() {
             .iter_mut()
             .flat_map(|it| &mut it.mpi)
             .flat_map(|it| &mut it.history);
-        histories.for_each(|it| it.underlying = None);
+        histories.for_each(|it| Arc::make_mut(it).underlying = None);
         let is_suspected = Analysis::of(&look).may_be_deadlocked(&look);
         assert_eq!(
             is_suspected, is_stuck,

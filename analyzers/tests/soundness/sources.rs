@@ -159,15 +159,17 @@ impl Machine<'_> {
                 (0..threads.len()).filter(|&it| it == 0 || self.statement(own, it).is_some());
             let living = living.map(thread).collect();
             view.state.thread_level = Some(ThreadLevel::Multiple);
-            builder.rank(RankState {
-                rank: rank(own),
-                host: format!("node{}", self.job.hosts[own]).into(),
-                pid: Pid(1),
-                condition: Condition::Alive,
-                progressed: false,
-                threads: living,
-                mpi: Some(view.state),
-            });
+            builder.rank(RankState::new(
+                rank(own),
+                format!("node{}", self.job.hosts[own]).into(),
+                Pid(1),
+                Record {
+                    condition: Condition::Alive,
+                    progressed: false,
+                    threads: living,
+                    mpi: Some(view.state.into()),
+                },
+            ));
         }
         builder.finish(Job {
             size: self.threads.len() as u32,

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use snapshot::{
-    Condition, Doubt, Evidence, Frame, Gap, Job, Missing, Motion, Observation, Owner, Pid, Rank,
-    RankSet, RankState, Role, Snapshot, SnapshotBuilder, Thread, Tid,
+    Condition, Doubt, Evidence, Frame, Gap, HostName, Job, Missing, Motion, Observation, Owner,
+    Pid, Rank, RankSet, RankState, Record, Role, Snapshot, SnapshotBuilder, Thread, Tid,
 };
 
 use super::numbering::Numbered;
@@ -38,7 +38,7 @@ pub(super) fn snapshot(numbered: &Numbered, tables: &Tables) -> Snapshot {
         places: HashMap::new(),
     };
     let (mut seen, mut lacks) = (RankSet::new(), indexmap::IndexMap::<_, RankSet>::new());
-    let no_host: Arc<str> = "".into();
+    let no_host: HostName = "".into();
     for (rank, at) in (0..).map(Rank).zip(&numbered.by_rank) {
         let Some(trace) = at.map(|at| &numbered.traces[at]) else {
             continue;
@@ -70,15 +70,17 @@ pub(super) fn snapshot(numbered: &Numbered, tables: &Tables) -> Snapshot {
                 .insert(rank);
         }
         seen.insert(rank);
-        assembler.builder.rank(RankState {
+        assembler.builder.rank(RankState::new(
             rank,
-            host: no_host.clone(),
-            pid: trace.pid.filter(|_| is_its_own).unwrap_or(Pid::UNKNOWN),
-            condition: Condition::Alive,
-            progressed: false,
-            threads,
-            mpi: None,
-        });
+            no_host.clone(),
+            trace.pid.filter(|_| is_its_own).unwrap_or(Pid::UNKNOWN),
+            Record {
+                condition: Condition::Alive,
+                progressed: false,
+                threads,
+                mpi: None,
+            },
+        ));
     }
     let size = numbered.by_rank.len() as u32;
     let gaps = [

@@ -306,7 +306,8 @@ mod tests {
             ..Communicator::default()
         });
         let mut with_partners = Reading::default();
-        with_partners.state.history.get_or_insert_default().epochs = Some(vec![Epoch {
+        let history = with_partners.state.history.get_or_insert_default();
+        std::sync::Arc::make_mut(history).epochs = Some(vec![Epoch {
             window: CommId(0),
             kind: EpochKind::Access(Rank(4).into()),
             stage: Stage::Open,

@@ -7,7 +7,7 @@ use std::io::{self, Read, Write};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::Compression;
-use flate2::read::ZlibDecoder;
+use flate2::bufread::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,6 +20,7 @@ const LINE_LENGTH: usize = 1000;
 
 const MOST_NOISE: usize = 1 << 20;
 const LONGEST_BODY: usize = 16 << 20;
+const USUAL_RATIO: usize = 16;
 const LONGEST_MESSAGE: u64 = 256 << 20;
 
 pub(crate) fn write(message: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
@@ -27,9 +28,7 @@ pub(crate) fn write(message: &impl Serialize, out: &mut impl Write) -> io::Resul
 }
 
 pub fn write_json(json: &[u8], out: &mut impl Write) -> io::Result<()> {
-    let mut packer = ZlibEncoder::new(Vec::new(), Compression::default());
-    packer.write_all(json)?;
-    let body = BASE64.encode(packer.finish()?);
+    let body = compress(json)?;
     let frame = [OPENING, body.as_bytes(), &[CLOSING]].concat();
     for line in frame.chunks(LINE_LENGTH) {
         out.write_all(&[line, b"\n"].concat())?;
@@ -37,12 +36,22 @@ pub fn write_json(json: &[u8], out: &mut impl Write) -> io::Result<()> {
     out.flush()
 }
 
-pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Option<T> {
+pub fn compress(text: &[u8]) -> io::Result<String> {
+    let mut packer = ZlibEncoder::new(Vec::new(), Compression::default());
+    packer.write_all(text)?;
+    Ok(BASE64.encode(packer.finish()?))
+}
+
+pub(super) fn decompress(body: &[u8]) -> Option<String> {
     let packed = BASE64.decode(body).ok()?;
-    let mut json = Vec::new();
+    let mut text = String::with_capacity(packed.len() * USUAL_RATIO);
     let mut unpacker = ZlibDecoder::new(packed.as_slice()).take(LONGEST_MESSAGE);
-    unpacker.read_to_end(&mut json).ok()?;
-    serde_json::from_slice(&json).ok()
+    unpacker.read_to_string(&mut text).ok()?;
+    Some(text)
+}
+
+pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Option<T> {
+    serde_json::from_str(&decompress(body)?).ok()
 }
 
 /// More came than any agent or login script would send.

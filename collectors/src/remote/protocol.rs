@@ -3,9 +3,12 @@
 //! Both ends are always the same build, so none of this is a stable interface. srun gives every
 //! agent the same input, so no request is addressed to one.
 
-use serde::{Deserialize, Serialize};
-use snapshot::{Gap, RankSet, Snapshot};
+use std::io;
 
+use serde::{Deserialize, Serialize};
+use snapshot::{Gap, RankSet, Snapshot, Unpacker};
+
+use super::frame;
 use crate::context::sources::Wanted;
 use crate::hosts;
 use crate::route::Selector;
@@ -79,11 +82,28 @@ pub struct Part {
     pub found: RankSet,
     /// The worlds that have ranks here, whether or not the request listed them.
     pub worlds: Worlds,
-    pub snapshot: Snapshot,
+    pub snapshot: PackedSnapshot,
     /// The source lines that the host does not have.
     pub(crate) wanted: Option<Wanted>,
     #[serde(flatten)]
     pub coverage: Coverage,
+}
+
+/// A host's snapshot stays small while the other hosts' answers are awaited. It is unpacked as the
+/// merge gets to it, on whichever core is free.
+#[derive(Serialize, Deserialize)]
+pub struct PackedSnapshot(String);
+
+impl PackedSnapshot {
+    pub fn new(mut snapshot: Snapshot) -> io::Result<Self> {
+        snapshot.drop_unused_self_communicators();
+        frame::compress(snapshot.pack()?.as_bytes()).map(Self)
+    }
+
+    /// `None` if it makes no sense.
+    pub fn unpack(&self, unpacker: &Unpacker) -> Option<Snapshot> {
+        unpacker.unpack(&frame::decompress(self.0.as_bytes())?)
+    }
 }
 
 /// Tells an agent from all others.

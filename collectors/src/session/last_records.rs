@@ -5,9 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use itertools::Itertools;
 use itertools::MinMaxResult::MinMax;
-use snapshot::{
-    Condition, Evidence, LastRecords, Missing, RankSet, RankState, RecordAge, Snapshot,
-};
+use snapshot::{Condition, Evidence, LastRecords, Missing, RankSet, RecordAge, Snapshot, Variants};
 
 use super::first_to_go::{Death, Manner, first_to_go};
 use super::movements::Movements;
@@ -111,7 +109,7 @@ impl Records {
 
     pub fn note_look(&mut self, snapshot: &Snapshot) {
         let looked = self.time(Instant::now());
-        self.uses_mpi = self.uses_mpi || snapshot.ranks.iter().any(RankState::is_past_init);
+        self.uses_mpi = self.uses_mpi || snapshot.ranks.iter().any(|it| it.is_past_init());
         self.movements.note_look(snapshot, looked);
     }
 
@@ -258,8 +256,10 @@ impl Records {
             true => Default::default(),
             false => first_to_go(&deaths, &unread, snapshot.job.size),
         };
+        let mut variants = Variants::default();
         for state in snapshot.ranks.iter_mut().filter(|_| first.is_empty()) {
-            state.progressed |= was_moving || self.movements.was_moving(state);
+            let moved = was_moving || self.movements.was_moving(state);
+            variants.change(state, moved, |record, moved| record.progressed |= moved);
         }
         snapshot.context.last_records = Some(LastRecords {
             first,
@@ -300,6 +300,7 @@ impl Records {
         let (now, has_died) = (self.time(Instant::now()), self.has_died());
         let age = |time: f64| ((now - time).max(0.0) * 10.0).round() as u64 * 100;
         let (mut deaths, mut ages) = (Vec::new(), Vec::new());
+        let mut variants = Variants::default();
         for (number, host) in self.hosts.values().enumerate() {
             let Some((_, read, were_final)) = &host.records else {
                 continue;
@@ -317,11 +318,12 @@ impl Records {
                     ),
                     None => (movement.map_or(host.asked, |it| it.looked), now),
                 };
-                state.condition = match fate.end {
+                let condition = match fate.end {
                     Some(end) => end.condition,
                     None if host.is_silent => Condition::OutOfReach,
                     None => Condition::Alive,
                 };
+                variants.change(state, condition, |record, &it| record.condition = it);
                 if has_died(fate) || state.condition == Condition::OutOfReach {
                     deaths.push(Death {
                         rank: fate.rank,

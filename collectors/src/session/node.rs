@@ -6,7 +6,7 @@ use snapshot::{Gap, Missing, RankSet, Snapshot};
 
 use crate::context::sources::Wanted;
 use crate::discovery::{self, FindError, FoundJob};
-use crate::remote::protocol::{Answer, Part, Step};
+use crate::remote::protocol::{Answer, PackedSnapshot, Part, Step};
 use crate::route::Selector;
 use crate::sampling::keeper::Keeper;
 use crate::sampling::{self, Coverage, InspectError, Inspection, Monitor};
@@ -127,16 +127,21 @@ impl Node {
             true => Ok(Some(Snapshot::default())),
             false => self.take(step),
         };
-        match taken {
+        let pack = |snapshot: Snapshot| {
+            let wanted = match step {
+                Step::Look => None,
+                _ => Wanted::by(&snapshot),
+            };
+            let packed = PackedSnapshot::new(snapshot).map_err(Missing::error);
+            Ok((wanted, packed.map_err(InspectError::Refused)?))
+        };
+        match taken.and_then(|it| it.map(pack).transpose()) {
             Ok(None) | Err(InspectError::Ended) => Answer::Done,
-            Ok(Some(snapshot)) => Answer::Part(Box::new(Part {
+            Ok(Some((wanted, snapshot))) => Answer::Part(Box::new(Part {
                 job: (self.name.get_or_init(|| discovery::selector_of(&job))).clone(),
                 found,
                 worlds,
-                wanted: match step {
-                    Step::Look => None,
-                    _ => Wanted::by(&snapshot),
-                },
+                wanted,
                 snapshot,
                 coverage: self.coverage(),
             })),

@@ -1,7 +1,7 @@
 //! Makes one snapshot of the nodes' answers, with a gap for those that gave none.
 
 use itertools::Itertools;
-use snapshot::{Gap, Job, Missing, Rank, RankSet, Snapshot};
+use snapshot::{Gap, Job, Missing, Rank, RankSet, Snapshot, Unpacker, parallel};
 
 use crate::context::sources;
 use crate::discovery::FoundJob;
@@ -76,17 +76,6 @@ impl Parts {
     pub fn merge(mut self, local: Option<&FoundJob>) -> Result<Merged, InspectError> {
         let twice = self.ranks_found_twice();
         self.check_is_one_job(&twice)?;
-        // Two of Hydra's spawns were taken for one.
-        for (_, part) in &mut self.parts {
-            (part.snapshot.ranks).retain(|state| !twice.contains(state.rank));
-        }
-        if !self.failures.is_empty() {
-            // A host takes a lone dead process for the one rank that it misses. That may be the
-            // launcher's ssh to the very host on which the rank runs.
-            for (_, part) in &mut self.parts {
-                (part.snapshot.ranks).retain(|state| part.found.contains(state.rank));
-            }
-        }
         let all = |holds: fn(&Part) -> bool| {
             !self.parts.is_empty() && self.parts.iter().all(|(_, part)| holds(part))
         };
@@ -106,8 +95,27 @@ impl Parts {
         };
         let wishes = self.parts.iter_mut().filter_map(|it| it.1.wanted.take());
         let wishes = wishes.collect();
-        let parts = self.parts.into_iter().map(|(_, part)| part.snapshot);
-        let mut snapshot = Snapshot::merge(parts.chain([ours]));
+        let unpacker = Unpacker::default();
+        let unpack = |(_, part): (_, Part)| {
+            let mut snapshot = part.snapshot.unpack(&unpacker).unwrap_or_else(|| Snapshot {
+                gaps: vec![Gap::new(part.found.clone(), Missing::InconsistentHost)],
+                ..Snapshot::default()
+            });
+            // Two of Hydra's spawns were taken for one.
+            snapshot.ranks.retain(|state| !twice.contains(state.rank));
+            if !self.failures.is_empty() {
+                // A host takes a lone dead process for the one rank that it misses. That may be the
+                // launcher's ssh to the very host on which the rank runs.
+                snapshot
+                    .ranks
+                    .retain(|state| part.found.contains(state.rank));
+            }
+            snapshot
+        };
+        let threads = parallel::threads_for(self.parts.iter().map(|it| it.1.found.len()).sum());
+        let mut snapshot = parallel::map(threads, self.parts, unpack, |parts| {
+            Snapshot::merge(parts.chain([ours]))
+        });
         sources::add_for_others(&mut snapshot.context, wishes);
         // Other hosts see only their daemon, by a PID that means nothing here.
         snapshot.job.launcher = local.and_then(|job| job.launcher.clone());
@@ -143,8 +151,14 @@ impl Parts {
             )
         });
         // As when each task of a step is a `torchrun`.
-        let is_launched =
-            |&rank: &Rank| (self.parts.iter()).all(|it| it.1.snapshot.job.world_of(rank) == 0);
+        let is_launched = |&rank: &Rank| {
+            let unpacker = Unpacker::default();
+            let mut snapshots = self
+                .parts
+                .iter()
+                .filter_map(|it| it.1.snapshot.unpack(&unpacker));
+            snapshots.all(|it| it.job.world_of(rank) == 0)
+        };
         if let Some(rank) = found_twice
             .first()
             .filter(is_launched)

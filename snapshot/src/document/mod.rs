@@ -4,18 +4,22 @@
 //! run, which holds the numbers that differ between any two processes.
 
 mod read;
+mod weight;
 mod write;
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
+use crate::walk::{Reference, Walk};
 use crate::{
-    Backlog, Communicator, Condition, Frame, Gap, Job, Launch, MpiState, Pid, Rank, RankSet, Stack,
-    Thread, Tid, is_default,
+    Backlog, Communicator, Condition, Frame, Gap, Job, Launch, MpiState, PeerRule, Pid, Rank,
+    RankSet, Stack, Thread, is_default,
 };
+pub use read::Unexpanded;
+pub use weight::MOST_GIB;
 
 impl JsonSchema for crate::Snapshot {
     fn schema_name() -> Cow<'static, str> {
@@ -23,18 +27,18 @@ impl JsonSchema for crate::Snapshot {
     }
 
     fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        Document::json_schema(generator)
+        <Document>::json_schema(generator)
     }
 }
 
 /// A [`Snapshot`](crate::Snapshot), which describes the fields that the two have in common.
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Document<'a> {
+struct Document<'a, R = Vec<AlikeRanks>, H = Vec<Host>> {
     job: Cow<'a, Job>,
     /// Each rank that was read is in exactly one of these.
-    ranks: Vec<AlikeRanks<'a>>,
+    ranks: R,
     /// And in exactly one of these.
-    hosts: Vec<Host>,
+    hosts: H,
     communicators: Cow<'a, [Communicator]>,
     stacks: Cow<'a, [Stack]>,
     frames: Cow<'a, [Frame]>,
@@ -58,20 +62,20 @@ pub(crate) struct Document<'a> {
 /// the job's size, unless it is in `fixed_peers`. Each ID of one of `threads` stands for that
 /// rank's thread in the same place.
 #[derive(Serialize, Deserialize, JsonSchema)]
-struct AlikeRanks<'a> {
+struct AlikeRanks {
     ranks: RankSet,
     /// The partners that all these ranks have in common, such as a root.
     #[serde(default, skip_serializing_if = "is_default")]
     fixed_peers: RankSet,
     condition: Condition,
     progressed: bool,
-    threads: Cow<'a, [Thread]>,
-    mpi: Option<Cow<'a, MpiState>>,
+    threads: Vec<Thread>,
+    mpi: Option<MpiState<PeerRule>>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Host {
-    name: Arc<str>,
+    name: String,
     ranks: RankSet,
     /// The processes of `ranks`, in order.
     processes: Vec<Processes>,
@@ -88,7 +92,8 @@ struct Processes {
     #[serde(default = "one::<i32>", skip_serializing_if = "is_one")]
     step: i32,
     /// Each thread's ID less its process's.
-    tid_offsets: Vec<i32>,
+    #[schemars(with = "Vec<i32>")]
+    tid_offsets: SmallVec<[i32; 4]>,
 }
 
 fn one<T: From<u8>>() -> T {
@@ -97,6 +102,22 @@ fn one<T: From<u8>>() -> T {
 
 fn is_one<T: From<u8> + PartialEq>(value: &T) -> bool {
     *value == one()
+}
+
+impl AlikeRanks {
+    /// Whether its ranks differ in a partner other than a peer, and so cannot share a record.
+    fn is_each_apart(&mut self, size: u32) -> bool {
+        let mut moves = false;
+        let mut visit = |reference: Reference| {
+            moves |= matches!(reference, Reference::Rank(&mut partner)
+                if partner.0 < size && !self.fixed_peers.contains(partner));
+        };
+        if self.ranks.len() > 1 {
+            self.threads.walk(&mut visit);
+            self.mpi.walk(&mut visit);
+        }
+        moves
+    }
 }
 
 impl Processes {
@@ -108,22 +129,9 @@ impl Processes {
 
 /// The rank `distance` places on from `rank`, round a job of `size` ranks.
 fn shifted(rank: Rank, distance: i64, size: u32) -> Rank {
-    Rank((i64::from(rank.0) + distance).rem_euclid(size.into()) as u32)
-}
-
-/// Finds a thread's place among a rank's threads.
-struct ThreadPlaces(Vec<(Tid, usize)>);
-
-impl ThreadPlaces {
-    fn new(threads: &[Thread]) -> Self {
-        let mut places: Vec<_> = threads.iter().map(|it| it.tid).zip(0..).collect();
-        places.sort_unstable();
-        Self(places)
-    }
-
-    fn of(&self, tid: Tid) -> Option<usize> {
-        let from = self.0.partition_point(|&(other, _)| other < tid);
-        let &(found, place) = self.0.get(from)?;
-        (found == tid).then_some(place)
-    }
+    let sum = i64::from(rank.0) + distance;
+    Rank(match u32::try_from(sum) {
+        Ok(within) if within < size => within,
+        _ => sum.rem_euclid(size.into()) as u32,
+    })
 }

@@ -1,20 +1,21 @@
 //! Expands a document, which may be damaged or hostile.
 
 use std::borrow::Cow;
-use std::hash::{Hash, Hasher};
+use std::collections::HashMap;
+use std::sync::Arc;
 
+use foldhash::fast::RandomState;
 use serde::{Deserialize, Deserializer, de};
 
-use super::{AlikeRanks, Document, Host, Processes, ThreadPlaces, shifted};
-use crate::builder::push_lean;
+use super::weight::MOST_GIB;
+use super::{AlikeRanks, Document, Host, shifted};
+use crate::rank_state::TidOffsets;
+use crate::thread::ThreadPlaces;
 use crate::walk::{Reference, Walk};
-use crate::{MOST_RANKS, Pid, Rank, RankSet, RankState, Snapshot, Tid};
-
-/// A few bytes of text can stand for any number of ranks.
-const MOST_GIB: usize = 4;
+use crate::{HostName, MOST_RANKS, PeerRule, Rank, RankSet, RankState, Record, Snapshot, Tid};
 
 #[derive(Debug, thiserror::Error)]
-enum Refusal {
+pub enum Refusal {
     #[error("the snapshot is of more than {MOST_RANKS} ranks, which is the limit")]
     TooManyRanks,
     #[error("the snapshot's ranks would take more than {MOST_GIB} GiB, which is the limit")]
@@ -31,12 +32,45 @@ enum Refusal {
     Threads(Rank),
 }
 
+/// A snapshot as it was saved. A few bytes of it can stand for any number of ranks.
+pub struct Unexpanded {
+    document: Document<'static>,
+    weight: u64,
+}
+
+impl<'de> Deserialize<'de> for Unexpanded {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut document = <Document>::deserialize(deserializer)?;
+        document.check_lists().map_err(de::Error::custom)?;
+        let weight = document.weight();
+        Ok(Self { document, weight })
+    }
+}
+
 impl<'de> Deserialize<'de> for Snapshot {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let it = Document::deserialize(deserializer)?;
-        it.check_limits().map_err(de::Error::custom)?;
-        Ok(Self {
-            ranks: expand(&it.ranks, &it.hosts, it.job.size).map_err(de::Error::custom)?,
+        let saved = Unexpanded::deserialize(deserializer)?;
+        saved.expand().map_err(de::Error::custom)
+    }
+}
+
+impl Unexpanded {
+    pub fn size(&self) -> u32 {
+        self.document.job.size
+    }
+
+    /// A generous estimate of the bytes that it takes to expand, analyse and show it.
+    pub fn weight(&self) -> u64 {
+        self.weight
+    }
+
+    pub fn expand(self) -> Result<Snapshot, Refusal> {
+        if self.weight > MOST_GIB << 30 {
+            return Err(Refusal::TooLarge);
+        }
+        let it = self.document;
+        Ok(Snapshot {
+            ranks: expand(it.ranks, &it.hosts, it.job.size)?,
             job: it.job.into_owned(),
             communicators: it.communicators.into_owned(),
             stacks: it.stacks.into_owned(),
@@ -53,7 +87,7 @@ impl<'de> Deserialize<'de> for Snapshot {
 
 impl Document<'_> {
     /// Takes time in proportion to the text, not to what it stands for.
-    fn check_limits(&self) -> Result<(), Refusal> {
+    fn check_lists(&self) -> Result<(), Refusal> {
         let sets = (self.ranks.iter().map(|entry| &entry.ranks))
             .chain(self.hosts.iter().map(|host| &host.ranks))
             .chain(self.communicators.iter().map(|comm| &comm.members))
@@ -75,10 +109,6 @@ impl Document<'_> {
         if !self.job.spawned.iter().all(follows_on) || end != self.job.size as usize {
             return Err(Refusal::StrayWorld);
         }
-        let weights = self.ranks.iter().map(AlikeRanks::weight);
-        if weights.fold(0, usize::saturating_add) > MOST_GIB << 30 {
-            return Err(Refusal::TooLarge);
-        }
         let listed: usize = self.ranks.iter().map(|entry| entry.ranks.len()).sum();
         let seated: usize = self.hosts.iter().map(|host| host.ranks.len()).sum();
         let ages = self.context.last_records.iter().flat_map(|it| &it.ages);
@@ -98,94 +128,88 @@ impl Document<'_> {
     }
 }
 
-/// Where a rank runs.
-struct Seat<'a> {
-    rank: Rank,
-    pid: Pid,
-    host: &'a Host,
-    run: &'a Processes,
+/// What the ranks of an entry have in common.
+struct Shared {
+    /// Ranks other than peers are those of `lowest`.
+    record: Arc<Record>,
+    lowest: Rank,
+    /// Given if each rank needs a record of its own, since the entry names a moving root or target.
+    fixed_partners: Option<RankSet>,
 }
 
-fn expand(entries: &[AlikeRanks], hosts: &[Host], size: u32) -> Result<Vec<RankState>, Refusal> {
-    let mut seats: Vec<_> = hosts.iter().flat_map(Host::seats).collect();
-    seats.sort_unstable_by_key(|seat| seat.rank);
-    let mut members: Vec<_> = (entries.iter())
-        .flat_map(|entry| entry.ranks.iter().map(move |rank| (rank, entry)))
-        .collect();
-    members.sort_unstable_by_key(|&(rank, _)| rank);
-
-    let mut ranks: Vec<RankState> = Vec::with_capacity(seats.len());
-    for (seat, (rank, entry)) in seats.into_iter().zip(members) {
-        if seat.rank != rank || ranks.last().is_some_and(|last| last.rank == rank) {
+fn expand(entries: Vec<AlikeRanks>, hosts: &[Host], size: u32) -> Result<Vec<RankState>, Refusal> {
+    let (mut members, mut shared) = (Vec::new(), Vec::with_capacity(entries.len()));
+    for entry in entries {
+        members.extend(entry.ranks.iter().map(|rank| (rank, shared.len() as u32)));
+        shared.push(Shared::new(entry, size));
+    }
+    members.sort_unstable();
+    let mut ranks = Vec::with_capacity(members.len());
+    let mut known = HashMap::<&[i32], TidOffsets, RandomState>::default();
+    let blank = Arc::new(Record::bare(crate::Condition::Gone));
+    for host in hosts {
+        let (name, mut own) = (HostName::from(&*host.name), host.ranks.iter());
+        for run in &host.processes {
+            let offsets = known.entry(&run.tid_offsets);
+            let offsets = offsets.or_insert_with_key(|&it| Arc::new(it.into()));
+            ranks.extend((0..run.count).zip(&mut own).map(|(index, rank)| RankState {
+                rank,
+                host: name.clone(),
+                pid: run.pid(index),
+                record: blank.clone(),
+                tid_offsets: Some(offsets.clone()),
+            }));
+        }
+    }
+    ranks.sort_unstable_by_key(|state| state.rank);
+    let mut last = None;
+    for (state, (rank, entry)) in ranks.iter_mut().zip(members) {
+        if state.rank != rank || last.replace(rank) == Some(rank) {
             return Err(Refusal::Unpaired);
         }
-        if seat.run.tid_offsets.len() != entry.threads.len() {
+        state.record = shared[entry as usize].record_of(rank, size);
+        if state.tid_offsets.as_ref().map(|it| it.len()) != Some(state.threads.len()) {
             return Err(Refusal::Threads(rank));
         }
-        push_lean(&mut ranks, entry.member(&seat, size));
     }
     Ok(ranks)
 }
 
-impl Host {
-    fn seats(&self) -> impl Iterator<Item = Seat<'_>> {
-        let processes = (self.processes.iter())
-            .flat_map(|run| (0..run.count).map(move |index| (run, run.pid(index))));
-        let seats = self.ranks.iter().zip(processes);
-        seats.map(|(rank, (run, pid))| Seat {
-            rank,
-            pid,
-            host: self,
-            run,
-        })
-    }
-}
-
-impl AlikeRanks<'_> {
-    fn member(&self, seat: &Seat, size: u32) -> RankState {
-        let lowest = self.ranks.first().unwrap_or(seat.rank);
-        let distance = i64::from(seat.rank.0 - lowest.0);
-        let places = ThreadPlaces::new(&self.threads);
-        let mut state = RankState {
-            rank: seat.rank,
-            host: seat.host.name.clone(),
-            pid: seat.pid,
-            condition: self.condition,
-            progressed: self.progressed,
-            threads: self.threads.to_vec(),
-            mpi: self.mpi.as_deref().cloned(),
+impl Shared {
+    fn new(mut entry: AlikeRanks, size: u32) -> Self {
+        let lowest = entry.ranks.first().unwrap_or_default();
+        let is_each_apart = entry.is_each_apart(size);
+        let places = ThreadPlaces::new(&entry.threads);
+        let mut record = Record {
+            condition: entry.condition,
+            progressed: entry.progressed,
+            threads: entry.threads,
+            mpi: entry.mpi,
         };
-        state.walk(&mut |reference| match reference {
-            Reference::Rank(peer) if peer.0 < size && !self.fixed_peers.contains(*peer) => {
-                *peer = shifted(*peer, distance, size);
+        record.walk(&mut |reference| match reference {
+            Reference::Peer(rule) if !entry.fixed_peers.contains(rule.of(lowest)) => {
+                *rule = PeerRule::moving(lowest, rule.of(lowest), size);
             }
-            Reference::Thread(tid) => {
-                if let Some(place) = places.of(*tid) {
-                    *tid = Tid(seat.pid.0.wrapping_add(seat.run.tid_offsets[place]));
-                }
-            }
+            Reference::Thread(tid) => *tid = places.of(*tid).map_or(*tid, Tid::at_place),
             _ => {}
         });
-        state
+        Self {
+            record: record.into(),
+            lowest,
+            fixed_partners: is_each_apart.then_some(entry.fixed_peers),
+        }
     }
 
-    /// Roughly the bytes that these ranks take once expanded.
-    fn weight(&self) -> usize {
-        let mut each = ByteCount(size_of::<RankState>() + size_of_val(&*self.threads));
-        (&self.threads, &self.mpi).hash(&mut each);
-        each.0.saturating_mul(self.ranks.len())
-    }
-}
-
-/// Hashing goes through every text and list in a value, so this misses none.
-struct ByteCount(usize);
-
-impl Hasher for ByteCount {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 += bytes.len();
-    }
-
-    fn finish(&self) -> u64 {
-        self.0 as u64
+    fn record_of(&self, rank: Rank, size: u32) -> Arc<Record> {
+        let mut record = self.record.clone();
+        if let Some(fixed) = &self.fixed_partners {
+            record.walk(&mut |reference| match reference {
+                Reference::Rank(partner) if partner.0 < size && !fixed.contains(*partner) => {
+                    *partner = shifted(*partner, i64::from(rank.0 - self.lowest.0), size);
+                }
+                _ => {}
+            });
+        }
+        record
     }
 }

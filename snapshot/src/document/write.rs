@@ -1,16 +1,21 @@
 //! Finds the ranks that are alike.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
-use super::{AlikeRanks, Document, Host, Processes, ThreadPlaces, shifted};
+use super::{AlikeRanks, Document, Host, Processes};
+use crate::census::{Census, Named, named};
+use crate::sharing::share;
+use crate::thread::ThreadPlaces;
 use crate::walk::{Reference, Walk};
-use crate::{Condition, MpiState, Rank, RankSet, RankState, Snapshot, Thread, Tid};
+use crate::{
+    History, PeerRule, PerRecord, Rank, RankSet, RankState, Record, Snapshot, Tid, parallel,
+};
 
 /// Each pattern is a copy of a rank, so a job in which all differ would otherwise be held twice.
 const REMEMBERED_PATTERNS: usize = 1 << 17;
@@ -30,12 +35,10 @@ impl Serialize for Snapshot {
             context,
             variables,
         } = self;
-        // A set cannot hold a rank twice, as two processes that claim one would need.
-        let ranks = ranks.chunk_by(|a, b| a.rank == b.rank).map(|same| &same[0]);
         let document = Document {
             job: Cow::Borrowed(job),
-            ranks: alike_ranks(ranks.clone(), job.size),
-            hosts: hosts(ranks),
+            ranks: alike_ranks(once_each(ranks), job.size),
+            hosts: Hosts(ranks),
             communicators: communicators.into(),
             stacks: stacks.into(),
             frames: frames.into(),
@@ -50,103 +53,120 @@ impl Serialize for Snapshot {
     }
 }
 
-fn alike_ranks<'a>(
-    ranks: impl Iterator<Item = &'a RankState> + Clone,
-    size: u32,
-) -> Vec<AlikeRanks<'a>> {
-    let census = Census::new(ranks.clone(), size);
-    let mut entries: Vec<AlikeRanks> = Vec::new();
-    let mut known: HashMap<Pattern, usize, RandomState> = HashMap::default();
+/// For each of the [`Named`], how a pattern has it: as a distance or not, and as which number.
+type Choices = Vec<(bool, Rank)>;
+
+fn alike_ranks<'a>(ranks: impl Iterator<Item = &'a RankState> + Clone, size: u32) -> Entries<'a> {
+    // Beside what a record names, the entries that its ranks have gone to.
+    let mut records = PerRecord::<(Named, HashMap<Choices, usize, RandomState>)>::default();
+    let start = |record| (named(record), HashMap::default());
+    let mut census = Census::new(size);
+    for state in ranks.clone() {
+        census.add(state.rank, &records.get(state, start).0);
+    }
+    let (mut patterns, mut choices) = (Patterns::default(), Choices::new());
     for state in ranks {
-        if known.len() == REMEMBERED_PATTERNS {
-            known.clear();
-        }
-        let mut fixed_peers = Vec::new();
-        match known.entry(Pattern::new(state, &census, &mut fixed_peers)) {
-            Entry::Occupied(place) => _ = entries[*place.get()].ranks.insert(state.rank),
-            Entry::Vacant(place) => {
-                place.insert(entries.len());
-                entries.push(AlikeRanks {
-                    ranks: state.rank.into(),
-                    fixed_peers: fixed_peers.into_iter().collect(),
-                    condition: state.condition,
-                    progressed: state.progressed,
-                    threads: Cow::Borrowed(&state.threads),
-                    mpi: state.mpi.as_ref().map(Cow::Borrowed),
-                });
+        let (named, known) = records.get(state, start);
+        let choose = |&(rule, _): &(PeerRule, _)| census.choose(state.rank, rule.of(state.rank));
+        choices.clear();
+        choices.extend(named.iter().map(choose));
+        let place = known.get(&choices).copied().unwrap_or_else(|| {
+            let place = patterns.place_for(state, &census);
+            known.insert(choices.clone(), place);
+            place
+        });
+        patterns.entries[place].ranks.push(state.rank);
+    }
+    Entries(patterns.entries)
+}
+
+/// Each is given its facts only as it is written, since those may be large.
+struct Entries<'a>(Vec<Entry<'a>>);
+
+struct Entry<'a> {
+    lowest: &'a RankState,
+    /// They are scattered, so a set is made of them once all are known.
+    ranks: Vec<Rank>,
+    fixed_peers: RankSet,
+}
+
+impl Serialize for Entries<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(|entry| {
+            let own = entry.lowest.own_record();
+            AlikeRanks {
+                ranks: entry.ranks.iter().copied().collect(),
+                fixed_peers: match entry.ranks.len() {
+                    1 => RankSet::new(),
+                    _ => entry.fixed_peers.clone(),
+                },
+                condition: own.condition,
+                progressed: own.progressed,
+                threads: own.threads,
+                mpi: own.mpi,
             }
+        }))
+    }
+}
+
+#[derive(Default)]
+struct Patterns<'a> {
+    entries: Vec<Entry<'a>>,
+    known: HashMap<Pattern, usize, RandomState>,
+    /// Patterns often differ only in their threads.
+    histories: HashSet<Arc<History<PeerRule>>, RandomState>,
+}
+
+impl<'a> Patterns<'a> {
+    /// Adds an entry without ranks, if none fits.
+    fn place_for(&mut self, state: &'a RankState, census: &Census) -> usize {
+        if self.known.len() == REMEMBERED_PATTERNS {
+            self.known.clear();
+            self.histories.clear();
         }
-    }
-    for entry in entries.iter_mut().filter(|entry| entry.ranks.len() == 1) {
-        entry.fixed_peers = RankSet::new();
-    }
-    entries
-}
-
-/// How often the job names each rank, and each distance from the rank that names it.
-struct Census {
-    size: u32,
-    by_rank: HashMap<Rank, usize, RandomState>,
-    by_distance: HashMap<Rank, usize, RandomState>,
-}
-
-impl Census {
-    fn new<'a>(ranks: impl Iterator<Item = &'a RankState>, size: u32) -> Self {
-        let mut census = Self {
-            size,
-            by_rank: HashMap::default(),
-            by_distance: HashMap::default(),
-        };
-        for state in ranks {
-            // Threads seldom name any rank but a root, and what is not counted stays fixed.
-            state.mpi.clone().walk(&mut |reference| {
-                if let Reference::Rank(&mut peer) = reference
-                    && let Some(distance) = census.distance(state.rank, peer)
-                {
-                    *census.by_rank.entry(peer).or_default() += 1;
-                    *census.by_distance.entry(distance).or_default() += 1;
-                }
+        let mut fixed_peers = RankSet::new();
+        let mut pattern = Pattern::new(state.rank, state.own_record(), census, &mut fixed_peers);
+        if let Some(history) = pattern
+            .record
+            .mpi
+            .as_mut()
+            .and_then(|it| it.history.as_mut())
+        {
+            share(&mut self.histories, history);
+        }
+        *self.known.entry(pattern).or_insert_with(|| {
+            self.entries.push(Entry {
+                lowest: state,
+                ranks: Vec::new(),
+                fixed_peers,
             });
-        }
-        census
-    }
-
-    fn distance(&self, from: Rank, peer: Rank) -> Option<Rank> {
-        (peer.0 < self.size).then(|| shifted(peer, -i64::from(from.0), self.size))
-    }
-
-    /// The distance to a peer, if more ranks have that in common than the peer itself.
-    fn common_distance(&self, from: Rank, peer: Rank) -> Option<Rank> {
-        let distance = self.distance(from, peer)?;
-        (self.by_distance.get(&distance) > self.by_rank.get(&peer)).then_some(distance)
+            self.entries.len() - 1
+        })
     }
 }
 
 /// A rank's facts with distances for peers and places for threads. Alike ranks have equal ones.
 #[derive(PartialEq, Eq, Hash)]
 struct Pattern {
-    condition: Condition,
-    progressed: bool,
-    threads: Vec<Thread>,
-    mpi: Option<MpiState>,
+    record: Record,
     /// For each peer and thread ID in turn, whether it was replaced.
     replaced: Vec<bool>,
 }
 
 impl Pattern {
-    fn new(state: &RankState, census: &Census, fixed_peers: &mut Vec<Rank>) -> Self {
-        let places = ThreadPlaces::new(&state.threads);
+    /// `record` is the rank's own.
+    fn new(rank: Rank, mut record: Record, census: &Census, fixed_peers: &mut RankSet) -> Self {
+        let places = ThreadPlaces::new(&record.threads);
         let mut replaced = Vec::new();
-        let mut copy = state.clone();
-        copy.walk(&mut |reference| match reference {
-            Reference::Rank(peer) => {
-                let distance = census.common_distance(state.rank, *peer);
-                replaced.push(distance.is_some());
-                match distance {
-                    Some(distance) => *peer = distance,
-                    None => fixed_peers.push(*peer),
-                }
-            }
+        let mut choose = |peer, replaced: &mut Vec<bool>| {
+            let (is_distance, number) = census.choose(rank, peer);
+            replaced.push(is_distance);
+            fixed_peers.extend((!is_distance).then_some(peer));
+            number
+        };
+        record.walk(&mut |reference| match reference {
+            Reference::Peer(rule) => *rule = choose(rule.of(rank), &mut replaced).into(),
+            Reference::Rank(partner) => *partner = choose(*partner, &mut replaced),
             Reference::Thread(tid) => {
                 let place = places.of(*tid);
                 replaced.push(place.is_some());
@@ -154,41 +174,48 @@ impl Pattern {
             }
             _ => {}
         });
-        let RankState {
-            rank: _,
-            host: _,
-            pid: _,
-            condition,
-            progressed,
-            threads,
-            mpi,
-        } = copy;
-        Self {
-            condition,
-            progressed,
-            threads,
-            mpi,
-            replaced,
-        }
+        Self { record, replaced }
     }
 }
 
-fn hosts<'a>(ranks: impl Iterator<Item = &'a RankState>) -> Vec<Host> {
-    let mut hosts: IndexMap<&str, Host, RandomState> = IndexMap::default();
-    for state in ranks {
-        let host = hosts.entry(&state.host).or_insert_with(|| Host {
-            name: state.host.clone(),
-            ranks: RankSet::new(),
-            processes: Vec::new(),
-        });
-        host.ranks.insert(state.rank);
-        add_process(&mut host.processes, state);
+/// A set cannot hold a rank twice, as two processes that claim one would need.
+fn once_each(ranks: &[RankState]) -> impl Iterator<Item = &RankState> + Clone {
+    ranks.chunk_by(|a, b| a.rank == b.rank).map(|same| &same[0])
+}
+
+/// The hosts of some ranks. Each is given its processes just before it is written.
+struct Hosts<'a>(&'a [RankState]);
+
+impl Serialize for Hosts<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut hosts = IndexMap::<&str, Vec<&[RankState]>, RandomState>::default();
+        let mut rest = self.0;
+        while let Some(first) = rest.first() {
+            let is_here =
+                |pair: &[RankState]| pair[1].host == first.host || pair[1].rank == pair[0].rank;
+            let (here, later) =
+                rest.split_at(1 + rest.windows(2).take_while(|it| is_here(it)).count());
+            hosts.entry(&first.host).or_default().push(here);
+            rest = later;
+        }
+        let describe = |(name, stretches): (&str, Vec<&[RankState]>)| {
+            let states = stretches.iter().flat_map(|it| once_each(it));
+            let mut processes = Vec::new();
+            (states.clone()).for_each(|it| add_process(&mut processes, it));
+            Host {
+                name: name.into(),
+                ranks: states.map(|it| it.rank).collect(),
+                processes,
+            }
+        };
+        let threads = parallel::threads_for(self.0.len());
+        parallel::map(threads, hosts, describe, |all| serializer.collect_seq(all))
     }
-    hosts.into_values().collect()
 }
 
 fn add_process(runs: &mut Vec<Processes>, state: &RankState) {
-    let tid_offsets = (state.threads.iter()).map(|thread| thread.tid.0.wrapping_sub(state.pid.0));
+    let tid_offsets =
+        (state.threads.iter()).map(|it| state.tid(it.tid).0.wrapping_sub(state.pid.0));
     if let Some(run) = runs.last_mut()
         && tid_offsets.clone().eq(run.tid_offsets.iter().copied())
     {

@@ -1,15 +1,20 @@
 //! Joins the snapshots of a job's hosts into one.
 
 mod context;
+mod renumbering;
 
+use std::collections::HashSet;
+
+use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 use self::context::Contexts;
-use crate::builder::push_lean;
-use crate::walk::{Reference, Walk};
+use self::renumbering::{Adoptions, Renumbering, limits};
+use crate::rank_state::TidOffsets;
+use crate::sharing::share;
 use crate::{
-    Backlog, CommId, Communicator, Frame, Gap, GapKind, Job, Launch, Missing, MpiState,
-    Observation, Rank, RankSet, RankState, Snapshot, SnapshotBuilder, Stack, StackId, Variable,
+    Backlog, CommId, Communicator, Frame, Gap, GapKind, Job, Launch, Missing, Observation, Rank,
+    RankSet, RankState, Snapshot, SnapshotBuilder, Stack, StackId, Variable,
 };
 
 impl Snapshot {
@@ -60,19 +65,14 @@ struct Merger {
     /// For each communicator, the lowest rank of the part that gave its `created_at`.
     creators: Vec<Option<(Rank, StackId)>>,
     ranks: Vec<RankState>,
+    records: Adoptions,
+    tid_offsets: HashSet<TidOffsets, RandomState>,
     gaps: Vec<Gap>,
     /// With its part's place among the parts.
     launch: Option<(usize, Launch)>,
     unreachable_hosts: IndexSet<String>,
     backlogs: Vec<Backlog>,
     contexts: Contexts,
-}
-
-/// Where a part's stacks and communicators went. `None` stands for one that made no sense.
-struct Renumbering {
-    size: u32,
-    stacks: Vec<Option<StackId>>,
-    communicators: Vec<Option<CommId>>,
 }
 
 impl Merger {
@@ -108,17 +108,7 @@ impl Merger {
             let id = self.add_communicator(view, lowest, &renumbering);
             renumbering.communicators.push(id);
         }
-        let (mut sound, mut garbled) = (RankSet::new(), RankSet::new());
-        for mut state in ranks {
-            let limits = limits(state.mpi.as_ref());
-            if state.rank.0 < self.job.size && renumbering.apply(&mut state, limits) {
-                sound.insert(state.rank);
-                push_lean(&mut self.ranks, state);
-            } else {
-                garbled.insert(state.rank);
-            }
-        }
-        self.add_absence(garbled, Missing::InconsistentHost);
+        let sound = self.add_ranks(ranks, &renumbering);
         self.gaps.extend(
             gaps.into_iter()
                 .filter(|gap| gap.missing != Missing::NoProcess),
@@ -146,6 +136,25 @@ impl Merger {
         {
             self.launch = Some((place, launch));
         }
+    }
+
+    /// Returns those that made sense.
+    fn add_ranks(&mut self, ranks: Vec<RankState>, renumbering: &Renumbering) -> RankSet {
+        let (mut sound, mut garbled) = (RankSet::new(), RankSet::new());
+        for mut state in ranks {
+            let record = self.records.adopt(state.record, renumbering);
+            match record.filter(|_| state.rank.0 < self.job.size) {
+                Some(record) => {
+                    state.record = record;
+                    (state.tid_offsets.iter_mut()).for_each(|it| share(&mut self.tid_offsets, it));
+                    sound.insert(state.rank);
+                    self.ranks.push(state);
+                }
+                None => _ = garbled.insert(state.rank),
+            }
+        }
+        self.add_absence(garbled, Missing::InconsistentHost);
+        sound
     }
 
     fn add_job(&mut self, part: Job, lowest: Option<Rank>) {
@@ -234,7 +243,10 @@ impl Merger {
 
     fn finish(mut self) -> Snapshot {
         // A host may take a dead process of its own for a rank that in fact runs elsewhere.
-        (self.ranks).sort_by_cached_key(|state| (state.rank, state.condition.has_ended()));
+        let has_ended = |state: &RankState| state.condition.has_ended();
+        (self.ranks)
+            .sort_by(|a, b| (a.rank.cmp(&b.rank)).then_with(|| has_ended(a).cmp(&has_ended(b))));
+        drop(self.records);
         self.ranks.dedup_by_key(|state| state.rank);
         self.ranks.shrink_to_fit();
 
@@ -260,7 +272,7 @@ impl Merger {
             self.tables.gap(Gap::new(unexplained, Missing::NoProcess));
         }
 
-        let is_starting = self.ranks.is_empty() || self.ranks.iter().any(RankState::is_in_init);
+        let is_starting = self.ranks.is_empty() || self.ranks.iter().any(|it| it.is_in_init());
         let mut snapshot = self.tables.finish_with(self.job, self.ranks);
         for (comm, creator) in snapshot.communicators.iter_mut().zip(self.creators) {
             comm.created_at = creator.map(|(_, site)| site);
@@ -273,45 +285,5 @@ impl Merger {
         snapshot.backlogs = self.backlogs;
         snapshot.context = self.contexts.finish();
         snapshot
-    }
-}
-
-/// How many requests and epochs there are to refer to.
-fn limits(mpi: Option<&MpiState>) -> (usize, usize) {
-    let epochs = mpi.and_then(|mpi| mpi.history.as_ref()?.epochs.as_ref());
-    (
-        mpi.map_or(0, |mpi| mpi.requests.len()),
-        epochs.map_or(0, Vec::len),
-    )
-}
-
-impl Renumbering {
-    fn stack(&self, id: StackId) -> Option<StackId> {
-        *self.stacks.get(id.0 as usize)?
-    }
-
-    fn communicator(&self, id: CommId) -> Option<CommId> {
-        *self.communicators.get(id.0 as usize)?
-    }
-
-    fn holds(&self, ranks: &RankSet) -> bool {
-        ranks.last().is_none_or(|rank| rank.0 < self.size)
-    }
-
-    /// Returns whether every reference leads somewhere. If not, `facts` must be discarded.
-    fn apply(&self, facts: &mut impl Walk, (requests, epochs): (usize, usize)) -> bool {
-        let mut is_sound = true;
-        facts.walk(&mut |reference| {
-            is_sound &= match reference {
-                Reference::Stack(id) => self.stack(*id).map(|new| *id = new).is_some(),
-                Reference::Comm(id) => self.communicator(*id).map(|new| *id = new).is_some(),
-                Reference::Request(id) => (id.0 as usize) < requests,
-                Reference::Epoch(index) => (index as usize) < epochs,
-                Reference::Rank(rank) => rank.0 < self.size,
-                Reference::Ranks(ranks) => self.holds(ranks),
-                Reference::Thread(_) => true,
-            }
-        });
-        is_sound
     }
 }

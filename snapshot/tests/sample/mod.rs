@@ -142,24 +142,29 @@ fn add_rank(builder: &mut SnapshotBuilder, rank: u32, size: u32, plan: &Plan) {
         circumstances: Default::default(),
         also_seen: Vec::new(),
     };
-    builder.rank(RankState {
-        rank: Rank(rank),
-        host: format!("node{:02}", plan.host).into(),
-        pid: Pid(plan.pid),
-        condition: Condition::Alive,
-        progressed: false,
-        threads: vec![
-            thread(0, Role::Main, Activity::Mpi(call.into())),
-            thread(plan.pid, Role::Worker, Activity::System(join.into())),
-        ],
-        mpi: Some(MpiState {
-            requests: requests.collect(),
-            tallies: Some(tallies.collect()),
-            collectives_entered: Some(vec![(comm, 3)]),
-            history: plan.is_recorded.then(|| history.into()),
-            ..MpiState::default()
-        }),
-    });
+    builder.rank(RankState::new(
+        Rank(rank),
+        format!("node{:02}", plan.host).into(),
+        Pid(plan.pid),
+        Record {
+            condition: Condition::Alive,
+            progressed: false,
+            threads: vec![
+                thread(0, Role::Main, Activity::Mpi(call.into())),
+                thread(plan.pid, Role::Worker, Activity::System(join.into())),
+            ],
+            mpi: Some(
+                MpiState {
+                    requests: requests.collect(),
+                    tallies: Some(tallies.collect()),
+                    collectives_entered: Some(vec![(comm, 3)]),
+                    history: plan.is_recorded.then(|| history.into()),
+                    ..MpiState::default()
+                }
+                .into(),
+            ),
+        },
+    ));
     if plan.line == 1 {
         let file = "app".into();
         builder.gap(Gap::new(Rank(rank), Missing::NoLines { file }));

@@ -3,7 +3,8 @@
 use analyzers::{Situation, VerdictKind};
 use itertools::Itertools;
 use serde::Serialize;
-use snapshot::{Call, Certainty, Envelope, MpiState, Owner, Peer, Rank, Tag, Wait};
+use snapshot::shared::MpiState;
+use snapshot::{Call, Certainty, Envelope, Owner, Peer, Rank, Tag, Wait};
 
 use crate::commands::hung_job::Bundled;
 use crate::report::Report;
@@ -98,14 +99,14 @@ fn awaited(report: &Report, rank: Rank) -> Option<Vec<Envelope>> {
     let Wait::All(ids) = &call.wait else {
         return None;
     };
-    let envelope = |&id| mpi.request(id)?.operation.envelope().copied();
+    let envelope = |&id| mpi.request(id)?.envelope_of(rank);
     ids.iter().map(envelope).collect()
 }
 
 fn unreceived(report: &Report) -> Option<Vec<Envelope>> {
     let mpi = report.snapshot.rank(Rank(1))?.mpi.as_ref()?;
     let users = mpi.unexpected.as_ref()?.iter().filter(|it| !it.internal);
-    Some(users.map(|message| message.envelope).collect())
+    Some(users.map(|message| message.envelope.of(Rank(1))).collect())
 }
 
 fn barrier_members(report: &Report) -> Option<String> {

@@ -66,9 +66,8 @@ pub fn plain_text(text: &str, out: &mut dyn Write) -> io::Result<()> {
 fn job(report: &Report, options: &Options, mut out: &mut dyn Write) -> io::Result<()> {
     let sentences = &Sentences::new(report, options.full);
     let (names, colours) = (sentences.names, &marks::colours(&report.diagnosis.groups));
-    let ranks = Ranks::new(sentences);
-    // Within a script, only "<" can start something that ends it.
-    let data = serde_json::to_string(&ranks)?.replace('<', r"\u003c");
+    let ranks = Ranks::new(sentences)?;
+    let data = ranks.to_script()?;
     let (verdict, about) = (&sentences.verdict(), &names.about());
     let launch = colourless(|out| page::launch(out, names));
     let launch = launch.trim_matches('\n');

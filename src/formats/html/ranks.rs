@@ -28,7 +28,11 @@ pub struct Ranks {
     size: u32,
     phrases: Vec<String>,
     groups: Vec<Group>,
-    ranks: Vec<Sheet>,
+    /// As JSON, in which they take a fraction of the room.
+    #[serde(skip)]
+    sheets: Vec<u8>,
+    #[serde(skip)]
+    described: RankSet,
     stacks: BTreeMap<StackId, Stack>,
     frames: BTreeMap<FrameId, Frame>,
     /// Each is its first line's number and its lines.
@@ -84,7 +88,7 @@ struct Frame {
 }
 
 impl Ranks {
-    pub fn new(sentences: &Sentences) -> Self {
+    pub fn new(sentences: &Sentences) -> serde_json::Result<Self> {
         let (names, diagnosis) = (sentences.names, sentences.diagnosis);
         let (snapshot, chosen) = (names.snapshot, choose(diagnosis, names.limit(RANKS)));
         let mut all = Self {
@@ -92,12 +96,10 @@ impl Ranks {
             ..Self::default()
         };
         let among_chosen = chosen.filter();
-        let mut memberships: BTreeMap<Rank, Vec<usize>> = BTreeMap::new();
+        let mut memberships = Vec::new();
         for (group, colour) in (diagnosis.groups.iter()).zip(marks::colours(&diagnosis.groups)) {
             let members = among_chosen(&group.ranks).iter().collect_vec();
-            for &rank in &members {
-                memberships.entry(rank).or_default().push(all.groups.len());
-            }
+            memberships.extend(members.iter().map(|&rank| (rank, all.groups.len())));
             if members.is_empty() {
                 continue;
             }
@@ -118,7 +120,9 @@ impl Ranks {
             chosen.len() <= CROWD || (is_rare_culprit && diagnosis.culprits.contains(rank))
         };
         let mut unread = Vec::new();
-        for (rank, groups) in memberships {
+        memberships.sort_unstable();
+        for own in memberships.chunk_by(|a, b| a.0 == b.0) {
+            let (rank, groups) = (own[0].0, own.iter().map(|it| it.1).collect());
             let Some(state) = snapshot.rank(rank) else {
                 unread.push(Sheet(
                     rank,
@@ -135,15 +139,30 @@ impl Ranks {
                 false => names.limit(CROWD_QUEUE_LINES),
             };
             let traffic = diagnosis.analysis.queues(snapshot, &rank.into(), limit);
-            all.add_rank(names, state, groups, &traffic);
+            let sheet = all.sheet(names, state, groups, &traffic);
+            all.add_sheet(&sheet)?;
         }
-        all.ranks.extend(unread);
+        unread.iter().try_for_each(|it| all.add_sheet(it))?;
         all.add_sources_and_variables(snapshot);
-        all
+        Ok(all)
+    }
+
+    fn add_sheet(&mut self, sheet: &Sheet) -> serde_json::Result<()> {
+        self.sheets
+            .extend((!self.described.is_empty()).then_some(b','));
+        self.described.insert(sheet.0);
+        serde_json::to_writer(&mut self.sheets, sheet)
+    }
+
+    /// Within a script only "<" can start something that ends it, and the sheets are all numbers.
+    pub fn to_script(&self) -> serde_json::Result<String> {
+        let rest = serde_json::to_string(self)?.replace('<', r"\u003c");
+        let sheets = String::from_utf8_lossy(&self.sheets);
+        Ok([r#"{"ranks":["#, &sheets, "],", &rest[1..]].concat())
     }
 
     pub fn omission(&self) -> Option<String> {
-        let (held, size) = (self.ranks.len(), self.size);
+        let (held, size) = (self.described.len(), self.size);
         (held < size as usize).then(|| {
             format!(
                 "The map and the panel hold {held} of {size} ranks. \
@@ -167,13 +186,13 @@ impl Ranks {
         clauses.map(|clause| self.phrase(clause)).collect()
     }
 
-    fn add_rank(
+    fn sheet(
         &mut self,
         names: Names,
         state: &RankState,
         groups: Vec<usize>,
         traffic: &[Traffic],
-    ) {
+    ) -> Sheet {
         let mpi = state.mpi.as_ref();
         let mut lists: [Vec<Text>; 4] = Default::default();
         for traffic in traffic {
@@ -204,12 +223,12 @@ impl Ranks {
                 Role::Worker => "worker",
                 Role::Helper => "helper",
             });
-            (thread.tid, role, thread.stack)
+            (state.tid(thread.tid), role, thread.stack)
         });
         let threads = threads.collect();
         let process = Some((self.phrase(&escape(&state.host)), state.pid));
         let vitals = vitals.unwrap_or_default();
-        (self.ranks).push(Sheet(state.rank, groups, process, vitals, threads, lists));
+        Sheet(state.rank, groups, process, vitals, threads, lists)
     }
 
     fn add_stack(&mut self, names: Names, id: StackId) {
@@ -260,8 +279,7 @@ impl Ranks {
                 .and_then(|it| it.file.as_deref().zip(it.line));
             frame.source = place.and_then(|place| by_line.get(&place).copied());
         }
-        let described: RankSet = self.ranks.iter().map(|sheet| sheet.0).collect();
-        let among_described = described.filter();
+        let among_described = self.described.filter();
         for variable in &snapshot.variables {
             let ranks = among_described(&variable.ranks);
             let stack = self.stacks.get_mut(&variable.stack);

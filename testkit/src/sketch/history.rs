@@ -5,6 +5,8 @@
 //! gives 0-2 bytes 80 number 3; expects 1 bytes 0 number 3
 //! ```
 
+use std::sync::Arc;
+
 use snapshot::*;
 
 use super::{Sketch, has, set, value};
@@ -15,12 +17,13 @@ impl Sketch {
     pub(super) fn note(&mut self, rank: Rank, clause: &str, mpi: &mut MpiState) {
         (mpi.unexpected, mpi.tallies) = (None, None);
         let history = mpi.history.get_or_insert_with(|| {
-            Box::new(History {
+            Arc::new(History {
                 is_counted: true,
                 epochs: Some(Vec::new()),
                 ..History::default()
             })
         });
+        let history = Arc::make_mut(history);
         let (word, rest) = clause.split_once(' ').unwrap_or((clause, ""));
         let (first, comm) = (rest.split(' ').next().unwrap(), self.comm(rest).unwrap());
         let number = |key| value(rest, key).map(|number| number.parse::<u64>().unwrap());

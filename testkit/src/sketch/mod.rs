@@ -56,16 +56,19 @@ pub fn sketch(text: &str) -> Snapshot {
 }
 
 fn announce_sends(snapshot: &mut Snapshot, sender: Rank) {
-    let state = snapshot.rank(sender).and_then(|it| it.mpi.clone());
+    let state = snapshot
+        .rank(sender)
+        .and_then(|it| Some(it.mpi.as_ref()?.of(sender)));
     for request in state.into_iter().flat_map(|it| it.requests) {
         let Operation::Send(sent, _) = request.operation else {
             continue;
         };
         let is_receiver = |it: &&mut RankState| sent.peer == Peer::Rank(it.rank);
         let receiver = snapshot.ranks.iter_mut().find(is_receiver);
-        let Some(receiver) = receiver.and_then(|it| it.mpi.as_mut()) else {
+        let Some((to, Some(shared))) = receiver.map(|it| (it.rank, &mut it.mpi)) else {
             continue;
         };
+        let mut receiver = shared.of(to);
         let envelope = Envelope {
             peer: Peer::Rank(sender),
             ..sent
@@ -88,6 +91,7 @@ fn announce_sends(snapshot: &mut Snapshot, sender: Rank) {
                 eager: false,
             });
         }
+        *shared = receiver.into();
     }
 }
 
@@ -209,18 +213,20 @@ impl Sketch {
             }
         }
         let says = |flag| clauses.split(';').any(|clause| clause.trim() == flag);
-        self.builder.rank(RankState {
+        self.builder.rank(RankState::new(
             rank,
-            host: host.into(),
-            pid: Pid(1),
-            condition: match says("stopped") {
-                true => Condition::Stopped,
-                false => Condition::Alive,
+            host.into(),
+            Pid(1),
+            Record {
+                condition: match says("stopped") {
+                    true => Condition::Stopped,
+                    false => Condition::Alive,
+                },
+                progressed: says("progressed"),
+                threads,
+                mpi: Some(mpi.into()),
             },
-            progressed: says("progressed"),
-            threads,
-            mpi: Some(mpi),
-        });
+        ));
     }
 
     fn call(&self, rank: Rank, name: &str, text: &str, mpi: &mut MpiState) -> Call {

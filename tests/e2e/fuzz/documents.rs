@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use collectors::discovery::FoundJob;
 use collectors::remote::frame::{self, Deframer};
-use collectors::remote::protocol::{Numbered, Reply, Step};
+use collectors::remote::protocol::{Numbered, PackedSnapshot, Reply, Step};
 use collectors::sampling::{InspectError, Plan, inspect};
 use collectors::session::{Node, Parts};
 use fastrand::Rng;
@@ -35,7 +35,8 @@ impl Specimen {
             half.ranks.retain(|found| found.rank.0 % 2 == first);
             let mut message = answer(&half);
             let part = &mut message[1]["Answer"]["Part"]["snapshot"];
-            *part = json!(as_if_watched(Snapshot::deserialize(&*part).unwrap()));
+            let packed = PackedSnapshot::deserialize(&*part).unwrap();
+            *part = json!(as_if_watched(packed.unpack(&Default::default()).unwrap()));
             message
         });
         Self { snapshot, answers }
@@ -153,9 +154,20 @@ fn answer(job: &FoundJob) -> Value {
 }
 
 /// What an agent would write, if these bytes were its message.
+/// Packs the snapshot in a message too, if that can still be found.
 pub fn framed(json: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut output = Vec::new();
-    frame::write_json(json, &mut output)?;
+    let (mut message, mut output) = (
+        serde_json::from_slice(json).unwrap_or(Value::Null),
+        Vec::new(),
+    );
+    match message.pointer_mut("/1/Answer/Part/snapshot") {
+        Some(part) => {
+            let packed = Snapshot::deserialize(&*part).and_then(Snapshot::pack);
+            *part = frame::compress(packed.unwrap_or_else(|_| part.to_string()).as_bytes())?.into();
+            frame::write_json(message.to_string().as_bytes(), &mut output)?;
+        }
+        None => frame::write_json(json, &mut output)?,
+    }
     Ok(output)
 }
 

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use snapshot::{
-    Activity, Flow, Operation, Peer, RankState, Request, SendMode, Snapshot, TAG_LANES, Tag, Wait,
-};
+use snapshot::shared::{Flow, Request};
+use snapshot::{Activity, Operation, Peer, RankState, SendMode, Snapshot, TAG_LANES, Tag, Wait};
 
 use super::library::Library;
 use crate::proof::buffers::add_requests;
@@ -48,7 +47,7 @@ fn as_recorded(snapshot: &Snapshot, sender: &RankState, mut send: Request) -> Re
         _ => flow.last_bytes == envelope.bytes,
     };
     let fits = |flow: &&Flow| {
-        Peer::Rank(flow.peer) == envelope.peer
+        Peer::Rank(flow.peer.of(sender.rank)) == envelope.peer.of(sender.rank)
             && (envelope.comm).is_none_or(|it| members(it) == members(flow.comm))
             && match envelope.tag {
                 Tag::Value(tag) => flow.last_tag % TAG_LANES == tag % TAG_LANES,

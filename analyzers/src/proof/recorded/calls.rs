@@ -1,17 +1,19 @@
 //! Works out which of the waits that recorders saw bind a thread: those that the standard makes
 //! wait, given the counts, and those that the library beneath shows to be waiting.
 
+use itertools::Itertools;
+use snapshot::shared::{Flow, MpiState, Request};
 use snapshot::{
-    Activity, Call, Certainty, Collective, Doubt, Envelope, Epoch, EpochKind, Flow, Motion,
-    MpiState, Operation, Peer, RankSet, RankState, Request, RequestId, SendMode, Snapshot,
-    TAG_LANES, Tag, Wait, calls,
+    Activity, Call, Certainty, Collective, Doubt, Envelope, Epoch, EpochKind, Motion, Operation,
+    Peer, RankSet, RankState, RequestId, SendMode, Snapshot, TAG_LANES, Tag, Thread, Variants,
+    Wait, calls,
 };
 
 use super::library::Library;
 use super::partners;
 use crate::facts::{
-    CollectiveOp, Facts, HashSet, Index, MatchState, Matcher, MessageCounts, ranks_where,
-    requests_of,
+    CollectiveOp, Facts, HashSet, Index, IndexSet, MatchState, Matcher, Matching, MessageCounts,
+    ranks_where, requests_of,
 };
 use crate::proof::collectives::{self, CollectiveWait, is_empty};
 use crate::proof::doubts::Doubts;
@@ -30,12 +32,12 @@ enum Prospect {
 /// One rank's requests, with what is needed to judge them.
 struct RankRequests<'a> {
     snapshot: &'a Snapshot,
-    matcher: &'a Matcher,
+    matcher: Matching<'a>,
     counts: &'a MessageCounts,
     library: Option<&'a Library<'a>>,
     /// The ranks with a request of an unknown kind. It may be a receive whose cancel came too late.
     opaque: &'a RankSet,
-    place: usize,
+    place: u32,
     state: &'a RankState,
     mpi: &'a MpiState,
     made_strict: HashSet<RequestId>,
@@ -52,13 +54,13 @@ impl RankRequests<'_> {
             Operation::Other | Operation::Send(_, SendMode::Buffered) => {
                 return Some(Prospect::MayBeDone);
             }
-            Operation::Receive(it) | Operation::Probe(it) => self.counts.covers(rank, it),
+            Operation::Receive(it) | Operation::Probe(it) => self.counts.covers(rank, &it.of(rank)),
             Operation::Collective(name, part) => self.lacks_a_member(name.as_deref(), part),
             Operation::Send(it, mode) => {
                 let is_synchronous =
                     *mode == SendMode::Synchronous || self.made_strict.contains(&id);
-                let is_untaken = self.counts.untaken.contains(&(self.place, id.0 as usize))
-                    && !matches!(it.peer, Peer::Rank(peer) if self.opaque.contains(peer));
+                let is_untaken = self.counts.is_untaken((self.place, id.0))
+                    && !matches!(it.peer.of(rank), Peer::Rank(peer) if self.opaque.contains(peer));
                 is_synchronous && is_untaken
             }
         };
@@ -89,7 +91,7 @@ impl RankRequests<'_> {
             return request.operation == Operation::Other;
         };
         let shown = self.library.and_then(|it| it.is_receiving(self.state.rank));
-        shown.unwrap_or_else(|| !self.has_room(envelope))
+        shown.unwrap_or_else(|| !self.has_room(&envelope.of(self.state.rank)))
     }
 
     /// Whether the counts show a receive's message to fit. Only the latest message's size is known,
@@ -98,16 +100,20 @@ impl RankRequests<'_> {
         let Peer::Rank(sender) = receive.peer else {
             return false;
         };
-        let is_its = |flow: &Flow, peer| {
+        let is_its = |flow: &Flow, own, peer| {
             let is_in_lane = match receive.tag {
                 Tag::Value(tag) => flow.last_tag % TAG_LANES == tag % TAG_LANES,
                 _ => true,
             };
-            (Some(flow.comm), flow.peer) == (receive.comm, peer) && is_in_lane
+            (Some(flow.comm), flow.peer.of(own)) == (receive.comm, peer) && is_in_lane
         };
-        let sent = self.snapshot.rank(sender).map_or(&[][..], RankState::sent);
-        let mut sent = sent.iter().filter(|it| is_its(it, self.state.rank));
-        let received = self.state.received().iter().filter(|it| is_its(it, sender));
+        let sent = self.snapshot.rank(sender).map_or(&[][..], |it| it.sent());
+        let mut sent = sent.iter().filter(|it| is_its(it, sender, self.state.rank));
+        let received = self
+            .state
+            .received()
+            .iter()
+            .filter(|it| is_its(it, self.state.rank, sender));
         let count = |sum: u64, it: &Flow| sum.wrapping_add(it.sums.count);
         let outstanding = (sent.clone().fold(0, count)).wrapping_sub(received.fold(0, count));
         let sizes = |it: &Flow| it.last_bytes.zip(receive.bytes);
@@ -156,15 +162,15 @@ pub fn narrow_waits(snapshot: &mut Snapshot, counts: &MessageCounts, library: Op
     let matcher = Matcher::new(snapshot);
     let is_unread = |it: &Request| it.operation == Operation::Other;
     let opaque = ranks_where(snapshot, |state| requests_of(state).iter().any(is_unread));
-    let mut narrowed = Vec::new();
-    for (place, state) in snapshot.ranks.iter().enumerate() {
+    let (mut changes, mut of_ranks) = (IndexSet::default(), Vec::new());
+    for (place, state) in (0..).zip(&snapshot.ranks) {
         let (Some(mpi), Some(history)) = (&state.mpi, state.history()) else {
             continue;
         };
         let is_started = |it: &&Request| matches!(it.operation, Operation::Collective(..));
         let requests = RankRequests {
             snapshot,
-            matcher: &matcher,
+            matcher: matcher.on(snapshot),
             counts,
             library,
             opaque: &opaque,
@@ -174,17 +180,23 @@ pub fn narrow_waits(snapshot: &mut Snapshot, counts: &MessageCounts, library: Op
             made_strict: history.made_strict.iter().copied().collect(),
             started_collectives: mpi.requests.iter().filter(is_started).count(),
         };
-        for (index, thread) in state.threads.iter().enumerate() {
-            let call = thread.activity.call().and_then(|it| requests.narrow(it));
-            narrowed.extend(call.map(|call| (place, index, call)));
-        }
+        let narrow = |thread: &Thread| requests.narrow(thread.activity.call()?);
+        let change = Vec::from_iter(state.threads.iter().map(narrow));
+        of_ranks.push((place, changes.insert_full(change).0 as u32));
     }
-    for (place, index, (call, binds)) in narrowed {
-        let thread = &mut snapshot.ranks[place].threads[index];
-        thread.activity = Activity::Mpi(call.into());
-        if !binds && library.is_some() {
-            release(&mut thread.motion);
-        }
+    let mut variants = Variants::default();
+    for (place, change) in of_ranks {
+        variants.change(&mut snapshot.ranks[place as usize], change, |record, _| {
+            for (thread, narrowed) in record.threads.iter_mut().zip(&changes[change as usize]) {
+                let Some((call, binds)) = narrowed else {
+                    continue;
+                };
+                thread.activity = Activity::Mpi(call.clone().into());
+                if !binds && library.is_some() {
+                    release(&mut thread.motion);
+                }
+            }
+        });
     }
 }
 
@@ -200,6 +212,7 @@ pub fn release_unshown_waits(snapshot: &mut Snapshot, library: &Library) {
         wait.must_wait || op.nonblocking || op.absent.is_empty() || is_held()
     };
     let binds = Vec::from_iter(index.collectives.all.iter().zip(waits).map(binds));
+    let mut variants = Variants::default();
     for state in &mut snapshot.ranks {
         let history = state.mpi.as_ref().and_then(|it| it.history.as_ref());
         let epoch = |index: u32| history?.epochs.as_ref()?.get(index as usize);
@@ -214,10 +227,12 @@ pub fn release_unshown_waits(snapshot: &mut Snapshot, library: &Library) {
             (_, &Wait::Epoch(index)) => epoch(index).is_some_and(is_held),
             _ => true,
         };
-        for thread in &mut state.threads {
-            if !thread.activity.call().is_none_or(is_bound) {
-                release(&mut thread.motion);
-            }
+        let is_free = |thread: &Thread| !thread.activity.call().is_none_or(is_bound);
+        let free = state.threads.iter().positions(is_free).collect_vec();
+        if !free.is_empty() {
+            variants.change(state, free, |record, free| {
+                (free.iter()).for_each(|&it| release(&mut record.threads[it].motion));
+            });
         }
     }
 }

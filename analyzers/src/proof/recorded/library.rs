@@ -1,10 +1,12 @@
 //! Asks the library beneath a recorder whether a wait binds where the standard leaves that open: a
 //! standard send may be buffered, and many collectives and locks need not wait.
 
+use itertools::Itertools;
 use snapshot::calls::Kind;
+use snapshot::shared::{MpiState, Request, Underlying};
 use snapshot::{
-    Activity, Call, Doubt, Envelope, Motion, MpiState, Operation, Peer, Rank, RankSet, RankState,
-    Request, SendMode, Snapshot, Tag, Thread, Underlying, Wait, calls,
+    Activity, Call, Doubt, Envelope, Motion, Operation, Peer, Rank, RankSet, RankState, Record,
+    SendMode, Snapshot, Tag, Thread, Wait, calls, edit_records,
 };
 
 use crate::facts::{
@@ -12,17 +14,17 @@ use crate::facts::{
     ranks_where, requests_of,
 };
 use crate::proof::collectives::{self, CollectiveWait};
-use crate::proof::doubts::{Doubts, may_be_equal};
+use crate::proof::doubts::Doubts;
 use crate::proof::rest::is_at_rest;
 
-fn underlying(state: &RankState) -> Option<&Underlying> {
+fn underlying(state: &Record) -> Option<&Underlying> {
     state.history()?.underlying.as_deref()
 }
 
 /// The job as it would have been read without recorders, if the libraries were asked.
 pub fn without_recorders(snapshot: &Snapshot) -> Option<Snapshot> {
-    snapshot.ranks.iter().find_map(underlying)?;
-    let restate = |state: &RankState| {
+    snapshot.ranks.iter().find_map(|it| underlying(it))?;
+    let restate = |state: &Record| {
         let (own, mut threads) = (underlying(state), state.threads.clone());
         for thread in &mut threads {
             if let Some(call) = thread.activity.call() {
@@ -38,8 +40,7 @@ pub fn without_recorders(snapshot: &Snapshot) -> Option<Snapshot> {
                 }
             }
         }
-        RankState {
-            host: state.host.clone(),
+        Record {
             threads,
             mpi: own.zip(state.mpi.as_ref()).map(|(own, recorded)| MpiState {
                 thread_level: recorded.thread_level,
@@ -51,9 +52,11 @@ pub fn without_recorders(snapshot: &Snapshot) -> Option<Snapshot> {
             ..*state
         }
     };
+    let mut ranks = snapshot.ranks.clone();
+    edit_records(&mut ranks, |record| *record = restate(record));
     Some(Snapshot {
         job: snapshot.job.clone(),
-        ranks: snapshot.ranks.iter().map(restate).collect(),
+        ranks,
         communicators: snapshot.communicators.clone(),
         stacks: snapshot.stacks.clone(),
         frames: snapshot.frames.clone(),
@@ -82,9 +85,9 @@ pub struct Library<'a> {
 /// matter only to a wildcard.
 type Transfer<'a> = (bool, Peer, Tag, Option<&'a RankSet>);
 
-fn transfer<'a>(snapshot: &'a Snapshot, request: &Request) -> Option<Transfer<'a>> {
+fn transfer<'a>(snapshot: &'a Snapshot, rank: Rank, request: &Request) -> Option<Transfer<'a>> {
     let is_copy = matches!(request.operation, Operation::Send(_, SendMode::FromBuffer));
-    let envelope = request.operation.envelope();
+    let envelope = request.envelope_of(rank);
     let envelope = envelope.filter(|_| !request.internal && !is_copy)?;
     let members = match envelope.peer {
         Peer::Any => Some(&snapshot.communicator(envelope.comm?)?.members),
@@ -96,6 +99,10 @@ fn transfer<'a>(snapshot: &'a Snapshot, request: &Request) -> Option<Transfer<'a
 
 fn bytes(request: &Request) -> Option<u64> {
     request.operation.envelope()?.bytes
+}
+
+fn may_be_equal(one: Option<u64>, other: Option<u64>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other)
 }
 
 /// Any other thread may yet end a wait that only seems to be what holds its rank up.
@@ -126,8 +133,8 @@ impl<'a> Library<'a> {
     }
 
     pub fn lacks_a_partner(&self, rank: Rank, request: &Request) -> bool {
-        let (snapshot, matcher) = (self.facts.snapshot, &self.facts.matcher);
-        let Some(&Envelope { comm, peer, .. }) = request.operation.envelope() else {
+        let (snapshot, matcher) = (self.facts.snapshot, self.facts.matching());
+        let Some(Envelope { comm, peer, .. }) = request.envelope_of(rank) else {
             return false;
         };
         let shows_every_offer = match (&request.operation, peer) {
@@ -147,20 +154,26 @@ impl<'a> Library<'a> {
     }
 
     pub fn requests(&self, rank: Rank) -> &'a [Request] {
-        self.facts.snapshot.rank(rank).map_or(&[], requests_of)
+        self.facts
+            .snapshot
+            .rank(rank)
+            .map_or(&[], |it| requests_of(it))
     }
 
     fn is_any_congested(&self, ranks: &RankSet) -> bool {
         !ranks.intersection(&self.facts.matcher.congested).is_empty()
     }
 
-    /// Marks the recorded sends and receives that have no partner. Of several alike, the earlier
+    /// The places of the recorded sends and receives that have no partner. Of several alike, the earlier
     /// ones find theirs first.
-    pub fn mark_unmatched(&self, rank: Rank, recorded: &mut [Request]) {
+    pub fn unmatched(&self, rank: Rank, recorded: &[Request]) -> Vec<usize> {
+        if recorded.is_empty() {
+            return Vec::new();
+        }
         let (mut sizes, mut ambiguous) = (HashMap::<_, Vec<_>>::default(), HashSet::default());
         let awaited = self.surely_awaited(rank);
         for request in self.requests(rank) {
-            match transfer(self.facts.snapshot, request) {
+            match transfer(self.facts.snapshot, rank, request) {
                 // It may be buffered or freed, and only look like a recorded send that is over.
                 Some(key @ (true, ..)) if !awaited.contains(&key) => {}
                 Some(key) if self.lacks_a_partner(rank, request) => {
@@ -177,17 +190,16 @@ impl<'a> Library<'a> {
                 _ => None,
             };
             let kind = (request.operation.envelope().map(|it| it.comm), mode);
-            let key = transfer(self.facts.snapshot, request);
+            let key = transfer(self.facts.snapshot, rank, request);
             ambiguous.extend(key.filter(|&key| *kinds.entry(key).or_insert(kind) != kind));
         }
-        for request in recorded.iter_mut().rev().filter(|it| !it.matched) {
-            let key = transfer(self.facts.snapshot, request).filter(|key| !ambiguous.contains(key));
-            if let Some(sizes) = key.and_then(|key| sizes.get_mut(&key)) {
-                request.unmatched = sizes
-                    .pop_if(|it| may_be_equal(*it, bytes(request)))
-                    .is_some();
-            }
-        }
+        let is_unmatched = |request: &Request| {
+            let key = transfer(self.facts.snapshot, rank, request);
+            let key = key.filter(|key| !request.matched && !ambiguous.contains(key));
+            let sizes = key.and_then(|key| sizes.get_mut(&key));
+            (sizes.and_then(|all| all.pop_if(|it| may_be_equal(*it, bytes(request))))).is_some()
+        };
+        recorded.iter().positions(is_unmatched).rev().collect()
     }
 
     /// What the rank's calls wait for, less what may only be taken for a part of a longer wait.
@@ -204,7 +216,11 @@ impl<'a> Library<'a> {
             let threads = state.threads.iter();
             for thread in threads.filter(|it| !it.activity.call().is_some_and(is_guess)) {
                 let awaited = Awaited::by(state, thread);
-                all.extend(awaited.requests().filter_map(|it| transfer(snapshot, it)));
+                all.extend(
+                    awaited
+                        .requests()
+                        .filter_map(|it| transfer(snapshot, rank, it)),
+                );
             }
         }
         all
@@ -215,7 +231,7 @@ impl<'a> Library<'a> {
         let state = self.facts.snapshot.rank(rank)?;
         let awaited = Awaited::by(state, state.threads.get(thread)?);
         let marked = awaited.requests().map(|it| Request {
-            matched: self.facts.matcher.visible_state(rank, it) >= MatchState::InTransit,
+            matched: self.facts.matching().visible_state(rank, it) >= MatchState::InTransit,
             unmatched: self.lacks_a_partner(rank, it),
             ..it.clone()
         });

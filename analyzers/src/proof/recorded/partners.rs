@@ -4,17 +4,26 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use snapshot::shared::Request;
 use snapshot::{
-    Activity, Collective, Motion, Operation, Partners, Rank, RankSet, Request, Snapshot, Thread,
+    Activity, Collective, Motion, Operation, Partners, Rank, RankSet, RankState, Snapshot, Thread,
     Wait, calls,
 };
 
 use super::library::Library;
-use crate::facts::CollectiveOp;
+use crate::facts::{CollectiveOp, requests_of};
 
 /// Tells each recorded call whom its steps wait for, and marks the requests that are held.
 pub fn name_awaited(snapshot: &mut Snapshot, library: &Library) {
-    for state in &mut snapshot.ranks {
+    let has_partners = |state: &&mut RankState| {
+        let calls = state.threads.iter().filter_map(|it| it.activity.call());
+        let mut blocking = calls.map(|call| &call.wait);
+        let mut started = requests_of(state).iter().map(|it| &it.operation);
+        blocking.any(|it| matches!(it, Wait::Collective(part) if part.partners.is_some()))
+            || started
+                .any(|it| matches!(it, Operation::Collective(_, part) if part.partners.is_some()))
+    };
+    for state in snapshot.ranks.iter_mut().filter(has_partners) {
         let rank = state.rank;
         for thread in &mut state.threads {
             if let Activity::Mpi(call) = &mut thread.activity
@@ -24,6 +33,7 @@ pub fn name_awaited(snapshot: &mut Snapshot, library: &Library) {
                 let own = threads(library, rank).find(|it| it.tid == thread.tid);
                 name(
                     part,
+                    rank,
                     &own.map_or(Vec::new(), |it| steps_of(library, rank, it)),
                 );
             }
@@ -43,16 +53,21 @@ pub fn name_awaited(snapshot: &mut Snapshot, library: &Library) {
                     _ => Vec::new(),
                 });
             let steps = parts.collect_vec();
-            name(part, &steps);
+            name(part, rank, &steps);
             request.unmatched = held_by(library, rank, &steps).is_some();
         }
     }
 }
 
-fn name(part: &mut Collective, steps: &[&Request]) {
+fn name(part: &mut Collective, rank: Rank, steps: &[&Request]) {
     if let Some(partners) = &mut part.partners {
-        partners.awaited = Partners::shown_by(steps.iter().copied()).awaited;
+        partners.awaited = peers_of(rank, steps);
     }
+}
+
+fn peers_of(rank: Rank, steps: &[&Request]) -> RankSet {
+    let steps = steps.iter().map(|it| it.of(rank)).collect_vec();
+    Partners::shown_by(steps.iter()).awaited
 }
 
 /// Whether every member of a recorded, blocking operation waits there for one that it lacks.
@@ -75,7 +90,7 @@ pub fn is_held(library: &Library, op: &CollectiveOp) -> bool {
 
 /// The peers of some steps, if each is known and none can complete until its peer acts.
 fn held_by(library: &Library, rank: Rank, steps: &[&Request]) -> Option<RankSet> {
-    let peers = Partners::shown_by(steps.iter().copied()).awaited;
+    let peers = peers_of(rank, steps);
     let is_held = steps.iter().all(|it| library.lacks_a_partner(rank, it));
     (is_held && !peers.is_empty()).then_some(peers)
 }

@@ -1,9 +1,13 @@
 //! Restates what recorders saw at the boundary of the library as what its queues must hold.
 
 use std::collections::HashMap;
+use std::mem::take;
 
 use itertools::Itertools;
-use snapshot::{Activity, Call, Certainty, CommId, RankState, Snapshot, Thread, Wait};
+use snapshot::{
+    Activity, Call, Certainty, CommId, PeerRule, RankState, Record, Snapshot, Thread, Variants,
+    Wait, edit_records,
+};
 
 use super::buffers::adopt_waits;
 use super::calls::{narrow_waits, release_unshown_waits};
@@ -15,7 +19,7 @@ use crate::proof::rest::{index_of, is_deadlocked};
 
 /// `None` if the snapshot can be read as it is.
 pub fn restate(snapshot: &Snapshot) -> Option<Snapshot> {
-    let mut restated = match snapshot.ranks.iter().find_map(RankState::history) {
+    let mut restated = match snapshot.ranks.iter().find_map(|it| it.history()) {
         Some(_) => most_telling(snapshot),
         None => has_unread_call(snapshot).then(|| snapshot.clone())?,
     };
@@ -26,23 +30,26 @@ pub fn restate(snapshot: &Snapshot) -> Option<Snapshot> {
 /// The job as its recorders saw it, unless the libraries alone show more. So a recorded job never
 /// gets a weaker verdict than it would without recorders.
 fn most_telling(snapshot: &Snapshot) -> Snapshot {
-    let unrecorded = without_recorders(snapshot);
-    let restated = by_recorders(snapshot, unrecorded.as_ref());
-    let Some(unrecorded) = unrecorded else {
+    let restated = by_recorders(snapshot, without_recorders(snapshot).as_ref());
+    let histories = || snapshot.one_of_each().filter_map(|it| it.history());
+    if histories().all(|it| it.underlying.is_none()) {
         return restated;
-    };
-    let mut histories = snapshot.ranks.iter().filter_map(RankState::history);
-    let has_lost_count = histories.any(|it| !it.is_counted);
-    let shows_more = match is_deadlocked(&restated) {
-        true => has_lost_count && is_deadlocked(&unrecorded),
+    }
+    let (has_lost_count, is_proved) = (
+        histories().any(|it| !it.is_counted),
+        is_deadlocked(&restated),
+    );
+    // It is made again rather than kept, since it would lie beside the graph of that proof.
+    let unrecorded = (has_lost_count || !is_proved).then(|| without_recorders(snapshot));
+    let shows_more = |unrecorded: &Snapshot| {
         // A recorder lists no communicator that reaches beyond its own world.
-        false => {
-            is_deadlocked(&unrecorded)
-                || waits_across_worlds(&unrecorded)
-                || reads_more_waits(&unrecorded, &restated, has_lost_count)
-        }
+        let tells_more = || {
+            waits_across_worlds(unrecorded)
+                || reads_more_waits(unrecorded, &restated, has_lost_count)
+        };
+        is_deadlocked(unrecorded) || (!is_proved && tells_more())
     };
-    if shows_more { unrecorded } else { restated }
+    unrecorded.flatten().filter(shows_more).unwrap_or(restated)
 }
 
 /// Whether the libraries tell every wait that the recorders do, and more or more firmly.
@@ -84,9 +91,9 @@ fn waits_across_worlds(snapshot: &Snapshot) -> bool {
 
 fn by_recorders(snapshot: &Snapshot, unrecorded: Option<&Snapshot>) -> Snapshot {
     let mut restated = snapshot.clone();
-    restated.ranks.iter_mut().for_each(discount);
-    let counts = MessageCounts::new(&restated);
-    apply(&mut restated, &counts);
+    edit_records(&mut restated.ranks, discount);
+    let mut counts = MessageCounts::new(&restated);
+    apply(&mut restated, &mut counts);
     count_on_freed_communicators(&mut restated);
     let Some(snapshot) = unrecorded else {
         narrow_waits(&mut restated, &counts, None);
@@ -94,11 +101,7 @@ fn by_recorders(snapshot: &Snapshot, unrecorded: Option<&Snapshot>) -> Snapshot 
     };
     let index = &index_of(snapshot);
     let library = Library::new(Facts { snapshot, index });
-    for state in &mut restated.ranks {
-        if let Some(mpi) = &mut state.mpi {
-            library.mark_unmatched(state.rank, &mut mpi.requests);
-        }
-    }
+    mark_unmatched(&mut restated, &library);
     name_awaited(&mut restated, &library);
     adopt_waits(&mut restated, &library);
     narrow_waits(&mut restated, &counts, Some(&library));
@@ -106,7 +109,7 @@ fn by_recorders(snapshot: &Snapshot, unrecorded: Option<&Snapshot>) -> Snapshot 
     restated
 }
 
-fn calls(state: &mut RankState) -> impl Iterator<Item = &mut Call> {
+fn calls(state: &mut Record) -> impl Iterator<Item = &mut Call> {
     let threads = state.threads.iter_mut();
     threads.filter_map(|thread| match &mut thread.activity {
         Activity::Mpi(call) => Some(std::sync::Arc::make_mut(call)),
@@ -115,7 +118,7 @@ fn calls(state: &mut RankState) -> impl Iterator<Item = &mut Call> {
 }
 
 /// Sets aside what cannot be compared with the records of the other ranks.
-fn discount(state: &mut RankState) {
+fn discount(state: &mut Record) {
     match state.history().map(|history| history.is_counted) {
         Some(true) => {}
         Some(false) => {
@@ -134,32 +137,61 @@ fn discount(state: &mut RankState) {
     }
 }
 
-fn apply(snapshot: &mut Snapshot, counts: &MessageCounts) {
-    for &(place, index) in &counts.matched {
-        if let Some(mpi) = &mut snapshot.ranks[place].mpi {
-            mpi.requests[index].matched = true;
+fn apply(snapshot: &mut Snapshot, counts: &mut MessageCounts) {
+    let mut matched = take(&mut counts.matched).into_iter().peekable();
+    let mut unreceived = take(&mut counts.unreceived).into_iter().peekable();
+    let (mut variants, size) = (Variants::default(), snapshot.job.size);
+    for (place, state) in (0..).zip(&mut snapshot.ranks) {
+        let rank = state.rank;
+        let matched = matched.peeking_take_while(|it| it.0 == place);
+        let unreceived = unreceived.peeking_take_while(|it| it.0 == rank);
+        let rule = |sender| PeerRule::moving(rank, sender, size);
+        let change = (
+            matched.map(|it| it.1 as usize).collect_vec(),
+            unreceived.map(|it| it.1.map_peers(&rule)).collect_vec(),
+        );
+        if change == Default::default() {
+            continue;
         }
+        variants.change(state, change, |record, (matched, unreceived)| {
+            let Some(mpi) = &mut record.mpi else { return };
+            (matched.iter()).for_each(|&it| mpi.requests[it].matched = true);
+            if !unreceived.is_empty() {
+                mpi.unexpected.get_or_insert_default().extend(unreceived);
+            }
+        });
     }
-    for &(to, message) in &counts.unreceived {
-        if let Some(place) = snapshot.place_of(to)
-            && let Some(mpi) = &mut snapshot.ranks[place].mpi
-        {
-            mpi.unexpected.get_or_insert_default().push(message);
-        }
+}
+
+fn mark_unmatched(snapshot: &mut Snapshot, library: &Library) {
+    let mut variants = Variants::default();
+    for state in &mut snapshot.ranks {
+        let unmatched = library.unmatched(state.rank, requests_of(state));
+        variants.change(state, unmatched, |record, unmatched| {
+            let Some(mpi) = &mut record.mpi else { return };
+            (unmatched.iter()).for_each(|&it| mpi.requests[it].unmatched = true);
+        });
     }
 }
 
 fn count_on_freed_communicators(snapshot: &mut Snapshot) {
     let all = (0..).map(CommId).zip(&snapshot.communicators);
     let by_context: HashMap<_, _> = all.into_group_map_by(|(_, comm)| comm.context);
+    let mut variants = Variants::default();
     for state in &mut snapshot.ranks {
-        let Some(mpi) = &mut state.mpi else { continue };
-        for (context, count) in mpi.history.iter().flat_map(|it| &it.freed) {
-            let mut namesakes = by_context.get(context).into_iter().flatten();
-            let own = namesakes.find(|(_, comm)| comm.members.contains(state.rank));
-            if let (Some(&(id, _)), Some(counts)) = (own, &mut mpi.collectives_entered) {
-                counts.push((id, *count));
-            }
-        }
+        let find = |&(context, count): &(u64, u64)| {
+            let mut namesakes = by_context.get(&context)?.iter();
+            let &(id, _) = namesakes.find(|(_, comm)| comm.members.contains(state.rank))?;
+            Some((id, count))
+        };
+        let freed = state.history().into_iter().flat_map(|it| &it.freed);
+        let found = freed.filter_map(find).collect_vec();
+        variants.change(state, found, |record, found| {
+            let counts = record
+                .mpi
+                .as_mut()
+                .and_then(|it| it.collectives_entered.as_mut());
+            counts.into_iter().for_each(|it| it.extend(found));
+        });
     }
 }

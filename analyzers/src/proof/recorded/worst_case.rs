@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use snapshot::calls::Kind;
 use snapshot::{
-    Activity, Certainty, Motion, Operation, Peer, RankState, Snapshot, Tag, Thread, Wait,
+    Activity, Certainty, Motion, Operation, Peer, PeerRule, RankState, Snapshot, Tag, Thread, Wait,
+    edit_records,
 };
 
 use crate::facts::{Dispute, Facts, ranks_where, unreceived_at};
@@ -35,10 +36,10 @@ pub fn is_deadlocked_at_worst(snapshot: &Snapshot, facts: Facts) -> bool {
         matches!(operation, Operation::Receive(it) if it.peer == Peer::Any || it.tag == Tag::Any)
     });
     let mut restated = restated.clone();
-    for state in &mut restated.ranks {
+    edit_records(&mut restated.ranks, |state| {
         let is_counted = state.has_full_counts();
         let Some(mpi) = state.mpi.as_mut().filter(|_| is_counted) else {
-            continue;
+            return;
         };
         for request in &mut mpi.requests {
             request.unmatched |= has_wildcard;
@@ -48,7 +49,7 @@ pub fn is_deadlocked_at_worst(snapshot: &Snapshot, facts: Facts) -> bool {
                 Arc::make_mut(call).certainty = Certainty::Exact;
             }
         }
-    }
+    });
     is_deadlocked(&restated)
 }
 
@@ -56,8 +57,11 @@ pub fn is_deadlocked_at_worst(snapshot: &Snapshot, facts: Facts) -> bool {
 fn may_await_buffered_sends(restated: &Snapshot) -> bool {
     let in_finalize = ranks_where(restated, |state| is_in(state, Kind::Finalize));
     let is_everyone = in_finalize.len() == restated.ranks.len();
-    let mut messages = restated.ranks.iter().flat_map(unreceived_at);
-    messages.any(|message| match message.envelope.peer {
+    let mut senders = restated.ranks.iter().flat_map(|state| {
+        let messages = unreceived_at(state).iter();
+        messages.map(|it| it.envelope.peer.of(state.rank))
+    });
+    senders.any(|sender| match sender {
         Peer::Rank(sender) => {
             is_everyone || (restated.rank(sender)).is_some_and(|it| is_in(it, Kind::EmptyBuffer))
         }
@@ -84,7 +88,7 @@ fn has_a_disputed_collective(facts: Facts) -> bool {
 }
 
 /// The operations of a recorded rank's calls that need several, and have not returned for a while.
-fn awaited_together(state: &RankState) -> impl Iterator<Item = &Operation> {
+fn awaited_together(state: &RankState) -> impl Iterator<Item = &Operation<PeerRule>> {
     let settled = (state.threads.iter()).filter(|it| it.motion == Motion::Settled);
     let calls = settled.filter_map(|it| it.activity.call());
     let ids = calls.flat_map(|call| match &call.wait {

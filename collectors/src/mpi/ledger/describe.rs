@@ -146,7 +146,7 @@ impl<'a> Describer<'a> {
             requests: requests.records.iter().map(|it| self.request(it)).collect(),
             requests_complete: requests.is_complete() && self.certainty() == Certainty::Exact,
             neighbours: self.neighbours.clone(),
-            history: self.history().map(Box::new),
+            history: self.history().map(Into::into),
             unexpected: (process.lists_messages && messages.is_complete())
                 .then(|| messages.records.iter().map(message).collect()),
             collectives_entered: (self.communicators.complete

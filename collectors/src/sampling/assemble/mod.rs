@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use snapshot::{
-    Activity, Circumstance, CommId, Doubt, Gap, GapKind, Job, JobContext, Missing, Motion, Pid,
-    Rank, RankSet, RankState, Role, Snapshot, SnapshotBuilder, SystemWait, Thread,
+    Activity, Circumstance, CommId, Doubt, Gap, GapKind, HostName, Job, JobContext, Missing,
+    Motion, Pid, Rank, RankSet, RankState, Record, Role, Snapshot, SnapshotBuilder, SystemWait,
+    Thread,
 };
 
 use super::proof::Baseline;
@@ -30,7 +31,7 @@ struct Assembler<'a> {
     builder: SnapshotBuilder,
     stacks: StackTable,
     variables: &'a mut VariableReader,
-    host: Arc<str>,
+    host: HostName,
     /// `None` unless the job is live.
     neighbours: Option<Host>,
     circumstances: Circumstances,
@@ -115,15 +116,12 @@ impl Assembler<'_> {
         let Some(condition) = exit_status::of(pid) else {
             return false;
         };
-        self.builder.rank(RankState {
+        self.builder.rank(RankState::new(
             rank,
-            host: self.host.clone(),
+            self.host.clone(),
             pid,
-            condition,
-            progressed: false,
-            threads: Vec::new(),
-            mpi: None,
-        });
+            Record::bare(condition),
+        ));
         self.add_gap(rank, Missing::Ended);
         true
     }
@@ -185,7 +183,7 @@ impl Assembler<'_> {
             if let Some(history) = state.history.as_mut().filter(|_| process.wants_proof) {
                 let reading = sample.underlying.unwrap_or_default();
                 let added = super::underlying::add(&mut self.builder, reading, &sample.threads);
-                history.underlying = Some(added.into());
+                Arc::make_mut(history).underlying = Some(added.into());
             }
         }
         let progressed = counters_moved || threads.iter().any(|it| it.motion == Motion::Moved);
@@ -199,15 +197,17 @@ impl Assembler<'_> {
                 ..Gap::new(process.rank, missing)
             });
         }
-        self.builder.rank(RankState {
-            rank: process.rank,
-            host: self.host.clone(),
-            pid: process.pid,
-            condition: sample.condition,
-            progressed,
-            threads,
-            mpi,
-        });
+        self.builder.rank(RankState::new(
+            process.rank,
+            self.host.clone(),
+            process.pid,
+            Record {
+                condition: sample.condition,
+                progressed,
+                threads,
+                mpi: mpi.map(Into::into),
+            },
+        ));
     }
 
     fn thread(

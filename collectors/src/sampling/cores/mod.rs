@@ -11,7 +11,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use itertools::Itertools;
 use nix::sys::signal::Signal;
 use snapshot::{
-    Circumstance, Evidence, Job, JobContext, Missing, Observation, Rank, Role, Snapshot, Tid,
+    Circumstance, Evidence, HostName, Job, JobContext, Missing, Observation, Rank, Role, Snapshot,
+    Tid,
 };
 
 use super::assemble::assemble;
@@ -32,7 +33,7 @@ use crate::worlds::Worlds;
 pub(crate) struct DumpedRank {
     pub rank: Rank,
     /// Empty if the core does not tell.
-    pub host: Arc<str>,
+    pub host: HostName,
     pub image: CoreImage,
 }
 

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use snapshot::calls::Kind;
 use snapshot::{
-    Activity, Call, Circumstance, Condition, Gap, GapKind, Job, Missing, RankSet, RankState,
-    Sighting, Snapshot, Tid,
+    Activity, Call, Circumstance, Condition, Gap, GapKind, HostName, Job, Missing, RankSet,
+    RankState, Record, Sighting, Snapshot, Tid,
 };
 
 use super::Keeper;
@@ -83,18 +83,10 @@ impl Keeper {
     fn add_unrecorded(&self, snapshot: &mut Snapshot, read: RankSet) {
         let others = self.processes.iter().filter(|it| !read.contains(it.rank));
         let others: HashMap<_, _> = others.map(|it| (it.rank, it.pid)).collect();
-        let host: std::sync::Arc<str> = crate::hosts::own_name().into();
-        snapshot
-            .ranks
-            .extend(others.iter().map(|(&rank, &pid)| RankState {
-                rank,
-                host: host.clone(),
-                pid,
-                condition: Condition::Alive,
-                progressed: false,
-                threads: Vec::new(),
-                mpi: None,
-            }));
+        let host: HostName = crate::hosts::own_name().into();
+        snapshot.ranks.extend(others.iter().map(|(&rank, &pid)| {
+            RankState::new(rank, host.clone(), pid, Record::bare(Condition::Alive))
+        }));
         snapshot.ranks.sort_by_key(|it| it.rank);
         let others = others.into_keys().collect();
         let gaps = [

@@ -102,17 +102,18 @@ impl Findings {
         let is_mpi = snapshot.ranks.iter().any(has_begun_mpi);
         let is_live = snapshot.job.is_live();
         for state in &mut snapshot.ranks {
-            let moved = self.movements.get(&state.pid);
+            let pid = state.pid;
+            let moved = self.movements.get(&pid);
             state.progressed |= moved.is_some_and(|&it| it == Movement::WentOn || !is_mpi);
             for thread in &mut state.threads {
                 let holder = thread
                     .activity
                     .system_wait()
                     .and_then(SystemWait::awaited_thread);
-                let wait = self.waits.remove(&(state.pid, thread.tid));
+                let wait = self.waits.remove(&(pid, thread.tid));
                 if let Some(mut wait) = wait.filter(|_| holder.is_none()) {
                     if is_live && let SystemWait::DataLoader { children } = &mut wait {
-                        *children = task::children(state.pid);
+                        *children = task::children(pid);
                     }
                     thread.activity = Activity::System(wait.into());
                 }

@@ -1,6 +1,10 @@
 //! Hung jobs of any size, as each node's agent would see them on Open MPI.
 
+mod recorded;
+
 use snapshot::*;
+
+use self::recorded::Recorder;
 
 pub const RANKS_PER_NODE: u32 = 128;
 /// The rank that skips the collective. A low one gives all the others a partner in every round.
@@ -25,6 +29,8 @@ pub struct HungJob {
     pub hang: Hang,
     pub columns: u32,
     pub rows: u32,
+    /// It ran under `mpiwhy run`.
+    pub is_recorded: bool,
 }
 
 impl Hang {
@@ -67,16 +73,20 @@ impl HungJob {
             ];
             stack(&mut builder, frames.concat())
         });
-        let host: std::sync::Arc<str> = format!("node{node:05}").into();
+        let recorder = self.is_recorded.then(|| Recorder::new(self, &mut builder));
+        let host: HostName = format!("node{node:05}").into();
         let mut stacks = std::collections::HashMap::new();
         let first = node * RANKS_PER_NODE;
         for rank in first..self.size().min(first + RANKS_PER_NODE) {
-            let (call, mpi) = self.state(rank);
+            let pid = (3000 + node * 37 % 20_000 + rank - first) as i32;
+            let (call, mpi) = match &recorder {
+                Some(it) => it.state(&mut builder, rank, Tid(pid)),
+                None => self.state(rank),
+            };
             // A sample catches each rank somewhere in the library's polling loop.
             let spot = (rank.wrapping_mul(0x9e37_79b9) >> 29) as usize;
             let main = *(stacks.entry((call.name.clone(), spot)))
                 .or_insert_with(|| stack(&mut builder, main_frames(&call.name, spot)));
-            let pid = (3000 + node * 37 % 20_000 + rank - first) as i32;
             let thread = |tid, role, stack, activity, motion| Thread {
                 tid: Tid(tid),
                 role,
@@ -100,21 +110,25 @@ impl HungJob {
                 Activity::Mpi(call.into()),
                 Motion::Settled,
             );
-            builder.rank(RankState {
-                rank: Rank(rank),
-                host: host.clone(),
-                pid: Pid(pid),
-                condition: Condition::Alive,
-                progressed: false,
-                threads: vec![main, helper(0), helper(1)],
-                mpi: Some(mpi),
-            });
+            builder.rank(RankState::new(
+                Rank(rank),
+                host.clone(),
+                Pid(pid),
+                Record {
+                    condition: Condition::Alive,
+                    progressed: false,
+                    threads: vec![main, helper(0), helper(1)],
+                    mpi: Some(mpi.into()),
+                },
+            ));
         }
-        builder.finish(Job {
+        let mut snapshot = builder.finish(Job {
             size: self.size(),
             program: Some("/opt/solver/bin/solver".into()),
             ..Job::default()
-        })
+        });
+        snapshot.drop_unused_self_communicators();
+        snapshot
     }
 
     /// The rank that lacks the lost message, which the next rank should have sent.
