@@ -37,7 +37,9 @@ struct Key {
     count_and_mode: u64,
 }
 
-pub struct Messages(Box<[Option<(Key, Rc<Work>)>; PLACES]>);
+type Place = Option<(Key, Rc<Work>)>;
+
+pub struct Messages(Box<[Place; PLACES]>);
 
 impl Messages {
     pub fn new() -> Self {

@@ -1,5 +1,10 @@
 //! What a file may ask of us. `docs/tickets.md` states these limits.
 
+use std::fs;
+use std::path::Path;
+
+use nix::sys::resource::{Resource, getrlimit};
+use procfs::{Current, Meminfo};
 use snapshot::{Rank, RankSet, Snapshot};
 
 /// Of all text together, unpacked. Core files are not loaded, and do not count.
@@ -10,6 +15,34 @@ pub const MOST_FILES: usize = 1 << 17;
 pub const MOST_LEVELS: usize = 64;
 /// In all of a report's jobs together.
 pub const MOST_RANKS: u64 = snapshot::MOST_RANKS as u64;
+
+/// The memory that a report may take, by our estimate. Where there is plenty, none that an earlier
+/// version has opened is refused.
+pub fn most_gib_of_memory() -> u64 {
+    let limits = [Resource::RLIMIT_AS, Resource::RLIMIT_DATA].map(getrlimit);
+    let caps = limits
+        .into_iter()
+        .flatten()
+        .map(|(soft, _)| soft)
+        .chain(cgroup_caps());
+    let free = Meminfo::current().ok().and_then(|it| it.mem_available);
+    let usable = caps.fold(free.unwrap_or(0), u64::min) / 5 * 4;
+    snapshot::MOST_GIB.max(usable >> 30)
+}
+
+/// Those of our control groups and their ancestors, in either version of the interface.
+fn cgroup_caps() -> Vec<u64> {
+    let groups = procfs::process::Process::myself().and_then(|it| it.cgroups());
+    let mut caps = Vec::new();
+    for group in groups.into_iter().flatten() {
+        for (root, file) in [("", "memory.max"), ("/memory", "memory.limit_in_bytes")] {
+            let folder = format!("/sys/fs/cgroup{root}{}", group.pathname);
+            let cap = |it: &Path| fs::read_to_string(it.join(file)).ok()?.trim().parse().ok();
+            caps.extend(Path::new(&folder).ancestors().filter_map::<u64, _>(cap));
+        }
+    }
+    caps
+}
 
 /// The parser sets no limit within fields that it skips.
 pub fn is_too_deep(json: &str) -> bool {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use snapshot::{MOST_GIB, RankSet, Snapshot, Unexpanded};
+use snapshot::{RankSet, Snapshot, Unexpanded};
 
 use super::Saved;
 use super::limits::{self, MOST_RANKS};
@@ -52,9 +52,13 @@ pub(super) fn parse(text: &str, is_intact: bool) -> Result<Saved, Refusal> {
     if !is_intact {
         return Err(Refusal::Encoding);
     }
-    let (parsing, most) = (limits::weight_of_parsing(text), MOST_GIB << 30);
+    let (parsing, most_gib) = (
+        limits::weight_of_parsing(text),
+        limits::most_gib_of_memory(),
+    );
+    let most = most_gib << 30;
     if parsing > most {
-        return Err(Refusal::TooHeavy);
+        return Err(Refusal::TooHeavy(most_gib));
     }
     let document: Document = serde_json::from_str(text)?;
     if document.total(|it| it.size().into()) > MOST_RANKS {
@@ -62,7 +66,7 @@ pub(super) fn parse(text: &str, is_intact: bool) -> Result<Saved, Refusal> {
     }
     // Most of what parsing takes is freed before the analysis.
     if document.total(Unexpanded::weight) > most - parsing / 3 {
-        return Err(Refusal::TooHeavy);
+        return Err(Refusal::TooHeavy(most_gib));
     }
     document.analyse()
 }

@@ -49,11 +49,8 @@ pub(super) enum Refusal {
     TooDeep,
     #[error("it is of more than {MOST_RANKS} ranks, which is the limit")]
     TooManyRanks,
-    #[error(
-        "it could take more than {} GiB of memory, which is the limit",
-        snapshot::MOST_GIB
-    )]
-    TooHeavy,
+    #[error("it could take more than {0} GiB of memory, which is the limit on this machine")]
+    TooHeavy(u64),
     #[error("it is not an mpiwhy report in JSON; `-o FILE.json` saves one")]
     NotJson,
     #[error(

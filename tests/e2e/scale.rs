@@ -100,6 +100,17 @@ fn alike_ranks_open_in_little_memory() {
 }
 
 #[test]
+fn the_members_of_a_group_are_not_weighed_once_for_each_other() {
+    let mut report = ring(10_000);
+    let call = report.pointer_mut("/snapshot/ranks/0/threads/0/activity/mpi");
+    let call = call.unwrap();
+    call["name"] = json!("MPI_Comm_create_group");
+    call["wait"] = json!({"collective": {"comm": 0, "partners": {"named": "0-9999"}}});
+    let shown = show_within(80, &report);
+    assert!(shown.stdout.contains("MPI_Comm_create_group"), "{shown:?}");
+}
+
+#[test]
 fn a_small_report_that_stands_for_too_much_is_refused_unexpanded() {
     let with = |size, place: &str, value: Value| {
         let mut report = ring(size);
@@ -109,24 +120,25 @@ fn a_small_report_that_stands_for_too_much_is_refused_unexpanded() {
     let mut several_jobs = ring(1_000_000);
     several_jobs["others"] = json!([several_jobs, several_jobs]);
     let wait = "/snapshot/ranks/0/threads/0/activity/mpi/wait";
-    let barrier = |name: u32| {
-        let operation = json!({"collective": [format!("MPI_Ibarrier{name}"), {"comm": 0}]});
+    let barrier = |name: u32, part: &Value| {
+        let operation = json!({"collective": [format!("MPI_Ibarrier{name}"), part]});
         json!({"operation": operation, "certainty": "exact"})
     };
-    let mut collectives = with(
-        1,
-        "/snapshot/ranks/0/mpi/requests",
-        (0..99).map(barrier).collect(),
-    );
-    collectives["snapshot"]["job"]["size"] = json!(1_000_000);
-    collectives["snapshot"]["communicators"][0]["members"] = json!("0-999999");
+    let collectives = |part: Value| {
+        let requests = (0..99).map(|name| barrier(name, &part));
+        let mut report = with(1, "/snapshot/ranks/0/mpi/requests", requests.collect());
+        report["snapshot"]["job"]["size"] = json!(1_000_000);
+        report["snapshot"]["communicators"][0]["members"] = json!("0-999999");
+        report
+    };
     let mut long_paths = with(1, "/snapshot/stacks/0/frames", json!(vec![0; 50_000]));
     long_paths["snapshot"]["frames"][0]["function"] = json!("f".repeat(50_000));
     let reports = [
         ring(1 << 24),
         several_jobs,
         with(1_000_000, wait, json!({"all": vec![0; 500]})),
-        collectives,
+        collectives(json!({"comm": 0})),
+        collectives(json!({"comm": 0, "partners": {}})),
         long_paths,
     ];
     for report in reports {

@@ -91,7 +91,12 @@ impl Needs {
             if need.direction == Direction::Send {
                 self.add_send(need);
             } else {
-                self.add_rare(need, cx.describer.receives_lacking(&need.envelope));
+                let rarity = match need.state {
+                    // Its message may have been sent, so it is the last to be cited.
+                    MatchState::Unsure => usize::MAX,
+                    _ => cx.describer.receives_lacking(&need.envelope),
+                };
+                self.add_rare(need, rarity);
                 self.receives += 1;
             }
         }

@@ -50,6 +50,9 @@ impl<'de> Deserialize<'de> for Unexpanded {
 impl<'de> Deserialize<'de> for Snapshot {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let saved = Unexpanded::deserialize(deserializer)?;
+        if saved.weight > MOST_GIB << 30 {
+            return Err(de::Error::custom(Refusal::TooLarge));
+        }
         saved.expand().map_err(de::Error::custom)
     }
 }
@@ -64,10 +67,8 @@ impl Unexpanded {
         self.weight
     }
 
+    /// Check its weight first.
     pub fn expand(self) -> Result<Snapshot, Refusal> {
-        if self.weight > MOST_GIB << 30 {
-            return Err(Refusal::TooLarge);
-        }
         let it = self.document;
         Ok(Snapshot {
             ranks: expand(it.ranks, &it.hosts, it.job.size)?,

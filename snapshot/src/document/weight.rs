@@ -9,14 +9,15 @@ use std::hash::{Hash, Hasher};
 use foldhash::fast::RandomState;
 
 use super::{AlikeRanks, Document};
-use crate::calls::Kind;
+use crate::calls::{self, Kind, Partnership};
 use crate::shared::{Message, Request, Tally};
 use crate::walk::{Reference, Walk};
 use crate::{
-    Call, Certainty, Collective, CommId, EpochKind, FrameId, Operation, Peer, RankSet, Record,
-    Role, Thread, Wait,
+    Call, Certainty, Collective, CommId, EpochKind, FrameId, Missing, Operation, Peer, RankSet,
+    Record, Role, Thread, Wait,
 };
 
+/// The limit, unless the reader knows that it has more memory.
 pub const MOST_GIB: u64 = 3;
 
 const RANK: u64 = 300;
@@ -57,6 +58,34 @@ impl Document<'_> {
         for entry in &mut self.ranks {
             let each = entry.of_copies(size) + entry.of_threads() + entry.of_mpi(members);
             add(count(&entry.ranks), RANK + each);
+            for (name, part) in entry.parts() {
+                let partners = part.partners.iter();
+                let named = partners
+                    .map(|it| count(&it.named) + count(&it.awaited))
+                    .sum();
+                // The members of a group wait as one.
+                let is_group = name.and_then(partnership) == Some(Partnership::Group);
+                add(named, WAIT * if is_group { 1 } else { count(&entry.ranks) });
+            }
+        }
+        // A message that lies unreceived may set its receiver apart from its like.
+        let flows = self
+            .ranks
+            .iter()
+            .flat_map(|it| &it.mpi)
+            .flat_map(|it| &it.history);
+        let flows: usize = flows.map(|it| it.sent.len()).sum();
+        let largest = self
+            .ranks
+            .iter()
+            .map(AlikeRanks::bytes_without_history)
+            .max();
+        add(flows.min(size as usize) as u64, 2 * largest.unwrap_or(0));
+        // Each process of a tree is listed with its command.
+        if self.gaps.iter().any(|it| it.missing == Missing::NotAJob) {
+            for program in &self.context.programs {
+                add(count(&program.ranks), COPIES * bytes(&program.command));
+            }
         }
         let hubs: HashSet<_> = self.ranks.iter().flat_map(AlikeRanks::hubs).collect();
         hubs.iter().for_each(|&(comm, _)| add(members(comm), WAIT));
@@ -101,6 +130,10 @@ impl Document<'_> {
     }
 }
 
+fn partnership(call: &str) -> Option<Partnership> {
+    calls::of(call).partnership()
+}
+
 fn count(ranks: &RankSet) -> u64 {
     ranks.len() as u64
 }
@@ -136,16 +169,22 @@ impl AlikeRanks {
         }
     }
 
+    /// What a changed copy of the record does not share with it.
+    fn bytes_without_history(&self) -> u64 {
+        let queues = self.mpi.as_ref().map(|it| (&it.requests, &it.unexpected));
+        size_of::<Record>() as u64 + bytes(&(&self.threads, queues))
+    }
+
     fn of_threads(&mut self) -> u64 {
         let of_thread = |it: &Thread| match it.role {
             Role::Helper => HELPER,
             _ => THREAD,
         };
         let mut weight: u64 = self.threads.iter().map(of_thread).sum();
-        self.threads.walk(&mut |reference| match reference {
-            Reference::Request(_) | Reference::Rank(_) => weight += WAIT,
-            Reference::Ranks(ranks) => weight += WAIT * count(ranks),
-            _ => {}
+        self.threads.walk(&mut |reference| {
+            if matches!(reference, Reference::Request(_) | Reference::Rank(_)) {
+                weight += WAIT;
+            }
         });
         // Each of these waits for whichever of the rank's requests it may be about.
         let is_vague = |it: &&Thread| {
@@ -171,8 +210,9 @@ impl AlikeRanks {
         });
         let awaited = epochs.map(|epoch| match &epoch.kind {
             EpochKind::Access(ranks) | EpochKind::Exposure(ranks) => count(ranks),
-            EpochKind::LockAll => members(Some(epoch.window)),
-            EpochKind::Lock { .. } => members(Some(epoch.window)).min(LOCK_CLAIMS),
+            EpochKind::LockAll | EpochKind::Lock { .. } => {
+                members(Some(epoch.window)).min(LOCK_CLAIMS)
+            }
         });
         let flows = FLOW * (history.sent.len() + history.received.len()) as u64;
         let own = history.underlying.as_ref();
@@ -211,7 +251,17 @@ impl AlikeRanks {
     fn hubs(&self) -> impl Iterator<Item = Hub<'_>> {
         let envelopes = self.requests().filter_map(|it| it.operation.envelope());
         let open = envelopes.filter(|it| matches!(it.peer, Peer::Any | Peer::Unknown));
-        let whole = self.parts().filter(|(_, part)| part.partners.is_none());
+        let whole = self.parts().filter(|&(name, part)| {
+            let names_some = part
+                .partners
+                .as_ref()
+                .is_some_and(|it| !it.named.is_empty());
+            match name.and_then(partnership) {
+                Some(Partnership::Neighbours) => !names_some,
+                Some(Partnership::Group) => !names_some || part.sequence.is_some(),
+                _ => true,
+            }
+        });
         (whole.map(|(name, part)| (part.comm, Some((name, part.sequence)))))
             .chain(open.map(|it| (it.comm, None)))
     }
