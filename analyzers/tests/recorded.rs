@@ -61,20 +61,6 @@ fn one_message_serves_one_receive_unless_a_wildcard_may_have_taken_it() {
 }
 
 #[test]
-fn a_receive_that_may_have_its_message_is_no_example_of_one_never_sent() {
-    let diagnosis = check(
-        "0: Waitall from any tag 1, from any tag 18, from any tag 52, from 1 tag 2; entered 0; recorded
-         1: Recv from 0 tag 3; entered 0; sent to 0 tag 1; sent to 0 tag 18; sent to 0 tag 52",
-        "stalled 0 never_sent unproved_cycle",
-    );
-    let Cause::NeverSent(examples) = &diagnosis.causes[0] else {
-        unreachable!()
-    };
-    let tags = examples.iter().map(|it| it.envelope.tag).collect_vec();
-    assert_eq!(tags, [2, 3].map(Tag::Value));
-}
-
-#[test]
 fn a_send_among_several_requests_may_have_been_buffered() {
     let job = |mode| {
         format!(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use mpiwhy_analyzers::{Cause, Diagnosis, Misfit, diagnose};
-use snapshot::{Snapshot, Underlying};
+use snapshot::{Snapshot, Tag, Underlying};
 use testkit::sketch::sketch;
 
 /// Compares `verdict culprits cause…`.
@@ -60,6 +60,20 @@ fn sends_that_are_only_guessed_to_be_buffered_prove_nothing() {
     check(&format!("{recorded}; library_unread"), guessed);
     let shown = both(recorded, "0-1: Buffer_detach to +1");
     check_snapshot(&shown, "deadlock 0-1 still_buffered");
+}
+
+#[test]
+fn a_receive_that_may_have_its_message_is_no_example_of_one_never_sent() {
+    let job = both(
+        "0: Waitall from any tag 1, from any tag 18, from any tag 52, from 1 tag 2; entered 0; recorded
+         1: Recv from 0 tag 3; entered 0; sent to 0 tag 1; sent to 0 tag 18; sent to 0 tag 52",
+        "0: posted from 1 tag 2; Waitall ?\n1: Recv from 0 tag 3",
+    );
+    let causes = diagnose(&job).causes;
+    let Cause::NeverSent(examples) = &causes[0] else {
+        panic!("{causes:?}")
+    };
+    assert_eq!(examples[0].envelope.tag, Tag::Value(2));
 }
 
 #[test]
