@@ -1,6 +1,6 @@
 //! Why a message does not arrive, in words.
 
-use analyzers::{Difference, NearMiss, Pending};
+use analyzers::{Difference, MatchState, NearMiss, Pending};
 use itertools::Itertools;
 use snapshot::Peer;
 use snapshot::calls::{self, DataFlow};
@@ -55,6 +55,10 @@ impl Sentences<'_> {
         if let Some(advice) = self.receive_for_collective(needs) {
             return advice;
         }
+        let fate = match needs.iter().all(|it| it.state == MatchState::Unsure) {
+            true => "was never sent, or could not be seen",
+            false => "was never sent",
+        };
         let explanation = match needs {
             [need] => {
                 let is_posted = need.direction != analyzers::Direction::Probe;
@@ -67,14 +71,14 @@ impl Sentences<'_> {
                 };
                 let posted = posted.map_or(String::new(), |at| format!(" (posted at {at})"));
                 format!(
-                    "the message {} was never sent. {} waits for it {joint}{place}{posted}{}.",
+                    "the message {} {fate}. {} waits for it {joint}{place}{posted}{}.",
                     self.names.message(need),
                     capitalized(&self.names.rank(need.rank)),
                     self.peer_whereabouts(need)
                 )
             }
             _ => format!(
-                "a message was never sent, and the others wait on from there. It is one such as \
+                "a message {fate}, and the others wait on from there. It is one such as \
                  that {}.",
                 needs.iter().map(|it| self.names.message(it)).join(", or ")
             ),

@@ -147,6 +147,15 @@ fn the_lost_message_is_told_from_those_that_it_holds_up() {
 }
 
 #[test]
+fn a_message_that_may_be_there_is_not_flatly_called_unsent() {
+    check(
+        "0: Waitall from any tag 1, from any tag 18, from any tag 52, from 1 tag 2; entered 0; recorded
+         1: Recv from 0 tag 3; entered 0; sent to 0 tag 1; sent to 0 tag 18; sent to 0 tag 52",
+        &["a message was never sent, or could not be seen"],
+    );
+}
+
+#[test]
 fn one_call_on_two_communicators_says_who_is_ahead() {
     check(
         "comm solver 0-3
