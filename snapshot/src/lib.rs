@@ -57,7 +57,7 @@ mod word_or_number;
 
 pub use builder::SnapshotBuilder;
 pub use context::{Excerpt, JobContext, Machine, Module, Program};
-pub use document::{MOST_GIB, Unexpanded};
+pub use document::{MOST_GIB, MOST_LOCK_CLAIMS, Unexpanded};
 pub use gap::{AS_ROOT, Gap, GapKind, IN_CONTAINER, Missing, TextKind};
 pub use history::{
     Epoch, EpochKind, Flow, History, PastCall, PastCollective, Shares, Stage, Sums, TAG_LANES,

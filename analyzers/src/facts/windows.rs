@@ -8,9 +8,6 @@ use snapshot::{
 use super::ranks::states_of;
 use super::tables::HashMap;
 
-/// How many claims on a window's locks are gone through for one wait. More prove nothing.
-const MOST_CLAIMS: usize = 256;
-
 /// A wait in `MPI_Win_lock`, `MPI_Win_start`, `MPI_Win_wait` or the like.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct WindowWait {
@@ -140,7 +137,7 @@ impl Windows {
         };
         let mut claims = lists.into_iter().flatten().flatten();
         let mut is_surely_held = false;
-        for claim in claims.by_ref().take(MOST_CLAIMS) {
+        for claim in claims.by_ref().take(snapshot::MOST_LOCK_CLAIMS) {
             if claim.rank == rank || !(exclusive || claim.exclusive) {
                 continue;
             } else if matches!(claim.stage, Stage::Open | Stage::Held) {

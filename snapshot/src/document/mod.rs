@@ -19,7 +19,7 @@ use crate::{
     RankSet, Stack, Thread, is_default,
 };
 pub use read::Unexpanded;
-pub use weight::MOST_GIB;
+pub use weight::{MOST_GIB, MOST_LOCK_CLAIMS};
 
 impl JsonSchema for crate::Snapshot {
     fn schema_name() -> Cow<'static, str> {

@@ -31,8 +31,8 @@ const TALLY: u64 = 100;
 const FLOW: u64 = 200;
 /// One party's wait for another.
 const WAIT: u64 = 64;
-/// How many holders of a lock one wait leads to.
-const LOCK_CLAIMS: u64 = 256;
+/// How many claims on a window's locks are gone through for one wait. More prove nothing.
+pub const MOST_LOCK_CLAIMS: usize = 256;
 /// A frame in a path, beyond its texts.
 const FRAME: u64 = 400;
 /// A range of ranks in a branch of the tree. [`THREAD`] allows for the usual number of those.
@@ -211,7 +211,7 @@ impl AlikeRanks {
         let awaited = epochs.map(|epoch| match &epoch.kind {
             EpochKind::Access(ranks) | EpochKind::Exposure(ranks) => count(ranks),
             EpochKind::LockAll | EpochKind::Lock { .. } => {
-                members(Some(epoch.window)).min(LOCK_CLAIMS)
+                members(Some(epoch.window)).min(MOST_LOCK_CLAIMS as u64)
             }
         });
         let flows = FLOW * (history.sent.len() + history.received.len()) as u64;
