@@ -46,7 +46,7 @@ fn is_id(text: &str) -> bool {
 }
 
 pub fn scheduler_job_of(pid: snapshot::Pid) -> Option<SchedulerJob> {
-    scheduler_job(&std::fs::read(format!("/proc/{pid}/environ")).ok()?)
+    scheduler_job(&crate::process::task::read_whole(format!("/proc/{pid}/environ")).ok()?)
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use snapshot::Pid;
 
 use crate::launchers::{self, Claims, TORCHRUN};
 use crate::name_patterns;
+use crate::process::task;
 
 /// The parent of every process whose own parent can't be seen.
 pub(super) const ROOT: Pid = Pid(0);
@@ -150,7 +151,7 @@ impl Process {
     }
 
     pub fn environment(&self) -> io::Result<Vec<u8>> {
-        fs::read(self.folder.join("environ"))
+        task::read_whole(self.folder.join("environ"))
     }
 
     pub fn claims(&self) -> Claims {
@@ -212,11 +213,15 @@ impl Process {
 
     /// Costs a read of `maps`, which is slow for an MPI process.
     pub fn linkage(&self) -> Linkage {
-        linkage(&self.text_of("maps"))
+        linkage(&self.maps())
     }
 
-    pub fn text_of(&self, file: &str) -> String {
-        let bytes = fs::read(self.folder.join(file)).unwrap_or_default();
+    pub fn maps(&self) -> String {
+        self.text_of("maps")
+    }
+
+    fn text_of(&self, file: &str) -> String {
+        let bytes = task::read_whole(self.folder.join(file)).unwrap_or_default();
         String::from_utf8_lossy(&bytes).into_owned()
     }
 }
@@ -248,7 +253,27 @@ pub(super) fn linkage(maps: &str) -> Linkage {
 
 #[cfg(test)]
 mod tests {
+    use std::process::Command;
+
     use super::*;
+
+    #[test]
+    fn a_process_that_ends_never_shows_a_part_of_its_environment() {
+        let value = "x".repeat(100_000);
+        for _ in 0..30 {
+            let variables = ["A", "B", "C", "D"].map(|name| (name, &value));
+            let mut command = Command::new("/bin/sleep");
+            let mut child = (command.arg("100").env_clear().envs(variables).spawn()).unwrap();
+            let process = Process::of(Pid(child.id() as i32)).unwrap();
+            let length = || process.environment().map_or(0, |it| it.len());
+            let whole = variables.len() * ("A=\0".len() + value.len());
+            testkit::wait_until("it has started", || length() == whole);
+            child.kill().unwrap();
+            let first_other = iter::repeat_with(length).find(|&it| it != whole);
+            child.wait().unwrap();
+            assert_eq!(first_other, Some(0));
+        }
+    }
 
     #[test]
     fn only_an_mpi_library_mapped_as_code_counts() {

@@ -9,6 +9,7 @@ use snapshot::calls::{self, Kind};
 use super::job::{FoundJob, FoundRank};
 use super::launch::RemoteShell;
 use super::processes::{Linkage, Process, ProcessTree, linkage};
+use crate::environment;
 use crate::launchers::{SLURM_STEP_DAEMON, SRUN, is_daemon};
 use crate::mpi::names::standard_name;
 use crate::process::connections::connected_hosts;
@@ -51,19 +52,16 @@ pub fn ranks_without_strict_mode(job: &FoundJob, recorder: &Path) -> RankSet {
         let Some(process) = Process::of(rank.pid) else {
             return false;
         };
-        // A process that ends meanwhile cuts its files short. The stack is listed after libraries.
-        let (maps, environment) = (process.text_of("maps"), process.text_of("environ"));
-        let is_whole = maps.contains("[stack]") && !environment.is_empty();
-        let mut entries = environment.split('\0');
+        let maps = process.maps();
+        let environment = process.environment().unwrap_or_default();
+        let has_ended = environment.is_empty();
+        let variable = |name| environment::variable(&environment, name);
         // The included runtime needs no recorder.
-        let is_included = entries
-            .clone()
-            .any(|it| it.split('=').next() == Some(ledger::launch::RANK_VARIABLE));
-        let wanted = format!("{}=1", ledger::STRICT_VARIABLE);
-        let is_asked = entries.any(|entry| entry == wanted);
+        let is_included = variable(ledger::launch::RANK_VARIABLE).is_some();
+        let is_asked = variable(ledger::STRICT_VARIABLE) == Some("1");
         let has_ledger = is_included || maps.contains(&recorder);
         let has_mpi = linkage(&maps) == Linkage::Mpi;
-        is_whole && has_mpi && !(is_asked && has_ledger)
+        !has_ended && has_mpi && !(is_asked && has_ledger)
     };
     let launched = job.ranks.iter().filter(|_| job.launcher.is_some());
     launched.filter(lacks_it).map(|it| it.rank).collect()

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IoSliceMut, Read};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -23,10 +23,25 @@ pub(crate) struct Usage {
     pub turns: u64,
 }
 
-/// Files in `/proc` report no size, so `fs::read` would take them in many small reads.
 pub(crate) fn read_proc(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    read_to_end(&File::open(path)?)
+}
+
+/// All or nothing of a file such as `environ` or `maps`. If the process exits or starts another
+/// program between two reads, such a file just ends there, and its start can no longer be read.
+pub(crate) fn read_whole(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let bytes = read_to_end(&file)?;
+    if !bytes.is_empty() {
+        file.read_exact_at(&mut [0], 0)?;
+    }
+    Ok(bytes)
+}
+
+/// Files in `/proc` report no size, so `fs::read` would take them in many small reads.
+fn read_to_end(file: &File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(4096);
-    File::open(path)?.take(u64::MAX).read_to_end(&mut bytes)?;
+    file.take(u64::MAX).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
