@@ -41,6 +41,7 @@ mod recorded;
 mod recorder;
 mod recorder_reach;
 mod recorder_results;
+mod recorder_start;
 mod run;
 mod run_deaths;
 mod run_signals;

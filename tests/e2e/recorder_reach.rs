@@ -4,7 +4,7 @@ use snapshot::Flow;
 
 use testkit::*;
 
-fn recorded(program: &Program, ranks: u32) -> Launch {
+pub fn recorded(program: &Program, ranks: u32) -> Launch {
     let preload = concat!("LD_PRELOAD=", env!("RECORDER_LIBRARY"));
     program.launch_behind(ranks, &["env", preload])
 }

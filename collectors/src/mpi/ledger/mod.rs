@@ -14,7 +14,7 @@ use ledger::read::{self, Error};
 use snapshot::{Library, Rank};
 
 use super::{Copied, Missing, Reader, Target};
-use crate::memory::{Address, Memory};
+use crate::memory::{Address, Memory, Symbols};
 
 /// `None` if the process has no ledger in use. `underneath` tells the library below a recorder.
 pub(crate) fn open(
@@ -35,6 +35,16 @@ pub(crate) fn open(
             transport: None,
         });
         Some(Ok(Box::new(LedgerReader { address, library }) as _))
+    })
+}
+
+/// Fails unless the process still has no ledger in use.
+pub(crate) fn confirm_unused(symbols: &dyn Symbols, memory: &dyn Memory) -> Result<(), Missing> {
+    let mut addresses = (ledger::SYMBOLS.iter()).filter_map(|it| symbols.address_of(it));
+    addresses.try_for_each(|address| match read::process(&fetcher(memory), address.0) {
+        Err(Error::Unused) => Ok(()),
+        Err(Error::Unreadable) => Err(Missing::LedgerUnreadable),
+        _ => Err(Missing::InitializedDuringAttach),
     })
 }
 
