@@ -15,7 +15,7 @@ use super::sample::{Absence, Outcome, RankSample, Rest, ThreadSample};
 use super::stack_call::StackCall;
 use crate::arguments::Chain;
 use crate::image::{Thread, ThreadState};
-use crate::mpi::{CallActivity, CallReading, ledger};
+use crate::mpi::{CallActivity, CallReading};
 use crate::python::PythonFrames;
 use crate::unwind::{Truncation, Walker};
 
@@ -37,10 +37,6 @@ pub(super) fn interpret(process: &mut RankProcess, capture: Capture) -> Outcome 
     let mut missing = capture.threads.iter().filter_map(why_loose).collect_vec();
     let reading = capture.mpi.as_ref().map(|copied| {
         let copied = copied.as_ref().map_err(Missing::clone)?;
-        // A rank that entered `MPI_Init` after its reader was chosen would seem to lack its recorder.
-        if !process.has_ledger() {
-            ledger::confirm_unused(calls.space, &*process.image.memory())?;
-        }
         calls.read(&**copied, &mut threads)
     });
     let reading = reading.and_then(|it| it.map_err(|reason| missing.push(reason)).ok());

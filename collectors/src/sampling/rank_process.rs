@@ -139,6 +139,17 @@ impl RankProcess {
         }
     }
 
+    /// To follow a copy of a live rank. Had it opened a ledger since [`Self::prepare`], the copy
+    /// would show a rank that runs MPI without one.
+    pub fn confirm_reader(&self) -> Result<(), Missing> {
+        match &self.space {
+            Some(space) if !self.has_ledger() => {
+                mpi::ledger::confirm_unused(space, &*self.image.memory())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// `None` once the process is gone.
     pub fn read_address_space(&mut self) -> Option<&AddressSpace> {
         let space = AddressSpace::of(self.image.clone())?;

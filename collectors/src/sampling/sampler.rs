@@ -97,7 +97,9 @@ impl Sampler {
         baseline: Option<&Baseline>,
         mode: SampleMode,
     ) -> Snapshot {
-        let library = self.processes.iter().find_map(RankProcess::library);
+        // The included runtime is named only by its ledger, which a starting rank may yet lack.
+        let with_ledgers = self.processes.iter().filter(|it| it.has_ledger());
+        let library = (with_ledgers.chain(&self.processes)).find_map(RankProcess::library);
         let mut living = self.processes.iter().zip(&last).filter(|it| it.1.is_ok());
         let job = Job {
             size: self.size,
@@ -277,8 +279,13 @@ impl Sampler {
     ) -> Vec<Outcome> {
         self.observation.samples += 1;
         let outcomes = chosen.iter().zip(captures).map(|(&index, captured)| {
-            let (capture, usages) = captured?;
+            let (mut capture, usages) = captured?;
             let process = &mut self.processes[index];
+            if let Some(copied @ Ok(_)) = &mut capture.mpi
+                && let Err(reason) = process.confirm_reader()
+            {
+                *copied = Err(reason);
+            }
             let mut sample = interpret(process, capture)?;
             untraced::complete(process, &mut sample, stood_still(index));
             if self.mode == SampleMode::Hold && !process.is_traceable() {
