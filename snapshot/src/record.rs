@@ -78,6 +78,7 @@ impl Record {
                     crate::Phase::BeforeInit | crate::Phase::Initializing
                 )
         };
-        !self.is_in_init() && (self.is_in_mpi() || self.mpi.as_ref().is_some_and(is_up))
+        let needs_init = self.calls().any(|it| !crate::calls::may_precede_init(it));
+        !self.is_in_init() && (needs_init || self.mpi.as_ref().is_some_and(is_up))
     }
 }

@@ -136,6 +136,14 @@ pub fn plain(name: &str) -> &str {
     name.strip_suffix("_c").unwrap_or(name)
 }
 
+/// Whether a call does not show that MPI has been started, by `MPI_Init` or in a session.
+pub fn may_precede_init(name: &str) -> bool {
+    let starts = "Initialized Finalized Get_version Get_library_version Abi_ T_ Info_ Errhandler_ \
+        Error_ Add_error_ Remove_error_ Wtime Wtick";
+    let name = name.strip_prefix("MPI_").unwrap_or(name);
+    starts.split(' ').any(|start| name.starts_with(start))
+}
+
 /// Looks up a call by its name in C, such as `MPI_Bcast`, `MPI_Bcast_c` or `MPI_Ibcast`.
 pub fn of(name: &str) -> Properties {
     type ByName = HashMap<String, Properties, foldhash::fast::FixedState>;
