@@ -14,6 +14,8 @@ pub const CHECK_IN_VARIABLE: &str = "MPIWHY_CHECK_IN";
 pub struct CheckIn {
     pub rank: u32,
     pub size: u32,
+    pub pid: u32,
+    pub parent: u32,
     /// It was made after Finalize, and not after Init.
     pub is_final: bool,
 }
@@ -30,6 +32,8 @@ impl CheckIn {
         (rank < size).then_some(Self {
             rank,
             size,
+            pid: parts.next()?.parse().ok()?,
+            parent: parts.next()?.parse().ok()?,
             is_final,
         })
     }
@@ -48,7 +52,8 @@ pub fn check_in(process: &Process, phase: Phase) {
     // A file for each, since appending to one is not atomic over NFS.
     let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let (size, pid, time) = (process.size, process.pid, time.as_nanos());
-    let name = format!("{call}.{rank}.{size}.{pid}.{time}");
+    let parent = std::os::unix::process::parent_id();
+    let name = format!("{call}.{rank}.{size}.{pid}.{parent}.{time}");
     let folders = env::var_os(CHECK_IN_VARIABLE).unwrap_or_default();
     for folder in env::split_paths(&folders).filter(|it| it.is_absolute()) {
         let _ = File::create_new(folder.join(&name));

@@ -79,8 +79,7 @@ pub(crate) fn run(
         if let Some(check_ins) = &mut check_ins {
             let succeeded = reporter.outcome.ending == Ending::Exited(0)
                 && reporter.outcome.hang_status().is_none();
-            let absent =
-                check_ins.unchecked_ranks(delivery.as_ref(), succeeded, result.largest_job);
+            let absent = check_ins.unchecked_ranks(delivery.as_ref(), succeeded, &result.scans);
             absent.inspect(|ranks| reporter.note_unchecked(ranks));
         }
         if result.was_interrupted || reporter.outcome.status() != Some(0) {

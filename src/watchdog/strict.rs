@@ -6,8 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Context;
+use collectors::discovery::{self, BareRank, FoundJob};
 use ledger::CheckIn;
-use snapshot::{History, MOST_RANKS, PeerRule, Rank, RankSet, RankState, Snapshot, calls};
+use snapshot::{History, MOST_RANKS, PeerRule, Pid, Rank, RankSet, RankState, Snapshot, calls};
 use tempfile::TempDir;
 
 use super::delivery::Delivery;
@@ -48,12 +49,12 @@ impl CheckIns {
     }
 
     /// The ranks that failed to check in during the last try. A command that `succeeded` with no
-    /// check-in at all lacks those of its `largest_job`, which may be none.
+    /// check-in at all lacks those of its largest job, which may be none.
     pub fn unchecked_ranks(
         &mut self,
         delivery: Option<&Delivery>,
         succeeded: bool,
-        largest_job: u32,
+        scans: &Scans,
     ) -> Option<RankSet> {
         let here = fs::read_dir(self.folder()).into_iter().flatten().flatten();
         let here = here.filter_map(|entry| entry.file_name().into_string().ok());
@@ -61,10 +62,41 @@ impl CheckIns {
         let names = here.chain(elsewhere.into_iter().flatten());
         let new = names.filter(|name| self.counted.insert(name.clone()));
         let all: Vec<_> = new.filter_map(|name| CheckIn::from_name(&name)).collect();
-        match all.is_empty() {
-            true => succeeded.then(|| RankSet::world(largest_job.min(MOST_RANKS))),
-            false => Some(absent_from(&all)).filter(|ranks| !ranks.is_empty()),
+        let ranks = absent_from(&all).union(&scans.bare_ranks(&all));
+        if all.is_empty() && succeeded {
+            return Some(ranks.union(&RankSet::world(scans.largest_job.min(MOST_RANKS))));
         }
+        Some(ranks).filter(|ranks| !ranks.is_empty())
+    }
+}
+
+/// What the scans for jobs have seen of the ranks on this host.
+#[derive(Default)]
+pub(super) struct Scans {
+    /// The most ranks that a launcher was seen to start or to be asked for.
+    largest_job: u32,
+    suspects: HashSet<BareRank>,
+}
+
+impl Scans {
+    pub fn take_in(&mut self, job: &FoundJob, recorder: &Path) {
+        self.largest_job = discovery::requested_size(job).max(self.largest_job);
+        (self.suspects).extend(discovery::ranks_without_strict_mode(job, recorder));
+    }
+
+    /// A suspect whose wrapper, or a child of that, has checked in was only a helper: it loaded MPI
+    /// and never started it.
+    fn bare_ranks(&self, check_ins: &[CheckIn]) -> RankSet {
+        let processes =
+            |it: &CheckIn| [it.pid, it.parent].map(|pid| (Rank(it.rank), Pid(pid as i32)));
+        let checked: HashSet<_> = check_ins.iter().flat_map(processes).collect();
+        let is_helper = |it: &BareRank| {
+            it.lineage
+                .iter()
+                .any(|&pid| checked.contains(&(it.rank, pid)))
+        };
+        let bare = self.suspects.iter().filter(|it| !is_helper(it));
+        bare.map(|it| it.rank).collect()
     }
 }
 
@@ -117,23 +149,49 @@ fn strict_history(rank: &RankState) -> Option<&History<PeerRule>> {
 mod tests {
     use super::*;
 
+    fn check_ins(names: &str) -> Vec<CheckIn> {
+        names.split(' ').filter_map(CheckIn::from_name).collect()
+    }
+
     fn absent(names: &str) -> String {
-        let all = names.split(' ').filter_map(CheckIn::from_name);
-        absent_from(&all.collect::<Vec<_>>()).to_string()
+        absent_from(&check_ins(names)).to_string()
+    }
+
+    #[test]
+    fn only_its_own_check_in_clears_a_rank_that_was_seen_bare() {
+        let (rank, lineage) = (Rank(1), vec![Pid(8), Pid(7)]);
+        let mut scans = Scans::default();
+        scans.suspects.insert(BareRank { rank, lineage });
+        let bare = |names| scans.bare_ranks(&check_ins(names)).to_string();
+        assert_eq!(bare("init.1.2.7.1"), "");
+        assert_eq!(bare("init.1.2.9.7"), "");
+        assert_eq!(bare("init.0.2.7.1 init.1.2.9.1"), "1");
+    }
+
+    #[test]
+    fn a_call_that_may_precede_init_accuses_nobody() {
+        let mut snapshot = testkit::sketch::sketch("0: T_init_thread\n1: Initialized\n2: Barrier");
+        for rank in &mut snapshot.ranks {
+            rank.mpi.as_mut().unwrap().thread_level = None;
+        }
+        assert_eq!(lax_ranks(&snapshot).to_string(), "2");
     }
 
     #[test]
     fn every_rank_of_a_finished_world_must_have_checked_in() {
-        let whole = "init.0.2 init.1.2 finalize.0.2 finalize.1.2";
+        let whole = "init.0.2.7.1 init.1.2.8.1 finalize.0.2.7.1 finalize.1.2.8.1";
         assert_eq!(absent(whole), "");
-        assert_eq!(absent("init.1.4 finalize.1.4"), "0,2-3");
-        assert_eq!(absent(&format!("{whole} init.0.2 finalize.0.2")), "1");
+        assert_eq!(absent("init.1.4.7.1 finalize.1.4.7.1"), "0,2-3");
+        assert_eq!(
+            absent(&format!("{whole} init.0.2.9.1 finalize.0.2.9.1")),
+            "1"
+        );
     }
 
     #[test]
     fn an_aborted_world_and_stray_files_accuse_nobody() {
         assert_eq!(
-            absent("init.0.4 finalize.9.2 finalize.0.4294967295 0: x"),
+            absent("init.0.4.7.1 finalize.9.2.7.1 finalize.0.4294967295.7.1 0: x"),
             ""
         );
     }

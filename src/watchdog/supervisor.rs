@@ -6,7 +6,6 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use collectors::discovery;
 use collectors::session::Occasion;
 use nix::sys::signal::Signal;
 use snapshot::Watchdog;
@@ -17,7 +16,7 @@ use super::messages::{Event, JobId, Message};
 use super::reporter::Reporter;
 use super::settings::Settings;
 use super::signals::{self, Received};
-use super::{inspector, kill, text};
+use super::{inspector, kill, strict, text};
 use crate::report::Report;
 use crate::report::run::{DiagnosedJob, Ending, Trigger, whole_millis};
 use crate::status;
@@ -74,8 +73,7 @@ pub(super) struct TryResult {
     pub status: Option<ExitStatus>,
     /// The user wants no further try.
     pub was_interrupted: bool,
-    /// The most ranks that a launcher was seen to start or to be asked for.
-    pub largest_job: u32,
+    pub scans: strict::Scans,
 }
 
 impl<'a> Supervisor<'a> {
@@ -324,12 +322,7 @@ impl<'a> Supervisor<'a> {
             if self.newest_job.is_none_or(|(newest, _)| id > newest) {
                 self.newest_job = Some((id, Instant::now()));
             }
-            let largest = &mut self.result.largest_job;
-            *largest = discovery::requested_size(job).max(*largest);
-            let bare = discovery::ranks_without_strict_mode(job, recorder);
-            if !bare.is_empty() {
-                self.reporter.note_unchecked(&bare);
-            }
+            self.result.scans.take_in(job, recorder);
         }
     }
 

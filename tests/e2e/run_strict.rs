@@ -41,6 +41,13 @@ fn one_rank_that_lost_its_setting_is_named_however_short_the_job() {
     assert_unchecked(wrapped(Mpi::Included, wrapper, "well"), "1");
 }
 
+#[test]
+fn a_helper_that_never_starts_mpi_needs_no_strict_mode() {
+    let launch = wrapped(Mpi::Included, r#"env -u MPIWHY_STRICT "$0" helper"#, "well");
+    let mut job = launch.under_watchdog(&["--strict"]).start();
+    ends_with(&mut job, 0, "finished");
+}
+
 on_mpis!(a_job_that_is_strict_in_part_is_given_up_and_not_accused, mpich_4: Mpich4);
 fn a_job_that_is_strict_in_part_is_given_up_and_not_accused(mpi: Mpi) {
     let wrapper = "[ $PMI_RANK = 0 ] || unset LD_PRELOAD";

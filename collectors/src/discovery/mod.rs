@@ -28,4 +28,6 @@ pub(crate) use processes::is_mpi_library;
 pub(crate) use routes::{route_of, selector_of};
 pub(crate) use select::select;
 pub(crate) use spawned::numbered_world;
-pub use visibility::{calls_init, may_run_elsewhere, ranks_without_strict_mode, requested_size};
+pub use visibility::{
+    BareRank, calls_init, may_run_elsewhere, ranks_without_strict_mode, requested_size,
+};

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use object::{Object, ObjectSymbol, ReadCache};
-use snapshot::RankSet;
 use snapshot::calls::{self, Kind};
+use snapshot::{Pid, Rank};
 
 use super::job::{FoundJob, FoundRank};
 use super::launch::RemoteShell;
 use super::processes::{Linkage, Process, ProcessTree, linkage};
 use crate::environment;
-use crate::launchers::{SLURM_STEP_DAEMON, SRUN, is_daemon};
+use crate::launchers::{self, Claims, SLURM_STEP_DAEMON, SRUN, is_daemon};
 use crate::mpi::names::standard_name;
 use crate::process::connections::connected_hosts;
 
@@ -45,26 +45,52 @@ pub fn calls_init(job: &FoundJob) -> bool {
     job.ranks.iter().any(|rank| imports_it(rank).is_some())
 }
 
-/// The launched ranks on this host that have loaded MPI, and cannot run it in strict mode.
-pub fn ranks_without_strict_mode(job: &FoundJob, recorder: &Path) -> RankSet {
+/// A process of a rank that has loaded MPI, and cannot run it in strict mode.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct BareRank {
+    pub rank: Rank,
+    /// The process, and the wrappers between it and its launcher.
+    pub lineage: Vec<Pid>,
+}
+
+/// Of the launched ranks on this host.
+pub fn ranks_without_strict_mode(job: &FoundJob, recorder: &Path) -> Vec<BareRank> {
     let recorder = format!("/{}", recorder.file_name().unwrap_or_default().display());
-    let lacks_it = |rank: &&FoundRank| {
-        let Some(process) = Process::of(rank.pid) else {
-            return false;
-        };
+    let if_bare = |&FoundRank { rank, pid }: &FoundRank| {
+        let process = Process::of(pid)?;
         let maps = process.maps();
-        let environment = process.environment().unwrap_or_default();
-        let has_ended = environment.is_empty();
+        let environment = process.environment().ok()?;
         let variable = |name| environment::variable(&environment, name);
         // The included runtime needs no recorder.
         let is_included = variable(ledger::launch::RANK_VARIABLE).is_some();
         let is_asked = variable(ledger::STRICT_VARIABLE) == Some("1");
         let has_ledger = is_included || maps.contains(&recorder);
-        let has_mpi = linkage(&maps) == Linkage::Mpi;
-        !has_ended && has_mpi && !(is_asked && has_ledger)
+        if (is_asked && has_ledger) || linkage(&maps) != Linkage::Mpi {
+            return None;
+        }
+        let claims = launchers::claims(&environment);
+        // It may have ended since it was found, or written a title over its environment.
+        claims.iter().flatten().next()?;
+        let lineage = lineage_with(&claims, &process);
+        Some(BareRank { rank, lineage })
     };
     let launched = job.ranks.iter().filter(|_| job.launcher.is_some());
-    launched.filter(lacks_it).map(|it| it.rank).collect()
+    launched.filter_map(if_bare).collect()
+}
+
+/// A process and its ancestors, short of the first that is known to have other claims.
+fn lineage_with(claims: &Claims, process: &Process) -> Vec<Pid> {
+    let (mut lineage, mut pid) = (vec![process.pid], process.parent);
+    loop {
+        let ancestor = Process::of(pid);
+        let environment = ancestor.as_ref().and_then(|it| it.environment().ok());
+        match ancestor.zip(environment.filter(|it| !it.is_empty())) {
+            Some((_, environment)) if launchers::claims(&environment) != *claims => return lineage,
+            Some((ancestor, _)) => lineage.push(std::mem::replace(&mut pid, ancestor.parent)),
+            // It may be a wrapper that is ending, or starting the rank's program.
+            None => return [lineage, vec![pid]].concat(),
+        }
+    }
 }
 
 /// How many ranks a launcher was asked for, or 0. It may be a guess from the command line.

@@ -27,8 +27,8 @@ pub(crate) fn read_proc(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     read_to_end(&File::open(path)?)
 }
 
-/// All or nothing of a file such as `environ` or `maps`. If the process exits or starts another
-/// program between two reads, such a file just ends there, and its start can no longer be read.
+/// All or nothing of a file such as `environ` or `maps`. If the process exits between two reads,
+/// such a file just ends there, and its start can no longer be read.
 pub(crate) fn read_whole(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;
     let bytes = read_to_end(&file)?;
