@@ -70,6 +70,25 @@ fn ranks_whose_main_thread_exited_are_found_by_thread(mpi: Mpi) {
     check(Pid(thread), &ranks);
 }
 
+on_mpis!(ranks_and_wrappers_that_set_their_titles_are_found, included: Included,
+    open_mpi_4: OpenMpi4, mpich_4: Mpich4, #[ignore] open_mpi_5: OpenMpi5,
+    #[ignore] mpich_5: Mpich5);
+fn ranks_and_wrappers_that_set_their_titles_are_found(mpi: Mpi) {
+    let program = mpi.announcer();
+    let wrapper = ["perl", "-e", r#"$0 = "wrapper"; system @ARGV"#];
+    let launch = program.launch_behind(2, &wrapper).env("LSB_JOBID", "4711");
+    let job = launch.args(["a", "title"]).start();
+    let ranks = job.announced("a", 2);
+
+    assert_eq!(check(ranks[1], &ranks).launcher.unwrap().pid, job.pid());
+    assert_eq!(collectors::scheduler_job_of(ranks[0]).unwrap().id, "4711");
+
+    // MPI_Init may have added variables like a launcher's.
+    let alone = Launch::of([&program.path]).using(&program);
+    let job = alone.args(["a", "title"]).start();
+    assert_eq!(check(job.pid(), &job.announced("a", 1)).launcher, None);
+}
+
 on_every_mpi!(two_jobs_stay_apart);
 fn two_jobs_stay_apart(mpi: Mpi) {
     let program = mpi.announcer();

@@ -2,6 +2,9 @@
 
 use snapshot::{Scheduler, SchedulerJob};
 
+use crate::environment;
+use crate::process::{live_environment, task};
+
 const LONGEST_ID: usize = 128;
 
 /// The variables that hold the job's ID, the ID of its array and its index there. Flux comes first,
@@ -16,7 +19,7 @@ const VARIABLES: [(Scheduler, &str, &[&str], &[&str]); 5] = [
 ];
 
 pub fn scheduler_job(environment: &[u8]) -> Option<SchedulerJob> {
-    let variable = |name: &str| crate::environment::variable(environment, name);
+    let variable = |name: &str| environment::variable(environment, name);
     let number = |names: &[&str]| names.iter().find_map(|name| variable(name)?.parse().ok());
     VARIABLES
         .into_iter()
@@ -46,7 +49,11 @@ fn is_id(text: &str) -> bool {
 }
 
 pub fn scheduler_job_of(pid: snapshot::Pid) -> Option<SchedulerJob> {
-    scheduler_job(&crate::process::task::read_whole(format!("/proc/{pid}/environ")).ok()?)
+    let shown = task::read_whole(format!("/proc/{pid}/environ")).ok()?;
+    if environment::is_overwritten(&shown) {
+        return scheduler_job(&live_environment::of(pid)?);
+    }
+    scheduler_job(&shown)
 }
 
 #[cfg(test)]

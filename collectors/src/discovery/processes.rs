@@ -8,9 +8,9 @@ use itertools::Itertools;
 use procfs::process::StatFlags;
 use snapshot::Pid;
 
-use crate::launchers::{self, Claims, TORCHRUN};
-use crate::name_patterns;
-use crate::process::task;
+use crate::launchers::{self, Claims, LAUNCHERS, TORCHRUN};
+use crate::process::{live_environment, task};
+use crate::{environment, name_patterns};
 
 /// The parent of every process whose own parent can't be seen.
 pub(super) const ROOT: Pid = Pid(0);
@@ -150,8 +150,22 @@ impl Process {
         })
     }
 
+    /// As it was at the start, unless the process has written a title over that.
     pub fn environment(&self) -> io::Result<Vec<u8>> {
-        task::read_whole(self.folder.join("environ"))
+        let shown = task::read_whole(self.folder.join("environ"))?;
+        let has_moved = environment::is_overwritten(&shown) && self.may_be_in_a_job();
+        let moved = has_moved.then(|| live_environment::of(self.pid));
+        Ok(moved.flatten().unwrap_or(shown))
+    }
+
+    /// Servers set their titles too, and their memory is none of our business.
+    fn may_be_in_a_job(&self) -> bool {
+        let passes_claims = |parent: Self| {
+            let starts_ranks = LAUNCHERS.iter().any(|it| it.starts_ranks(&parent.name));
+            (starts_ranks && !self.is_fork) || parent.claims().iter().any(Option::is_some)
+        };
+        matches!(self.linkage(), Linkage::Mpi | Linkage::Torch)
+            || Self::of(self.parent).is_some_and(passes_claims)
     }
 
     pub fn claims(&self) -> Claims {
@@ -160,7 +174,7 @@ impl Process {
 
     pub fn variable(&self, name: &str) -> Option<String> {
         let environment = self.environment().ok()?;
-        Some(String::from_utf8_lossy(crate::environment::value(&environment, name)?).into_owned())
+        Some(String::from_utf8_lossy(environment::value(&environment, name)?).into_owned())
     }
 
     pub fn executable(&self) -> Option<String> {

@@ -69,7 +69,7 @@ pub fn ranks_without_strict_mode(job: &FoundJob, recorder: &Path) -> Vec<BareRan
             return None;
         }
         let claims = launchers::claims(&environment);
-        // It may have ended since it was found, or written a title over its environment.
+        // It may have ended since it was found.
         claims.iter().flatten().next()?;
         let lineage = lineage_with(&claims, &process);
         Some(BareRank { rank, lineage })

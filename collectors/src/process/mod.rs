@@ -7,6 +7,7 @@ pub(crate) mod exit_status;
 pub(crate) mod exit_watch;
 mod exposed;
 pub(crate) mod hold;
+pub(crate) mod live_environment;
 mod live_image;
 mod maps;
 mod other_tracers;
