@@ -3,7 +3,7 @@
 use snapshot::{Scheduler, SchedulerJob};
 
 use crate::environment;
-use crate::process::{live_environment, task};
+use crate::process::environ;
 
 const LONGEST_ID: usize = 128;
 
@@ -49,11 +49,8 @@ fn is_id(text: &str) -> bool {
 }
 
 pub fn scheduler_job_of(pid: snapshot::Pid) -> Option<SchedulerJob> {
-    let shown = task::read_whole(format!("/proc/{pid}/environ")).ok()?;
-    if environment::is_overwritten(&shown) {
-        return scheduler_job(&live_environment::of(pid)?);
-    }
-    scheduler_job(&shown)
+    let folder = format!("/proc/{pid}");
+    scheduler_job(&environ::read(pid, folder.as_ref(), || true).ok()?)
 }
 
 #[cfg(test)]

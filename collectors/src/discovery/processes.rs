@@ -9,7 +9,7 @@ use procfs::process::StatFlags;
 use snapshot::Pid;
 
 use crate::launchers::{self, Claims, LAUNCHERS, TORCHRUN};
-use crate::process::{live_environment, task};
+use crate::process::{environ, task};
 use crate::{environment, name_patterns};
 
 /// The parent of every process whose own parent can't be seen.
@@ -150,12 +150,8 @@ impl Process {
         })
     }
 
-    /// As it was at the start, unless the process has written a title over that.
     pub fn environment(&self) -> io::Result<Vec<u8>> {
-        let shown = task::read_whole(self.folder.join("environ"))?;
-        let has_moved = environment::is_overwritten(&shown) && self.may_be_in_a_job();
-        let moved = has_moved.then(|| live_environment::of(self.pid));
-        Ok(moved.flatten().unwrap_or(shown))
+        environ::read(self.pid, &self.folder, || self.may_be_in_a_job())
     }
 
     /// Servers set their titles too, and their memory is none of our business.

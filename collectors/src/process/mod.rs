@@ -3,11 +3,11 @@
 pub(crate) mod connections;
 mod descriptors;
 mod entry_trace;
+pub(crate) mod environ;
 pub(crate) mod exit_status;
 pub(crate) mod exit_watch;
 mod exposed;
 pub(crate) mod hold;
-pub(crate) mod live_environment;
 mod live_image;
 mod maps;
 mod other_tracers;

@@ -7,8 +7,7 @@ use snapshot::{RankSet, RankState, Snapshot, SuiteProgress, SuiteRanks, TestStag
 
 use super::rank_process::RankProcess;
 use crate::discovery::test_runner::{self, PYTEST_VARIABLE, parse_pytest_variable};
-use crate::environment;
-use crate::process::live_environment;
+use crate::process::environ;
 use crate::python::pytest::{Session, runs_a_session};
 
 /// A rank that runs Python code changes its frames while they are read.
@@ -46,9 +45,8 @@ pub(super) fn add_progress(processes: &[RankProcess], snapshot: &mut Snapshot) {
 fn progress_of(process: &RankProcess) -> Option<SuiteProgress> {
     let memory = &*process.image.memory();
     let session = Session::find(process.python.clone()?.ok()?, memory)?;
-    let environment = live_environment::in_space(process.space.as_ref()?).unwrap_or_default();
-    let value = environment::variable(&environment, PYTEST_VARIABLE);
-    let (test, stage) = value.and_then(parse_pytest_variable).unzip();
+    let value = environ::current_value(process.space.as_ref()?, PYTEST_VARIABLE);
+    let (test, stage) = value.as_deref().and_then(parse_pytest_variable).unzip();
     let mut results = session.results();
     results.extend(test.and_then(|it| session.raised(it)));
     Some(SuiteProgress {
