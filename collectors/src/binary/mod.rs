@@ -113,6 +113,10 @@ pub(crate) struct Binary {
     unwind_tables: OnceLock<UnwindTables>,
 }
 
+pub(crate) fn build_id_of(file: &'static [u8]) -> Option<&'static [u8]> {
+    debug_file::build_id(&elf::parse(file)?)
+}
+
 impl Binary {
     pub fn parse(bytes: &'static [u8], origin: Origin) -> Option<Self> {
         let elf = elf::parse(bytes)?;

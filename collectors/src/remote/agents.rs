@@ -259,7 +259,6 @@ impl Agents {
         let mut line = serde_json::to_vec(&Numbered(self.number, request))
             .expect("a request has nothing that JSON cannot hold");
         line.push(b'\n');
-        let line: Arc<[u8]> = line.into();
         for connection in &mut self.connections {
             connection.link.send(line.clone());
         }

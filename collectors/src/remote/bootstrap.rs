@@ -2,9 +2,10 @@
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::sync::Arc;
 
 use itertools::Itertools;
+
+use crate::binary;
 
 const SCRIPT: &str = include_str!("bootstrap.sh");
 
@@ -17,7 +18,7 @@ pub(crate) struct Program {
     pub path: String,
     pub owner: u32,
     pub build: String,
-    pub bytes: Arc<[u8]>,
+    pub bytes: &'static [u8],
 }
 
 /// What the script says, as opposed to the agent.
@@ -32,13 +33,13 @@ pub(super) enum ScriptMessage<'a> {
 
 impl Program {
     pub fn own() -> io::Result<Self> {
-        let bytes = std::fs::read(OWN_BINARY)?;
-        let (length, checksum) = (bytes.len(), crc32fast::hash(&bytes));
+        let (bytes, _) = binary::map_version(OWN_BINARY.as_ref())
+            .ok_or_else(|| io::Error::other("mpiwhy cannot read its own file"))?;
         Ok(Self {
             path: std::env::current_exe()?.to_string_lossy().into_owned(),
             owner: std::fs::metadata(OWN_BINARY)?.uid(),
-            build: format!("{}+{length}.{checksum:08x}", env!("CARGO_PKG_VERSION")),
-            bytes: bytes.into(),
+            build: build_of(bytes),
+            bytes,
         })
     }
 
@@ -52,12 +53,19 @@ impl Program {
     }
 
     /// What to send once every host on a connection has greeted.
-    pub fn order(&self, is_needed: bool) -> Vec<Arc<[u8]>> {
+    pub fn order(&self, is_needed: bool) -> Vec<&'static [u8]> {
         match is_needed {
-            true => vec![b"receive\n"[..].into(), self.bytes.clone()],
-            false => vec![b"start\n"[..].into()],
+            true => vec![b"receive\n", self.bytes],
+            false => vec![b"start\n"],
         }
     }
+}
+
+/// With the linker's ID, no node has to read the whole file from a shared file system.
+fn build_of(file: &'static [u8]) -> String {
+    let checksum = crc32fast::hash(binary::build_id_of(file).unwrap_or(file));
+    let version = env!("CARGO_PKG_VERSION");
+    format!("{version}+{}.{checksum:08x}", file.len())
 }
 
 fn quote(word: &str) -> String {
@@ -73,5 +81,26 @@ impl<'a> ScriptMessage<'a> {
             Some(("lacks", name)) => greeting(false, name),
             _ => (text == "ended").then_some(Self::Ended),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_is_told_by_its_id_and_length_or_else_by_all_of_it() {
+        let file: &[u8] = std::fs::read("/bin/sh").unwrap().leak();
+        let id = binary::build_id_of(file).unwrap();
+        let changed_at = |file: &[u8], place: usize| {
+            let copy = file.to_vec().leak();
+            copy[place] ^= 1;
+            build_of(copy)
+        };
+        let place_of_id = id.as_ptr().addr() - file.as_ptr().addr();
+        assert_ne!(changed_at(file, place_of_id), build_of(file));
+        assert_eq!(changed_at(file, file.len() / 2), build_of(file));
+        assert_ne!(build_of([file, b"\0"].concat().leak()), build_of(file));
+        assert_ne!(changed_at(b"no ID", 2), build_of(b"no ID"));
     }
 }

@@ -72,7 +72,7 @@ impl Connection {
     pub fn by_shell(shell: &Shell, host: &str, program: &Arc<Program>) -> io::Result<Self> {
         // The script follows on stdin, so the login shell sees none of it.
         let mut link = Link::start(commands::remote_shell(shell, host, "sh"))?;
-        link.send(program.script().as_bytes().into());
+        link.send(program.script().into_bytes());
         Ok(Self::new(link, &[host.to_owned()], None, program))
     }
 

@@ -1,11 +1,11 @@
 //! A running ssh or srun, read and written without ever waiting for it.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -27,7 +27,7 @@ pub(super) struct Link {
     input: Option<ChildStdin>,
     output: Option<ChildStdout>,
     errors: Option<ChildStderr>,
-    unsent: VecDeque<Arc<[u8]>>,
+    unsent: VecDeque<Cow<'static, [u8]>>,
     /// How much of the first of `unsent` has gone.
     offset: usize,
     /// The end of what came on stderr.
@@ -62,8 +62,8 @@ impl Link {
         output.chain(self.errors.iter().map(AsFd::as_fd))
     }
 
-    pub fn send(&mut self, bytes: Arc<[u8]>) {
-        self.unsent.push_back(bytes);
+    pub fn send(&mut self, bytes: impl Into<Cow<'static, [u8]>>) {
+        self.unsent.push_back(bytes.into());
         self.flush();
     }
 

@@ -75,7 +75,7 @@ impl Site {
         Program {
             path: self.path("mpiwhy").display().to_string(),
             owner: self.folder.path().metadata().unwrap().uid(),
-            bytes: script.into_bytes().into(),
+            bytes: script.into_bytes().leak(),
             ..own
         }
     }
@@ -191,7 +191,7 @@ fn the_agent_is_shipped_past_a_banner_and_has_no_name_when_it_runs() {
 #[test]
 fn an_installed_agent_is_used_only_if_it_is_this_build() {
     let site = Site::new();
-    site.install(&site.program().bytes);
+    site.install(site.program().bytes);
     assert!(site.inspect(&["a"]).unreachable_hosts.is_empty());
     site.install(b"#!/bin/sh\necho 0.0.1\n");
     assert!(site.inspect(&["a"]).unreachable_hosts.is_empty());
