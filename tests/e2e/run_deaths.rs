@@ -261,7 +261,8 @@ fn an_abort_in_answer_to_sigterm_leaves_the_hang_as_it_was(mpi: Mpi) {
 fn a_batch_job_that_is_killed_without_warning_leaves_its_records() {
     let launch = mortal(Mpi::Included, "none").under_watchdog(&[]);
     let mut job = start(launch.env("PBS_JOBID", "7.head"));
-    wait_until("the records", || !job.read("report.json").is_empty());
+    // It is the later of the two files.
+    wait_until("the records", || !job.read("report.txt").is_empty());
     kill(Pid::from_raw(job.pid().0), Signal::SIGKILL).unwrap();
     let report = report(&job);
     assert_eq!(report["trigger"], "precaution");
