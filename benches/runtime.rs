@@ -28,6 +28,7 @@ fn measure(program: &Program, ranks: u32, seconds: u64) -> Option<Vec<f64>> {
 }
 
 fn main() {
+    testkit::leave_sessions_alone();
     assert!(Mpi::Mpich5.is_available());
     let [ours, mpich] = [Mpi::Included, Mpi::Mpich5].map(|mpi| mpi.build("runtime/speed.c"));
     for (ranks, rounds, seconds) in SIZES {

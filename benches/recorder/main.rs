@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use pairs::Choice;
 
 fn main() -> ExitCode {
+    testkit::leave_sessions_alone();
     let mut choice = Choice::default();
     // Cargo adds flags of its own.
     for word in std::env::args().skip(1).filter(|it| !it.starts_with('-')) {

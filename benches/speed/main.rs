@@ -45,6 +45,7 @@ impl Ratio {
 type Part = fn() -> Vec<Ratio>;
 
 fn main() -> ExitCode {
+    testkit::leave_sessions_alone();
     let parts: [(&str, Part); 5] = [
         ("open-mpi", open_mpi::measure),
         ("no-table", no_table::measure),

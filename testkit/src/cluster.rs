@@ -3,14 +3,15 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::rc::Rc;
 
 use nix::unistd::geteuid;
 use tempfile::TempDir;
 
 use super::mpi::cached;
-use super::turn::{Load, Turn};
+use super::share;
+use super::turn::Turn;
 use super::{Job, Launch, Mpi, Outcome, Program, Report, Tries, mpiwhy_path};
 use super::{announce_skip, has_namespaces, limited, require, wait_for};
 
@@ -49,14 +50,14 @@ impl Cluster {
         if !require(DAEMONS.into_iter().all(is_installed), what) {
             return None;
         }
-        let turn = Turn::take(Load::Light);
+        let turn = Turn::take();
         let folder = TempDir::with_prefix("mpiwhy-cluster-").unwrap();
         let programs = folder.path().join("home/bin");
         fs::create_dir_all(&programs).unwrap();
         fs::copy(mpiwhy_path(), programs.join("mpiwhy")).unwrap();
         symlink(cached(""), folder.path().join("cache")).unwrap();
-        let mut command = Command::new(SCRIPT);
-        command.arg("serve").arg(folder.path());
+        let mut command = share::low_priority();
+        command.args([SCRIPT, "serve"]).arg(folder.path());
         let cluster = Self {
             server: command.stdin(Stdio::piped()).spawn().unwrap(),
             folder,

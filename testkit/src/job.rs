@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,9 +11,9 @@ use nix::unistd::geteuid;
 use snapshot::Pid;
 use tempfile::TempDir;
 
-use super::turn::{Load, Turn};
-use super::{Outcome, PATIENCE, Program, Report, Tries, family, fixture, mpiwhy_path, sandbox};
-use super::{assert_reproducible, has_namespaces, is_alive, limited, wait_for};
+use super::turn::Turn;
+use super::{Mpi, Outcome, PATIENCE, Program, Report, Tries, family, fixture, sandbox, share};
+use super::{assert_reproducible, has_namespaces, is_alive, limited, mpiwhy_path, wait_for};
 
 /// Where sessions and shared memory go, so that they vanish with the job's folder.
 const SCRATCH_VARIABLES: [&str; 5] = [
@@ -105,12 +105,11 @@ impl Launch {
 
     /// Starts it niced and under a time limit, with a stdin that stays open and silent.
     pub fn start(self) -> Job {
-        let loads = self.programs.iter().filter_map(|it| Load::of(it.mpi));
-        let turn = loads.max().map(Turn::take);
+        let spins = self.programs.iter().any(|it| it.mpi != Mpi::Included);
+        let turn = spins.then(Turn::take);
         let scratch = TempDir::with_prefix("mpiwhy-job-").unwrap();
         let folder = scratch.path().canonicalize().unwrap();
-        let mut command = Command::new("nice");
-        command.args(["-n", "19"]);
+        let mut command = share::low_priority();
         if has_namespaces() {
             command.args(sandbox::isolation(self.private_pids));
         }

@@ -15,6 +15,7 @@ mod report;
 pub mod rounds;
 mod sandbox;
 mod saved;
+mod share;
 pub mod sketch;
 mod tries;
 mod turn;
@@ -37,6 +38,7 @@ pub use program::{Program, fixture};
 pub use report::{Group, Report, Verdict, ranks};
 pub use sandbox::has_namespaces;
 pub use saved::{assert_reproducible, json_of, show, validate};
+pub use share::leave_sessions_alone;
 pub use tries::Tries;
 pub use user::OrdinaryUser;
 

@@ -23,6 +23,20 @@ fn a_panic_leaves_no_orphan_and_no_file() {
     assert!(!is_alive(orphan) && !is_alive(command) && !folder.exists());
 }
 
+#[test]
+fn a_job_and_the_sessions_within_it_are_held_back_but_not_the_tests() {
+    let group_of = |pid: &str| std::fs::read_to_string(format!("/proc/{pid}/autogroup"));
+    // A kernel without such groups goes by niceness alone.
+    let Ok(ours) = group_of("self") else { return };
+    let job = Launch::script("setsid sleep 100 & echo $! started; wait").start();
+    let printed = job.wait_for_output("started", 1);
+    let (command, rank) = (job.pid().to_string(), printed.split(' ').next().unwrap());
+    for (pid, niceness) in [(&*command, " nice 5\n"), (rank, " nice 12\n")] {
+        wait_until(niceness, || group_of(pid).unwrap().ends_with(niceness));
+    }
+    assert_eq!(group_of("self").unwrap(), ours);
+}
+
 on_open_mpi!(a_job_that_ends_gives_its_output);
 fn a_job_that_ends_gives_its_output(mpi: Mpi) {
     let outcome = mpi.build("comm_dup.c").start(1).finish();
