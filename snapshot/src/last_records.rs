@@ -11,6 +11,9 @@ pub struct LastRecords {
     pub first: RankSet,
     /// At least how long `first` had ended before any other rank did, if one did.
     pub lead_us: Option<u64>,
+    /// The launcher killed the ranks of a moving job at once, and failed as after an error in MPI.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub after_error: bool,
     /// Each rank that was read is in one of these.
     pub ages: Vec<RecordAge>,
 }

@@ -136,14 +136,14 @@ fn defuse_brackets(text: &str) -> String {
 }
 
 fn annotation(report: &Report, site: Option<Site>, groups: &[&Group]) -> String {
-    let level = match report.diagnosis.kind {
+    let sentences = Sentences::new(report, false);
+    let level = match sentences.gravity() {
         VerdictKind::Progressing => "warning",
         VerdictKind::Deadlock | VerdictKind::Stalled => "error",
     };
     let place = site.map_or_else(String::new, |(file, line)| {
         format!("file={},line={line},", escape_property(&file))
     });
-    let sentences = Sentences::new(report, false);
     let verdict = sentences.word();
     let title = escape_property(&format!("mpiwhy: {verdict}, {}", job_name(report)));
     let mut lines = vec![sentences.summary()];

@@ -3,6 +3,7 @@
 use analyzers::{Cause, TorchCause};
 use snapshot::{Rank, RankSet};
 
+use super::deaths;
 use super::grammar::capitalized;
 use super::messages::head_to_head;
 use super::network::LIBRARY_FIX;
@@ -34,6 +35,7 @@ impl Sentences<'_> {
         let names = self.names;
         match cause {
             Cause::WentFirst(ranks) => self.went_first(ranks),
+            Cause::ErrorInMpi => deaths::error_in_mpi(),
             _ if let Some(advice) = self.without_mpi(cause) => advice,
             _ if let Some(advice) = self.in_libraries(cause) => advice,
             Cause::InLibrary(ranks) => self.in_library(ranks),
@@ -176,6 +178,7 @@ fn labels(cause: &Cause, is_first: bool) -> [&'static str; 2] {
         | Cause::PolledCollective(_)
         | Cause::Ended(_)
         | Cause::WentFirst(_)
+        | Cause::ErrorInMpi
         | Cause::Stopped(_)
         | Cause::Unseen(_)
         | Cause::Outsiders(_)

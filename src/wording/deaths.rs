@@ -1,6 +1,6 @@
 //! A job whose ranks have died, in words: who went first, how each ended, and how old that is.
 
-use analyzers::{Group, Situation};
+use analyzers::{Cause, Group, Situation};
 use itertools::Itertools;
 use snapshot::{Condition, LastRecords, RankSet, RankState, RecordAge};
 
@@ -25,10 +25,14 @@ impl Sentences<'_> {
         self.is_of_last_records() && !self.diagnosis.moving.is_empty()
     }
 
-    /// `None` unless the story is that a rank went first.
+    /// `None` unless the story is that a rank went first, or that a call failed.
     pub(super) fn death_summary(&self) -> Option<String> {
+        let all = RankSet::world(self.names.snapshot.job.size);
+        if let [Cause::ErrorInMpi] = self.diagnosis.causes[..] {
+            return Some(self.fates(&all)? + ".");
+        }
         let first = self.diagnosis.went_first()?;
-        let rest = RankSet::world(self.names.snapshot.job.size).difference(first);
+        let rest = all.difference(first);
         let rest = prefixed(
             " ",
             self.fates(&rest).map(|it| format!("After that, {it}.")),
@@ -157,6 +161,15 @@ impl Sentences<'_> {
             .into_lines()
             .collect()
     }
+}
+
+pub(super) fn error_in_mpi() -> Advice {
+    (
+        "an MPI call failed. The ranks were killed at once and the launcher exited with an error, \
+         which is how MPICH ends such a job."
+            .into(),
+        "Look in the job's output for MPI's message, which names the rank and the call.",
+    )
 }
 
 const LOOK_AT_OUTPUT: &str = "Look in the job's output and the system log for the reason.";

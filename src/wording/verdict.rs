@@ -16,10 +16,22 @@ impl Sentences<'_> {
 
     /// The verdict's name, unless a rank has died, after which "stalled" would mislead.
     pub fn word(&self) -> &'static str {
-        match self.diagnosis.went_first().is_some() || self.crash_summary().is_some() {
+        match self.has_died() {
             true => "died",
             false => self.diagnosis.kind.word(),
         }
+    }
+
+    /// The verdict whose colour and level fit. A job that has died is never shown as healthy.
+    pub fn gravity(&self) -> VerdictKind {
+        match self.diagnosis.kind {
+            VerdictKind::Progressing if self.has_died() => VerdictKind::Stalled,
+            kind => kind,
+        }
+    }
+
+    fn has_died(&self) -> bool {
+        self.death_summary().is_some() || self.crash_summary().is_some()
     }
 
     /// Says so if the report was narrowed to some ranks.

@@ -103,6 +103,11 @@ fn no_bystander_is_blamed_when_the_launcher_kills_all_after_an_error() {
         let (outcome, report) = (job.finish(), report(&job));
         let blamed = &report["verdict"]["culprits"];
         assert!(blamed == "" || blamed == "2", "{}", outcome.stderr);
+        if blamed == "" {
+            assert_eq!(report["causes"][0]["kind"], "error_in_mpi");
+            assert_mentions(&outcome.stderr, &["DIED: ", "an MPI call failed"]);
+            assert_reproducible(&job.read("report.json"));
+        }
     }
 }
 

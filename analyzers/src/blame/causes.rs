@@ -87,6 +87,8 @@ pub enum Cause {
     Ended(RankSet),
     /// One of these died before all other ranks.
     WentFirst(RankSet),
+    /// The launcher killed all ranks, among them the one whose call had failed.
+    ErrorInMpi,
     Stopped(RankSet),
     Unseen(RankSet),
     /// The ranks are in calls of which too little could be read. They need not be the culprits,
@@ -185,6 +187,7 @@ impl Cause {
             Self::Detour(..) => "detour",
             Self::Ended(_) => "ended",
             Self::WentFirst(_) => "went_first",
+            Self::ErrorInMpi => "error_in_mpi",
             Self::Stopped(_) => "stopped",
             Self::Unseen(_) => "unseen",
             Self::Unreadable(_) => "unreadable",

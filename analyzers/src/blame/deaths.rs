@@ -9,9 +9,13 @@ use crate::facts::{is_in_a_call, ranks_where, states_of};
 /// `None` unless the job was read from its last records. If those show no order, it is to be
 /// explained like a stall, provided that it stood still.
 pub fn of_deaths(snapshot: &Snapshot, has_moved: bool) -> Option<Blame> {
-    let first = &snapshot.context.last_records.as_ref()?.first;
+    let records = snapshot.context.last_records.as_ref()?;
+    let first = &records.first;
     if first.is_empty() {
-        return has_moved.then(Blame::default);
+        return has_moved.then(|| Blame {
+            causes: Vec::from_iter(records.after_error.then_some(Cause::ErrorInMpi)),
+            ..Blame::default()
+        });
     }
     let waits = |state: &RankState| state.threads.iter().any(is_in_a_call);
     Some(Blame {

@@ -264,6 +264,7 @@ impl Records {
         snapshot.context.last_records = Some(LastRecords {
             first,
             lead_us: lead.map(|it| (it * 1e6) as u64),
+            after_error: was_moving && !matches!(occasion, Occasion::Cancellation(_)),
             ages,
         });
         (!snapshot.ranks.is_empty()).then_some(snapshot)

@@ -95,7 +95,7 @@ fn job(report: &Report, options: &Options, mut out: &mut dyn Write) -> io::Resul
                 title: format!("{}: {about}", verdict.label);
                 style: Raw(STYLE);
             }
-            body(class=report.diagnosis.kind.word()) {
+            body(class=sentences.gravity().word()) {
                 : header(sentences, verdict, about);
                 main: sections;
                 footer(class="note"): concat!("mpiwhy ", env!("CARGO_PKG_VERSION"));

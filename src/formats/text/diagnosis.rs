@@ -22,7 +22,7 @@ const COLUMN: usize = 26;
 
 pub fn diagnosis(report: &Report, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     let sentences = &Sentences::new(report, options.full);
-    let style = match report.diagnosis.kind {
+    let style = match sentences.gravity() {
         VerdictKind::Deadlock => ALARM,
         VerdictKind::Stalled => CAUTION,
         VerdictKind::Progressing => CALM,
