@@ -112,6 +112,16 @@ fn no_bystander_is_blamed_when_the_launcher_kills_all_after_an_error() {
 }
 
 #[test]
+fn a_launcher_that_was_told_to_end_is_no_sign_of_an_error() {
+    let mut job = start(mortal(Mpi::OpenMpi4, "outlast-sigterm").under_watchdog(&[]));
+    let rank = Process::new(ready(&job, 4)[0].0).unwrap();
+    kill(Pid::from_raw(rank.stat().unwrap().ppid), Signal::SIGTERM).unwrap();
+    let stderr = job.finish().stderr;
+    assert_mentions(&stderr, &["was cut short"]);
+    assert_omits(&stderr, &["an MPI call failed"]);
+}
+
+#[test]
 fn a_crash_is_told_without_leave_to_trace() {
     let launch = mortal(Mpi::Included, "crash").under_watchdog(&[]);
     let mut job = start(launch.refusing("tracing"));

@@ -261,10 +261,13 @@ impl Records {
             let moved = was_moving || self.movements.was_moving(state);
             variants.change(state, moved, |record, moved| record.progressed |= moved);
         }
+        let after_error = was_moving
+            && !matches!(occasion, Occasion::Cancellation(_))
+            && has_no_other_reason_to_fail(&snapshot);
         snapshot.context.last_records = Some(LastRecords {
             first,
             lead_us: lead.map(|it| (it * 1e6) as u64),
-            after_error: was_moving && !matches!(occasion, Occasion::Cancellation(_)),
+            after_error,
             ages,
         });
         (!snapshot.ranks.is_empty()).then_some(snapshot)
@@ -358,4 +361,12 @@ impl Records {
             });
         (deaths, ages.sorted_by_key(|it| it.ranks.first()).collect())
     }
+}
+
+/// Open MPI's launcher kills all ranks and fails when it is told to end, too. So does Hydra after
+/// an `MPI_Abort`, which only a ledger rules out.
+fn has_no_other_reason_to_fail(snapshot: &Snapshot) -> bool {
+    let mut library = snapshot.job.library.iter();
+    library.any(|it| ["MPICH", "Intel MPI", "MVAPICH"].contains(&&*it.name))
+        && snapshot.ranks.iter().all(|it| it.history().is_some())
 }
