@@ -31,7 +31,8 @@ impl Sentences<'_> {
     }
 
     fn has_died(&self) -> bool {
-        self.death_summary().is_some() || self.crash_summary().is_some()
+        let is_death = |it: &Cause| matches!(it, Cause::WentFirst(_) | Cause::ErrorInMpi);
+        self.diagnosis.causes.first().is_some_and(is_death) || self.crash_summary().is_some()
     }
 
     /// Says so if the report was narrowed to some ranks.
