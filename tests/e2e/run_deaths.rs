@@ -197,8 +197,19 @@ fn shared_memory_files(job: &Job) -> usize {
     (names.filter(|it| it.to_string_lossy().starts_with("vader_segment"))).count()
 }
 
-/// Signals the ranks and the `targets`, which are picked from the launcher's state.
+/// If ranks abort while Open MPI 4's launcher ends them, it crashes in about one job of 25, with or
+/// without us. Such a job shows nothing: a second SIGTERM makes it exit with 1.
 fn assert_cleans_up_after_sigterm(how: &str, starter: &str, targets: fn(&Stat) -> Vec<i32>) {
+    let crashes = [Signal::SIGSEGV, Signal::SIGPIPE].map(|it| json!(128 + it as i32));
+    let job = (0..5)
+        .map(|_| end_by_sigterm(how, starter, targets))
+        .find(|job| !crashes.contains(&report(job)["run"]["command_status"]))
+        .expect("the launcher crashed every time");
+    assert_eq!(shared_memory_files(&job), 0, "{}", report(&job)["run"]);
+}
+
+/// Signals the ranks and the `targets`, which are picked from the launcher's state.
+fn end_by_sigterm(how: &str, starter: &str, targets: fn(&Stat) -> Vec<i32>) -> Job {
     let launch = mortal(Mpi::OpenMpi4, how).under_watchdog(&[]);
     let mut job = launch.within_script(starter).start();
     job.wait_for_output("well under way", 1);
@@ -210,7 +221,7 @@ fn assert_cleans_up_after_sigterm(how: &str, starter: &str, targets: fn(&Stat) -
         let _ = kill(Pid::from_raw(pid), Signal::SIGTERM);
     }
     assert_mentions(&job.finish().stderr, &["when SIGTERM came"]);
-    assert_eq!(shared_memory_files(&job), 0);
+    job
 }
 
 #[test]
