@@ -16,9 +16,9 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid, getpgrp};
 use procfs::process::Process;
 
-use super::preload;
 use super::settings::Settings;
 use super::signals::Received;
+use super::{preload, sigpipe};
 
 pub(super) struct Child {
     pid: Pid,
@@ -50,6 +50,7 @@ impl Child {
         let witness = Witness::start(!has_terminal).ok();
         let mut command = Command::new(&settings.command[0]);
         command.args(&settings.command[1..]);
+        sigpipe::pass_on(&mut command);
         if let Some(recorder) = &settings.recorder {
             command.envs(preload::variables(recorder, check_ins));
         }

@@ -16,6 +16,7 @@ mod reporter;
 mod schedule;
 mod settings;
 mod signals;
+mod sigpipe;
 mod strict;
 mod supervisor;
 mod text;

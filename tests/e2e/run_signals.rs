@@ -86,6 +86,14 @@ fn an_ignored_signal_stays_ignored() {
     assert_eq!(job.finish().success(), "alive\n");
 }
 
+/// systemd ignores it for every service, so that a write to a closed socket only fails.
+#[test]
+fn an_ignored_sigpipe_stays_ignored() {
+    let launch = Launch::script("kill -PIPE $$; echo alive").under_watchdog(&[]);
+    let mut job = launch.within_script(r#"trap '' PIPE; exec "$@""#).start();
+    assert_eq!(job.finish().success(), "alive\n");
+}
+
 #[test]
 fn each_signal_arrives_once_whether_sent_to_us_or_to_our_group() {
     let launch = signal_counter().under_watchdog(&[]);
