@@ -164,6 +164,7 @@ fn enter_early(arguments: Arguments, function: &'static Function) -> c_int {
 
 #[cold]
 fn enter_first(arguments: Arguments, function: &'static Function) -> c_int {
+    turn::admit_thread();
     Local::start(|| (function.handler)(arguments, function))
 }
 

@@ -21,6 +21,15 @@ pub fn expect_concurrent_calls() {
     CONCURRENT.store(true, Relaxed);
 }
 
+/// Comes before a thread's first turn. Programs overlap their threads' calls without asking MPI for
+/// that, and often get away with it.
+pub fn admit_thread() {
+    static HAS_CALLER: AtomicBool = AtomicBool::new(false);
+    if HAS_CALLER.swap(true, Relaxed) {
+        expect_concurrent_calls();
+    }
+}
+
 #[inline(always)]
 pub fn is_concurrent() -> bool {
     CONCURRENT.load(Relaxed)
@@ -28,16 +37,12 @@ pub fn is_concurrent() -> bool {
 
 /// A thread's right to the state. It gives it up whenever it calls MPI, which may block.
 #[derive(Clone, Copy)]
-pub struct Turn {
-    locks: bool,
-}
+pub struct Turn(());
 
 impl Turn {
     #[inline(always)]
     pub fn take<T>(action: impl FnOnce(Self) -> T) -> T {
-        let turn = Self {
-            locks: is_concurrent(),
-        };
+        let turn = Self(());
         turn.resume();
         let result = action(turn);
         turn.pause();
@@ -53,22 +58,24 @@ impl Turn {
         result
     }
 
+    /// It asks each time, since a second thread may have come while this one was in MPI.
     #[inline(always)]
     fn resume(self) {
-        if self.locks && !try_lock() {
+        if is_concurrent() && !try_lock() {
             wait_for_lock();
         }
     }
 
     #[inline(always)]
     fn pause(self) {
-        if self.locks {
+        if is_held() {
             HOLDER.store(NOBODY, Release);
         }
     }
 }
 
 /// Whether the running thread has the lock.
+#[inline(always)]
 pub fn is_held() -> bool {
     HOLDER.load(Relaxed) == thread_word().addr()
 }

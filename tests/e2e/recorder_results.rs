@@ -152,3 +152,10 @@ fn a_signal_handler_may_call_mpi_at_any_moment(mpi: Mpi) {
         assert_eq!(launch.start().finish().success(), "survived\n");
     }
 }
+
+on_mpis!(threads_may_call_mpi_at_once_without_asking, open_mpi_4: OpenMpi4);
+fn threads_may_call_mpi_at_once_without_asking(mpi: Mpi) {
+    let launch = mpi.build("recorder/overlapping.c").launch(1);
+    let mut job = launch.under_watchdog(&[]).start();
+    assert_eq!(job.finish().success(), "survived\n");
+}
