@@ -67,8 +67,8 @@ pub(super) struct Records {
     start: Instant,
     hosts: BTreeMap<String, Host>,
     movements: Movements,
-    /// Looks have seen a rank get through `MPI_Init`.
-    uses_mpi: bool,
+    /// The most ranks that a look has seen to be through `MPI_Init`.
+    started_ranks: usize,
     next_backup: Instant,
     last_cost: Duration,
     /// When we got SIGTERM.
@@ -96,7 +96,7 @@ impl Records {
             start: Instant::now(),
             hosts: BTreeMap::new(),
             movements: Movements::default(),
-            uses_mpi: false,
+            started_ranks: 0,
             next_backup: Instant::now(),
             last_cost: Duration::ZERO,
             signalled: None,
@@ -109,12 +109,20 @@ impl Records {
 
     pub fn note_look(&mut self, snapshot: &Snapshot) {
         let looked = self.time(Instant::now());
-        self.uses_mpi = self.uses_mpi || snapshot.ranks.iter().any(|it| it.is_past_init());
+        let started = snapshot.ranks.iter().filter(|it| it.is_past_init()).count();
+        // No earlier backup has the calls of those that are new.
+        if started > self.started_ranks {
+            (self.started_ranks, self.next_backup) = (started, Instant::now());
+        }
         self.movements.note_look(snapshot, looked);
     }
 
+    fn uses_mpi(&self) -> bool {
+        self.started_ranks > 0
+    }
+
     pub fn is_backup_due(&self) -> bool {
-        self.uses_mpi && Instant::now() >= self.next_backup
+        self.uses_mpi() && Instant::now() >= self.next_backup
     }
 
     pub fn note_backup(&mut self, cost: Duration) {
@@ -173,7 +181,7 @@ impl Records {
         let is_exit = |end: End| matches!(end.condition, Condition::Exited { .. });
         let has_exited = self.fates().any(|it| it.end.is_some_and(is_exit));
         let is_recorded = self.fates().any(|it| it.stage == Stage::Running);
-        let uses_mpi = self.uses_mpi;
+        let uses_mpi = self.uses_mpi();
         move |fate| match (fate.end, fate.stage) {
             (None, _) => false,
             (Some(_), Stage::Running) => true,
@@ -201,7 +209,7 @@ impl Records {
     fn is_at_work(&self, fate: &Fate) -> bool {
         match fate.stage {
             _ if fate.end.is_some() => false,
-            Stage::Unrecorded => self.uses_mpi,
+            Stage::Unrecorded => self.uses_mpi(),
             Stage::Running | Stage::Finalizing => true,
             Stage::Finalized => false,
         }
@@ -369,4 +377,29 @@ fn has_no_other_reason_to_fail(snapshot: &Snapshot) -> bool {
     let mut library = snapshot.job.library.iter();
     library.any(|it| ["MPICH", "Intel MPI", "MVAPICH"].contains(&&*it.name))
         && snapshot.ranks.iter().all(|it| it.history().is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use testkit::large_jobs::{Hang, HungJob};
+
+    use super::*;
+
+    #[test]
+    fn ranks_that_start_late_do_not_wait_for_the_next_backup() {
+        let job = HungJob {
+            hang: Hang::Ring,
+            columns: 16,
+            rows: 16,
+            is_recorded: true,
+        };
+        let (early, all) = (job.node(0), Snapshot::merge([job.node(0), job.node(1)]));
+        let mut records = Records::new();
+        assert!(!records.is_backup_due());
+        for (look, is_due) in [(&early, true), (&all, true), (&all, false), (&early, false)] {
+            records.note_look(look);
+            assert_eq!(records.is_backup_due(), is_due);
+            records.note_backup(LONGEST_BACKUP_PAUSE);
+        }
+    }
 }

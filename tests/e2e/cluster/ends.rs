@@ -76,7 +76,10 @@ fn kill_a_rank(cluster: &Cluster, launcher: &str) {
 fn cancel(cluster: &Cluster, launcher: &str) {
     let job = submit(cluster, TWO_NODES, &format!("{launcher} mortal none"));
     // The other node's agent dies with the job, so it must have sent a record before.
-    await_output(cluster, &job, "well under way", 1);
+    wait_until("a precaution with every rank's line", || {
+        let report: Value = serde_json::from_str(&cluster.read("report.json")).unwrap_or_default();
+        (report["groups"].as_array()).is_some_and(|all| all.iter().all(|it| it["line"].is_u64()))
+    });
     cluster.run("head", &format!("scancel {job}")).success();
     let (report, _) = await_end(cluster, &job, "cancellation");
     assert_all_ranks_are_placed(&report, "the record is");
