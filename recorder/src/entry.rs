@@ -164,7 +164,7 @@ fn enter_early(arguments: Arguments, function: &'static Function) -> c_int {
 
 #[cold]
 fn enter_first(arguments: Arguments, function: &'static Function) -> c_int {
-    turn::admit_thread();
+    turn::admit_thread(state::thread_id());
     Local::start(|| (function.handler)(arguments, function))
 }
 
