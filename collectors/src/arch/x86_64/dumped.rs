@@ -18,7 +18,10 @@ const WRITES: [i64; 2] = [libc::SYS_write, libc::SYS_writev];
 
 /// Where a `ucontext` has the interrupted registers.
 const SAVED_REGISTERS: u64 = offset_of!(libc::ucontext_t, uc_mcontext) as u64;
-/// The `siginfo` follows it. The kernel's set of signals is shorter than the C library's.
+/// Where it points to what `xsave` saved, and where in that the kernel notes its length.
+const SAVED_VECTORS: u64 = offset_of!(libc::ucontext_t, uc_mcontext.fpregs) as u64;
+const VECTORS_LENGTH: u64 = 480;
+/// The `siginfo` follows a `ucontext`. The kernel's set of signals is shorter than the C library's.
 const KERNEL_UCONTEXT: u64 = offset_of!(libc::ucontext_t, uc_sigmask) as u64 + WORD;
 /// A signal frame, with all vector registers, is smaller.
 const LARGEST_SIGNAL_FRAME: u64 = 16 << 10;
@@ -89,7 +92,16 @@ impl SignalFrame {
             *register = saved(place)?;
         }
         r.orig_rax = u64::MAX;
-        Some(context)
+        Some(context.with_vectors(&self.vectors(memory).unwrap_or_default()))
+    }
+
+    /// A handler starts with empty vector registers, so those in the core are not the thread's.
+    fn vectors(self, memory: &dyn Memory) -> Option<Vec<u8>> {
+        let area = memory.pointer(self.0 + SAVED_VECTORS).ok()?;
+        let length = memory.i32(area + VECTORS_LENGTH).ok()? as u64;
+        let mut bytes = vec![0; length.min(LARGEST_SIGNAL_FRAME) as usize];
+        memory.read(area, &mut bytes).ok()?;
+        Some(bytes)
     }
 }
 
@@ -153,4 +165,47 @@ fn number_before(syscall: Address, memory: &dyn Memory) -> Option<i64> {
         [MOVE_TO_EAX, low, high @ (0 | 1), 0, 0] => Some(u16::from_le_bytes([low, high]).into()),
         _ => None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #![allow(unsafe_code)]
+
+    use std::sync::OnceLock;
+
+    use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+    use nix::unistd::{getpid, gettid};
+
+    use super::*;
+    use crate::process::Pages;
+
+    const XMM15: usize = 400;
+    const MARK: u64 = 0x0123_4567_89ab_cdef;
+
+    static INTERRUPTED: OnceLock<Option<Context>> = OnceLock::new();
+
+    extern "C" fn handle(_: i32, _: *mut libc::siginfo_t, frame: *mut libc::c_void) {
+        let now = Context::of_dumped([0; _]).with_vectors(&[0; 832]);
+        let memory = Pages::new(snapshot::Tid(gettid().as_raw()));
+        INTERRUPTED.get_or_init(|| SignalFrame(Address(frame as u64)).interrupted(&now, &memory));
+    }
+
+    #[test]
+    fn an_interrupted_thread_has_its_own_vector_registers() {
+        let handler = SigHandler::SigAction(handle);
+        let action = SigAction::new(handler, SaFlags::SA_RESETHAND, SigSet::empty());
+        // SAFETY: the signal comes only from this thread's system call, so its handler interrupts
+        // no other code. The registers that change are named.
+        unsafe {
+            sigaction(Signal::SIGURG, &action).unwrap();
+            std::arch::asm!(
+                "syscall",
+                inout("rax") libc::SYS_tgkill => _,
+                in("rdi") getpid().as_raw(), in("rsi") gettid().as_raw(), in("rdx") libc::SIGURG,
+                in("xmm15") MARK, out("rcx") _, out("r11") _,
+            );
+        }
+        let vectors = INTERRUPTED.get().cloned().flatten().unwrap().vectors;
+        assert_eq!(vectors.unwrap()[XMM15..][..8], MARK.to_ne_bytes());
+    }
 }
