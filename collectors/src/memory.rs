@@ -53,6 +53,11 @@ pub trait MemoryCopy: Memory + Send {
     /// What is read from now on may be of a later moment.
     fn note_release(&mut self);
 
+    /// Whether the process can write to it between two reads.
+    fn can_change(&self) -> bool {
+        true
+    }
+
     /// Reads what need not be kept.
     fn read_now(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
         self.read(address, buffer)

@@ -210,7 +210,11 @@ impl MemoryCopy for CoreImage {
 
     fn note_release(&mut self) {}
 
-    /// Only a copy of the rank asks, and only for what was left out. It then doubts its answers.
+    fn can_change(&self) -> bool {
+        false
+    }
+
+    /// Only a copy of the rank asks, and only for what was left out. It then shows no rest.
     fn read_now(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
         if !self.starts_a_queue(address) {
             return self.read(address, buffer);

@@ -56,6 +56,7 @@ impl Learned {
         };
         let has_device = regions.iter().any(|it| it.sharing == Sharing::Device);
         let is_still = rest::shows_no_activity(sample, &found.at_rest);
+        let may_be_torn = found.has_late_pages && !is_still && memory.can_change();
         sample.rest = match is_still && !has_device {
             true if found.rested_on_late_pages => Rest::Perhaps,
             true if sample.has_idle_sockets => Rest::Shown,
@@ -70,7 +71,7 @@ impl Learned {
             copy.pages = all.take(MOST_PAGES_HELD).sorted().collect();
         }
         match found.reading {
-            Some(Ok(reading)) => adopt(sample, reading, found.has_late_pages && !is_still),
+            Some(Ok(reading)) => adopt(sample, reading, may_be_torn),
             Some(Err(missing)) => report(sample, missing),
             None => {}
         }
