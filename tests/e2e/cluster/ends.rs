@@ -87,7 +87,7 @@ fn cancel(cluster: &Cluster, launcher: &str) {
 
 #[track_caller]
 fn assert_stall_was_seen_live(report: &Value) {
-    assert_eq!(report["verdict"]["culprits"], "2");
+    assert_eq!(report["verdict"]["culprits"], "2", "{}", report["verdict"]);
     assert!(report["snapshot"]["job"]["observation"]["evidence"].is_null());
     assert_all_ranks_are_placed(report, "");
 }
@@ -104,13 +104,20 @@ fn a_killed_rank_a_cancellation_and_a_time_limit() {
 
     // Slurm's limits are whole minutes, so its answer is changed once the ranks have stalled.
     let squeue = "mkdir shim; cat > shim/squeue <<'END'\n#!/bin/sh\n\
-        case \"$*\" in *%M) until [ -e strike ]; do sleep 0.1; done; \
+        case \"$*\" in *%M) until [ -e stalled ]; do sleep 0.1; done; \
         /usr/bin/squeue \"$@\" | sed 's/[^|]*$/9:50/';; *) exec /usr/bin/squeue \"$@\";; esac\n\
         END\nchmod +x shim/squeue";
     cluster.run("head", squeue).success();
     let options = format!("{TWO_NODES} -t 10 --export=ALL,PATH=$PWD/shim:$PATH");
     let job = submit(&cluster, &options, &format!("{srun} mortal stall"));
     strike(&cluster);
+    wait_for(|| {
+        let attach = format!("mpiwhy attach --slurm {job} 2>&1");
+        let text = cluster.run("head", &attach).stdout;
+        let has_stalled = text.contains("STALLED") && text.contains("0-1,3  MPI_Allreduce");
+        has_stalled.then_some(()).ok_or(text)
+    });
+    fs::write(cluster.file("stalled"), "").unwrap();
     await_output(&cluster, &job, "time limit", 1);
     cluster.run("head", &format!("scancel {job}")).success();
     assert_stall_was_seen_live(&await_end(&cluster, &job, "time_limit").0);
