@@ -84,9 +84,7 @@ fn a_build_without_a_table_is_read_through_a_copy(mpi: Mpi) {
 
 #[test]
 fn a_thread_at_work_casts_no_doubt_on_a_core() {
-    let parts = ["arguments/unknown_build.c", "cores/restless.c"].map(fixture);
-    let [disguise, thread] = parts.each_ref().map(|it| it.to_str().unwrap());
-    let program = Mpi::OpenMpi4.build_with("recv_send.c", &["-g", "-O2", disguise, thread]);
+    let program = Mpi::OpenMpi4.build_without_table("cores/restless.c");
     let job = program.launch(3).env("MALLOC_ARENA_MAX", "1").start();
     let live = job.attach_to_deadlock_until(|it| {
         it.is_settled("0-2") && it.shows(&[("0", "MPI_Recv"), ("1-2", "MPI_Send")])

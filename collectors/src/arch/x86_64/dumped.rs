@@ -98,10 +98,8 @@ impl SignalFrame {
     /// A handler starts with empty vector registers, so those in the core are not the thread's.
     fn vectors(self, memory: &dyn Memory) -> Option<Vec<u8>> {
         let area = memory.pointer(self.0 + SAVED_VECTORS).ok()?;
-        let length = memory.i32(area + VECTORS_LENGTH).ok()? as u64;
-        let mut bytes = vec![0; length.min(LARGEST_SIGNAL_FRAME) as usize];
-        memory.read(area, &mut bytes).ok()?;
-        Some(bytes)
+        let length = u64::from(memory.u32(area + VECTORS_LENGTH).ok()?);
+        memory.bytes(area, length.min(LARGEST_SIGNAL_FRAME)).ok()
     }
 }
 
